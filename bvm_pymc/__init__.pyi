@@ -1,0 +1,12 @@
+from . import families as families
+from .check.curve import washout_curve as washout_curve
+from .check.result import Washout as Washout
+from .check.washout import washout as washout
+from .errors import InputError as InputError
+from .errors import LogError as LogError
+from .errors import PriorError as PriorError
+from .families import Family as Family
+from .logs.read import read_log as read_log
+from .priors.per_arm import PerArm as PerArm
+from .trajectory import Trajectory as Trajectory
+from .tv.distance import Distance as Distance

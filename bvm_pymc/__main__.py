@@ -1,0 +1,3 @@
+from bvm_pymc.cli import main
+
+raise SystemExit(main())

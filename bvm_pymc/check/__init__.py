@@ -1,0 +1,1 @@
+"""The washout check on one log: verdict, curve and the theorems' conditions."""

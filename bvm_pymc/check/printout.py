@@ -1,0 +1,216 @@
+"""The printout: what was compared, the figure, the reason, the theory and the next step."""
+
+import math
+import textwrap
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from bvm_pymc.posterior.base import Gap
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.wording import counted, listed, shown
+
+if TYPE_CHECKING:
+    from bvm_pymc.check.result import Washout
+
+WIDTH = 100
+MAX_ROWS = 6
+CAUTION = (
+    "A small TV shows that credible and Wald intervals agree. Under an adaptive design, both can "
+    "still miss the truth more often than they claim."
+)
+
+
+def printout(check: "Washout") -> str:
+    sections = (_heading, _verdict, _reasons, _rows, _theory, _closing)
+    return "\n\n".join("\n".join(lines) for section in sections if (lines := section(check)))
+
+
+def figure(value: float | None) -> str:
+    """Return a distance to four decimals, or to two digits if it is smaller than that shows."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    return f"{value:.1e}" if 1e-10 < value < 1e-3 else f"{value:.4f}"
+
+
+def with_error(distance: Distance) -> str:
+    """Return a distance with its error, rounded up, or as a range if the error is wide."""
+    if distance.error > 0.02:
+        lower, upper = math.floor(distance.lower * 100), math.ceil(distance.upper * 100)
+        return f"between {lower / 100:.2f} and {upper / 100:.2f}"
+    text = figure(distance.value)
+    if distance.error < (1e-4 if "e" not in text else distance.value / 20):
+        return text
+    digit = 10 ** math.floor(math.log10(distance.error))
+    return f"{text} +/- {math.ceil(distance.error / digit) * digit:.1g}"
+
+
+def explanation(check: "Washout") -> str:
+    """Return the verdict's meaning in a sentence or two."""
+    threshold, noun = f"{check.threshold:g}", check.subject.noun
+    points = f"up to {100 * min(check.tv + check.tv_error, 1):.2g} points".replace("1e+02", "100")
+    match check.verdict:
+        case "no normal":
+            missing = counted(len(check.no_normal), noun)
+            return f"The normal does not exist for {missing}, so TV is 1 by definition."
+        case "prior still matters":
+            return (
+                f"The prior moves the posterior by {figure(check.prior_effect)} in TV, above the "
+                f"threshold of {threshold}."
+            )
+        case "not yet normal":
+            return (
+                f"The two differ by {points} on an event's probability, above the threshold "
+                f"of {threshold}."
+            )
+        case "washed out":
+            return (
+                f"The two differ by {points} on an event's probability. That and the prior's "
+                f"effect are within the threshold of {threshold}."
+            )
+    if check.prior_effect is None:
+        return "The prior's effect cannot be measured, as the flat-prior posterior is improper."
+    return f"The threshold of {threshold} lies within a figure's error."
+
+
+def next_step(check: "Washout") -> str:
+    """Return what to do about the verdict."""
+    worst = f"'{shown(check.bottleneck, 24)}'"
+    match check.verdict:
+        case "no normal" if any("column" in reason for reason in check.no_normal.values()):
+            return "Drop a dependent column, or collect rows that tell those columns apart."
+        case "no normal":
+            return (
+                f"Collect more data on the {check.subject.noun}s without a normal. Until then they "
+                "have no Wald interval, and their credible intervals lean on the prior."
+            )
+        case "prior still matters":
+            return (
+                f"Report the prior and show the result under others, or collect more data, "
+                f"first on {worst}."
+            )
+        case "not yet normal":
+            return (
+                f"Prefer the posterior to Wald intervals, or collect more data, first on {worst}."
+            )
+        case "washed out":
+            return "This prior gives much the same answers as a flat one; others may not."
+    return "Treat the prior as not shown to have washed out, or collect more data."
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        WIDTH,
+        initial_indent=f"{label:<10}",
+        subsequent_indent=" " * 10,
+        break_on_hyphens=False,
+    )
+
+
+def _heading(check: "Washout") -> list[str]:
+    subject = check.subject
+    return [
+        *_wrapped("Log", subject.log),
+        *_wrapped("Prior", f"{shown(subject.prior, 60)}; {subject.scale} scale{subject.quantity}"),
+        *_wrapped(
+            "Compared",
+            "the joint posterior with the normal at the MLE that Wald intervals use, by total "
+            "variation (TV): 0 if they are identical, 1 if they do not overlap",
+        ),
+    ]
+
+
+def _verdict(check: "Washout") -> list[str]:
+    tv = with_error(Distance(check.tv, check.tv_error))
+    lines = _wrapped("Verdict", f"{check.verdict.upper()}: TV {tv}") + _wrapped(
+        "", explanation(check)
+    )
+    by_reason = defaultdict(list)
+    for label, reason in check.no_normal.items():
+        by_reason[reason].append(shown(label, 24) if isinstance(label, str) else label)
+    for reason, labels in by_reason.items():
+        lines += _wrapped("", f"{listed(labels)}: {reason}.")
+    return lines
+
+
+def _reasons(check: "Washout") -> list[str]:
+    lines = []
+    if check.no_normal and check.prior_effect is not None:
+        effect = with_error(Distance(check.prior_effect, check.prior_effect_error or 0.0))
+        lines += _wrapped("", f"The prior's effect on all {check.subject.noun}s is {effect}.")
+    tv, prior_effect, shape = (check.measured[gap] for gap in Gap)
+    if tv is not None:
+        if check.no_normal:
+            others = counted(len(check.ranking), f"other {check.subject.noun}")
+            lines += _wrapped("", f"The joint TV of the {others} is {with_error(tv)}:")
+        for name, distance, meaning in (
+            ("prior effect", prior_effect, "posterior against flat-prior posterior"),
+            ("likelihood shape", shape, "flat-prior posterior against normal"),
+        ):
+            found = f"{with_error(distance)}  ({meaning})" if distance else "unavailable"
+            lines += _wrapped("", f"{name:<18}{found}")
+    return [f"{'Why':<10}{lines[0][10:]}", *lines[1:]] if lines else []
+
+
+def _rows(check: "Washout") -> list[str]:
+    ranking, noun = check.ranking, check.subject.noun
+    if ranking.empty:
+        return []
+    formats = {
+        "pulls": "{:,.0f}".format,
+        "mle": "{:.4g}".format,
+        "se": "{:.2g}".format,
+        "tv": figure,
+        "prior_effect": figure,
+        "likelihood_shape": figure,
+        "prior": lambda text: shown(text, 32),
+    }
+    if "prior" not in ranking or ranking["prior"].nunique() == 1:
+        del formats["prior"]
+    first = ranking.head(MAX_ROWS)
+    names = {"prior_effect": "effect", "likelihood_shape": "shape", "tv": "TV", "mle": "MLE"}
+    columns = [[noun, *(shown(label, 24) for label in first.index)]]
+    columns += [
+        [names.get(x, x), *map(form, first[x])] for x, form in formats.items() if x in first
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    table = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        for row in zip(*columns, strict=True)
+    ]
+    title = f"one {noun} at a time, worst first; a marginal TV is at most the joint TV"
+    lines = _wrapped("Marginal", title) + [" " * 10 + row for row in table]
+    if len(ranking) > MAX_ROWS:
+        lines += _wrapped("", f"and {len(ranking) - MAX_ROWS:,} more, in summary() or --json")
+    if check.leading_contrast:
+        lines += contrast_lines(*check.leading_contrast, "the two highest estimates")
+    return lines
+
+
+def contrast_lines(first: object, second: object, distance: Distance, why: str) -> list[str]:
+    pair = f"'{shown(first, 24)}' - '{shown(second, 24)}'"
+    return _wrapped("Contrast", f"{pair} ({why}): marginal TV {with_error(distance)}")
+
+
+def _theory(check: "Washout") -> list[str]:
+    theorem = check.theorem
+    if theorem.number is None:
+        return _wrapped("Theory", theorem.setting)
+    fit = "Nothing here contradicts it" if theorem.covers else "A condition fails here"
+    lines = _wrapped(
+        "Theory",
+        f"Theorem {theorem.number} of Du, Nair and Janson ({theorem.setting}) has TV tend to 0. "
+        f"{fit}. One log is evidence about a limit, not proof.",
+    )
+    for condition in theorem.conditions:
+        mark = "x" if condition.consistent is False else "-"
+        lines += _wrapped("", f"{mark} {condition.requirement}: {condition.evidence}")
+    return lines
+
+
+def _closing(check: "Washout") -> list[str]:
+    method = f"{check.method}; TV is right to within {check.tv_rest_error or 0:.0e}"
+    lines = _wrapped("Next", next_step(check)) + _wrapped("Caution", CAUTION)
+    for note in check.notes:
+        lines += _wrapped("Note", note)
+    return lines + _wrapped("Method", method if check.tv_rest_error else check.method)

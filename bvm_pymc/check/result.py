@@ -1,0 +1,183 @@
+"""The result of a washout check."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.check.conditions import Theorem
+from bvm_pymc.check.printout import printout
+from bvm_pymc.check.verdict import Verdict, verdict_of
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Scale
+from bvm_pymc.labels import positions
+from bvm_pymc.posterior.base import Comparison, Gap
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.wording import listed
+
+#: Of `Washout.to_dict` and `bvm check --json`.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a result is about."""
+
+    #: Such as "bernoulli bandit with 6 arms, 8,400 pulls".
+    log: str
+    prior: str
+    scale: Scale
+    #: What the parameters are on that scale, such as "the log-odds".
+    quantity: str
+    #: What a parameter is called: "arm" or "parameter".
+    noun: str
+    #: A row for each parameter. It has `mle`, `se` and `no_normal`, the reason or "".
+    parameters: pd.DataFrame
+    theorem: Theorem
+    #: Assumptions that the user did not state.
+    notes: tuple[str, ...] = ()
+
+
+class Washout:
+    """How far a posterior is from the representative normal, and why.
+
+    Print it for an explanation. A small `tv` means that credible and Wald intervals agree. It does
+    not mean that either covers the truth as often as it claims.
+
+    Attributes
+    ----------
+    tv, tv_error : float
+        Total variation between the joint posterior and the normal; 1 if no normal exists. The
+        truth lies within ``tv ± tv_error``.
+    verdict : str
+        "no normal", "prior still matters", "not yet normal", "washed out" or "undecided".
+    prior_effect, prior_effect_error : float or None
+        TV between the posterior and the flat-prior posterior; None if that is improper.
+    likelihood_shape, likelihood_shape_error : float or None
+        TV between the flat-prior posterior and the normal. It can cancel the prior effect.
+    no_normal : dict
+        The parameters that have no normal, each with the reason.
+    tv_rest, tv_rest_error : float or None
+        The joint TV of the other parameters, with those integrated out; None if there are none.
+    method : str
+        How the figures were computed.
+    """
+
+    def __init__(self, subject: Subject, comparison: Comparison, threshold: float) -> None:
+        self.subject, self.threshold, self._comparison = subject, threshold, comparison
+        self.scale, self.theorem = subject.scale, subject.theorem
+        reasons = subject.parameters["no_normal"]
+        self.no_normal: dict[Hashable, str] = reasons[reasons != ""].to_dict()
+        any_measured = len(self.no_normal) < len(reasons)
+        #: The three distances over the parameters that have a normal.
+        self.measured = {gap: comparison.joint(gap) if any_measured else None for gap in Gap}
+        tv, prior_effect, shape = self.measured.values()
+        self.tv_rest, self.tv_rest_error = _optional(tv)
+        if self.no_normal:
+            tv, prior_effect = None, comparison.whole_prior_effect()
+            shape = Distance(1.0, 0.0) if prior_effect else None
+        self.tv, self.tv_error = tv or (1.0, 0.0)
+        self.prior_effect, self.prior_effect_error = _optional(prior_effect)
+        self.likelihood_shape, self.likelihood_shape_error = _optional(shape)
+        self.verdict: Verdict = verdict_of(tv, prior_effect, threshold)
+        self.method = comparison.method
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Assumptions made, and anything that limits the figures."""
+        return (*self.subject.notes, *self._comparison.notes)
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each parameter. Its distances are marginal: lower bounds on the joint.
+
+        A parameter without a normal has `tv` 1, its reason in `no_normal`, and a missing `se`.
+        """
+        return self._table.copy()
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """The summary's rows that have a normal, those that hold washout back most first."""
+        rows = self._table[self._table["no_normal"] == ""]
+        key = "prior_effect" if self.verdict == "prior still matters" else "tv"
+        return rows.sort_values(key, ascending=False, kind="stable")
+
+    @property
+    def bottleneck(self) -> Hashable:
+        """The parameter that holds washout back most."""
+        return next(iter(self.no_normal)) if self.no_normal else self.ranking.index.tolist()[0]
+
+    def contrast(
+        self, first: Hashable | Mapping[Hashable, float], second: Hashable | None = None
+    ) -> Distance:
+        """Return the marginal TV of ``first − second``, or of a sum with weights by label.
+
+        It is 1 if any parameter involved has no normal.
+        """
+        weights = self._weights(first, second)
+        if (self._table["no_normal"] != "")[weights != 0].any():
+            return Distance(1.0, 0.0)
+        return self._comparison.contrast(weights)
+
+    @cached_property
+    def leading_contrast(self) -> tuple[Hashable, Hashable, Distance] | None:
+        """The two measured arms with the highest estimates, and the TV of their difference."""
+        if self.subject.noun != "arm" or len(self.ranking) < 2:
+            return None
+        first, second = self.ranking["mle"].nlargest(2).index.tolist()
+        return first, second, self.contrast(first, second)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain values, fit for JSON. What is unavailable is None."""
+        figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_error")]
+        table = self._table.reset_index(names="label").astype(object)
+        is_present = table.notna() & ~table.isin([np.inf, -np.inf])
+        return {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(self, name) for name in ("verdict", *figures, "threshold", "scale")},
+            "log": self.subject.log,
+            "prior": self.subject.prior,
+            "method": self.method,
+            "bottleneck": self.bottleneck,
+            "no_normal": {str(label): reason for label, reason in self.no_normal.items()},
+            "theorem": {**asdict(self.theorem), "covers": self.theorem.covers},
+            "notes": list(self.notes),
+            "parameters": table.where(is_present, None).to_dict("records"),
+        }
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        table = self.subject.parameters.copy()
+        exists = table["no_normal"] == ""
+        figures = {gap: self._comparison.marginal(gap) for gap in Gap}
+        table.insert(0, "tv", np.where(exists, figures[Gap.TV].value, 1.0))
+        table.insert(1, "tv_error", np.where(exists, figures[Gap.TV].error, 0.0))
+        table.insert(2, "prior_effect", figures[Gap.PRIOR_EFFECT].value)
+        table.insert(3, "likelihood_shape", figures[Gap.LIKELIHOOD_SHAPE].value)
+        table.loc[~exists & table["prior_effect"].notna(), "likelihood_shape"] = 1.0
+        return table
+
+    def _weights(self, first: Any, second: Hashable | None) -> Floats:
+        if isinstance(first, Mapping) != (second is None):
+            raise InputError("Give a contrast as two labels, or as one dict of weights by label.")
+        labels, values = (
+            (first, list(first.values())) if second is None else ([first, second], [1, -1])
+        )
+        weights = np.zeros(len(self._table))
+        weights[positions(labels, self._table.index.tolist(), "The contrast")] = values
+        if not (np.isfinite(weights).all() and weights.any()):
+            raise InputError(f"A contrast needs finite weights, not all 0; got {listed(values)}.")
+        return weights
+
+    def __repr__(self) -> str:
+        return printout(self)
+
+
+def _optional(distance: Distance | None) -> tuple[float | None, float | None]:
+    return distance or (None, None)
+
+
+_FIGURES = ("tv", "prior_effect", "likelihood_shape", "tv_rest")

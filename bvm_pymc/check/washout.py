@@ -1,0 +1,94 @@
+"""The washout check at the end of a log."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bvm_pymc.check.conditions import theorem_for
+from bvm_pymc.check.result import Subject, Washout
+from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold
+from bvm_pymc.families import Scale
+from bvm_pymc.normal import Obstacle
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.choose import compare
+from bvm_pymc.priors.forms import Prior, as_prior
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+from bvm_pymc.wording import counted
+
+
+def washout(
+    log: Trajectory,
+    prior: Any,
+    *,
+    scale: Scale = "mean",
+    threshold: float = DEFAULT_THRESHOLD,
+) -> Washout:
+    """Measure how far the posterior is from the representative normal, and say why.
+
+    The representative normal is N(MLE, inverse Fisher information): what Wald intervals use, and
+    what the posterior approaches as the prior washes out. The distance is total variation: the
+    most that the two differ on the probability of any event.
+
+    Parameters
+    ----------
+    log
+        From `read_log`.
+    prior
+        A PyMC ``.dist()`` (a scalar one applies to each parameter independently), text such as
+        ``"Beta(1, 1)"``, a `PerArm`, a function ``prior(dims)`` that creates PyMC variables and
+        returns the parameters, a PreliZ distribution, or a pymc-extras ``Prior``.
+    scale
+        ``"mean"`` or ``"natural"``. The prior and the normal are both on this scale.
+    threshold
+        The TV below which the prior counts as washed out.
+
+    Examples
+    --------
+    >>> import pandas as pd, bvm_pymc as bvm
+    >>> totals = pd.DataFrame({"arm": ["a", "b"], "clicks": [17, 480], "views": [60, 940]})
+    >>> log = bvm.read_log(totals, reward="clicks", arm="arm", trials="views", family="bernoulli")
+    >>> check = bvm.washout(log, "Beta(1, 1)")
+    >>> check.verdict, round(check.tv, 4)
+    ('washed out', 0.0348)
+    """
+    require_trajectory(log)
+    require_threshold(threshold)
+    data, matched = Data(log.design, log.statistics, scale), as_prior(prior, log.design)
+    comparison = compare(data, matched)
+    return Washout(subject_of(data, matched, log.notes), comparison, threshold)
+
+
+def subject_of(data: Data, prior: Prior, notes: tuple[str, ...]) -> Subject:
+    """Describe a log and a prior for the result."""
+    design, normal = data.design, data.normal
+    pulls = np.repeat(data.statistics.count, design.shape[1])
+    reasons = np.array([str(obstacle) for obstacle in Obstacle])[normal.obstacle.ravel()]
+    has_estimate = normal.directions.identified.ravel() & np.isfinite(normal.mean)
+    parameters = pd.DataFrame(
+        {
+            "pulls": pulls.astype(np.int64),
+            "mle": np.where(has_estimate, normal.mean, np.nan),
+            "se": np.where(normal.exists, normal.sd, np.nan),
+            "prior": prior.by_parameter,
+            "no_normal": reasons,
+        },
+        index=pd.Index(design.parameters, name="parameter"),
+    )
+    log = f"{design}, {counted(data.statistics.count.sum(), 'pull' if design.arms else 'row')}"
+    if design.sigma_is_unknown:
+        shared = design.sigma_is_pooled or design.shape[0] == 1
+        log += f"; sigma unknown{'' if shared else ' for each arm'}, integrated out"
+    elif design.family.has_sigma:
+        equal = np.ptp(normal.sigma) == 0
+        log += f"; sigma = {normal.sigma[0]:g}" if equal else "; sigma given for each arm"
+    return Subject(
+        log=log,
+        prior=prior.description,
+        scale=data.scale,
+        quantity="" if data.scale == "mean" else f" ({design.family.natural_name})",
+        noun="arm" if design.is_bandit else "parameter",
+        parameters=parameters,
+        theorem=theorem_for(data, prior),
+        notes=notes,
+    )

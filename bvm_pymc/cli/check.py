@@ -1,0 +1,105 @@
+"""`bvm check`: the washout check on a log file."""
+
+import argparse
+import json
+import runpy
+from pathlib import Path
+from typing import Any
+
+import bvm_pymc as bvm
+from bvm_pymc.errors import LogError, PriorError
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        help="check whether a prior has washed out of a log",
+        description="Compare the posterior under a prior with the normal at the MLE.",
+        epilog="Example: bvm check log.csv --reward click --arm item --prior 'Beta(1, 1)'",
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("log", help="a CSV or Parquet file")
+    add("--prior", required=True, help="such as 'Beta(1, 1)', or a .py file that defines prior")
+    add("--scale", choices=["mean", "natural"], default="mean", help="of the prior (default: mean)")
+    add("--threshold", type=float, default=0.05, help="on total variation (default: 0.05)")
+    add("--contrast", nargs=2, metavar=("A", "B"), help="also measure the difference A - B")
+    add("--json", action="store_true", help="print the result as JSON")
+
+    add = parser.add_argument_group("columns").add_argument
+    add("--reward", required=True, metavar="COLUMN", help="the reward; with --trials, its total")
+    add("--arm", metavar="COLUMN", help="the arm played")
+    add("--covariates", nargs="+", metavar="COLUMN", help="for a contextual or linear design")
+    add("--trials", metavar="COLUMN", help="pulls per row, if rows are aggregated")
+    add("--time", metavar="COLUMN", help="what to order rows by")
+    add("--batch", metavar="COLUMN", help="each row's batch")
+    add("--propensity", metavar="COLUMN", help="the probability of the arm played")
+
+    add = parser.add_argument_group("rewards and spelling").add_argument
+    add(
+        "--family",
+        help="gaussian, bernoulli, poisson, geometric, exponential, 'gamma(shape=2)' or "
+        "'beta(beta=2)' (default: bernoulli for 0/1 rewards, else gaussian)",
+    )
+    add(
+        "--sigma",
+        nargs="+",
+        help="Gaussian noise: one value, LABEL=VALUE for each arm, or pooled (default: unknown)",
+    )
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help="in dates such as 01/02/2024")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="in numbers such as 1,234")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from bvm_pymc.check.printout import contrast_lines
+
+    passed_on = "reward arm covariates family trials time batch propensity dayfirst decimal"
+    settings = {name: getattr(arguments, name) for name in passed_on.split()}
+    log = bvm.read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
+    prior = defined_in(arguments.prior, "prior") if _is_file(arguments.prior) else arguments.prior
+    check = bvm.washout(log, prior, scale=arguments.scale, threshold=arguments.threshold)
+    contrast = arguments.contrast and check.contrast(*arguments.contrast)
+    if arguments.json:
+        result = check.to_dict()
+        if contrast:
+            result["contrast"] = {
+                "between": arguments.contrast,
+                "tv": contrast.value,
+                "tv_error": contrast.error,
+            }
+        print(json.dumps(result, indent=2, allow_nan=False, default=str))
+        return
+    print(check)
+    if contrast:
+        first, second = arguments.contrast
+        print(*contrast_lines(first, second, contrast, "as asked"), sep="\n")
+
+
+def _is_file(text: str) -> bool:
+    return text.endswith(".py")
+
+
+def defined_in(path: str, name: str) -> Any:
+    """Run the user's Python file and return what it calls `name`."""
+    if not Path(path).is_file():
+        raise PriorError(f"There is no file at '{path}'. Check the path.")
+    try:
+        namespace = runpy.run_path(path)
+    except Exception as error:
+        raise PriorError(f"'{path}' failed with {type(error).__name__}: {error}") from error
+    if name not in namespace:
+        raise PriorError(f"'{path}' does not define {name}. Assign it, or define it as a function.")
+    return namespace[name]
+
+
+def _sigma(words: list[str] | None) -> Any:
+    if words is None or words == ["pooled"]:
+        return words and "pooled"
+    try:
+        if all("=" in word for word in words):
+            return {word.rpartition("=")[0]: float(word.rpartition("=")[2]) for word in words}
+        return [float(word) for word in words]
+    except ValueError as error:
+        raise LogError(
+            "--sigma takes one number, such as 0.5; one for each arm, such as a=1 b=2.5; or pooled."
+        ) from error

@@ -1,0 +1,90 @@
+"""What a reward family provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields, is_dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.errors import InputError, LogError
+
+type Scale = Literal["mean", "natural"]
+type Range = tuple[float, float]
+
+
+class Family(ABC):
+    """A one-parameter exponential family, with density ``exp(η·T(y) − b(η))·h(y)``.
+
+    Subclass it as a frozen dataclass whose fields are any known shapes. Methods work elementwise
+    on arrays; `to_mean` and `distribution` also receive PyTensor variables, which `numpy.exp`,
+    `numpy.log` and arithmetic accept.
+    """
+
+    name: ClassVar[str]
+    #: Completes "rewards are ...", for error messages.
+    rewards: ClassVar[str]
+    #: What η is, for printouts.
+    natural_name: ClassVar[str] = "the natural parameter"
+    mean_range: ClassVar[Range] = (-np.inf, np.inf)
+    natural_range: ClassVar[Range] = (-np.inf, np.inf)
+    #: Whether a total of rewards is sufficient, so that rows may be aggregated.
+    summable: ClassVar[bool] = True
+    #: Whether the log has a noise level σ, which divides the log likelihood by σ².
+    has_sigma: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for shape, value in self._shapes().items():
+            if not (isinstance(value, int | float | np.number) and 0 < value < np.inf):
+                raise LogError(f"The {self.name} family's {shape} must be a positive number.")
+
+    @abstractmethod
+    def accepts(self, total: Floats, trials: Floats) -> Bools:
+        """Return whether each finite total can come from that many rewards (one or more)."""
+
+    @abstractmethod
+    def to_natural(self, mean: Floats) -> Floats:
+        """Return η for a reward's expectation."""
+
+    @abstractmethod
+    def to_mean(self, natural: Any) -> Any:
+        """Return the reward's expectation for η."""
+
+    @abstractmethod
+    def log_partition(self, natural: Floats) -> Floats:
+        """Return b(η)."""
+
+    @abstractmethod
+    def curvature(self, natural: Floats) -> Floats:
+        """Return b″(η): the Fisher information of one reward about η."""
+
+    @abstractmethod
+    def distribution(self, mean: Any, trials: Any) -> Any:
+        """Return the PyMC distribution of a total of `trials` rewards."""
+
+    def statistic(self, reward: Floats) -> Floats:
+        """Return T(y). A family that overrides this also overrides the next two methods."""
+        return reward
+
+    def estimate(self, average: Floats) -> Floats:
+        """Return the MLE of the mean, given the average of T(y)."""
+        return average
+
+    def mean_slope(self, natural: Floats) -> Floats:
+        """Return |d mean / dη|."""
+        return self.curvature(natural)
+
+    def range(self, scale: Scale) -> Range:
+        """Return the parameter's range on a scale."""
+        if scale not in ("mean", "natural"):
+            raise InputError(f"scale must be 'mean' or 'natural', not {scale!r}.")
+        return self.mean_range if scale == "mean" else self.natural_range
+
+    def _shapes(self) -> dict[str, Any]:
+        given: tuple[Any, ...] = fields(self) if is_dataclass(self) else ()
+        values = {field.name: getattr(self, field.name) for field in given if field.init}
+        return {shape: value for shape, value in values.items() if value is not None}
+
+    def __str__(self) -> str:
+        shapes = ", ".join(f"{shape}={value}" for shape, value in self._shapes().items())
+        return f"{self.name}({shapes})" if shapes else self.name

@@ -1,0 +1,40 @@
+"""Bernoulli rewards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.families.base import Family
+
+
+@dataclass(frozen=True)
+class Bernoulli(Family):
+    """Successes and failures, such as clicks."""
+
+    name = "bernoulli"
+    rewards = "0 or 1"
+    natural_name = "the log-odds"
+    mean_range = (0.0, 1.0)
+
+    def accepts(self, total: Floats, trials: Floats) -> Bools:
+        return (total >= 0) & (total <= trials) & (total == np.floor(total))
+
+    def to_natural(self, mean: Floats) -> Floats:
+        return special.logit(mean)
+
+    def to_mean(self, natural: Any) -> Any:
+        return 1 / (1 + np.exp(-natural))
+
+    def log_partition(self, natural: Floats) -> Floats:
+        return np.maximum(natural, 0) + np.log1p(np.exp(-np.abs(natural)))
+
+    def curvature(self, natural: Floats) -> Floats:
+        return special.expit(natural) * special.expit(-natural)
+
+    def distribution(self, mean: Any, trials: Any) -> Any:
+        import pymc as pm
+
+        return pm.Binomial.dist(n=trials, p=mean)

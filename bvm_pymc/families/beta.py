@@ -1,0 +1,77 @@
+"""Beta rewards with one known shape."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.errors import LogError
+from bvm_pymc.families.base import Family
+
+_NEWTON_STEPS = 60
+
+
+@dataclass(frozen=True)
+class Beta(Family):
+    """Shares between 0 and 1. Give `alpha` or `beta`; the other shape is η."""
+
+    alpha: float | None = None
+    beta: float | None = None
+
+    name = "beta"
+    rewards = "strictly between 0 and 1"
+    natural_name = "the unknown shape"
+    mean_range = (0.0, 1.0)
+    natural_range = (0.0, np.inf)
+    summable = False
+
+    def __post_init__(self) -> None:
+        if (self.alpha is None) == (self.beta is None):
+            raise LogError("The beta family needs one known shape, as in family='beta(beta=2)'.")
+        super().__post_init__()
+
+    @property
+    def _known(self) -> Any:
+        return self.alpha or self.beta
+
+    def accepts(self, total: Floats, trials: Floats) -> Bools:
+        return (total > 0) & (total < 1)
+
+    def to_natural(self, mean: Floats) -> Floats:
+        return self._known * (mean / (1 - mean) if self.beta else (1 - mean) / mean)
+
+    def to_mean(self, natural: Any) -> Any:
+        return (natural if self.beta else self.alpha) / (natural + self._known)
+
+    def log_partition(self, natural: Any) -> Any:
+        if isinstance(natural, np.ndarray | float):
+            return special.betaln(natural, self._known)
+        # A total is not sufficient, so the PyMC model is built from b(η) itself.
+        from pymc.distributions.dist_math import betaln
+
+        return betaln(natural, self._known)
+
+    def curvature(self, natural: Floats) -> Floats:
+        return special.zeta(2, natural) - special.zeta(2, natural + self._known)
+
+    def distribution(self, mean: Any, trials: Any) -> Any:
+        import pymc as pm
+
+        unknown = self.to_natural(mean)
+        return pm.Beta.dist(self.alpha or unknown, self.beta or unknown)
+
+    def statistic(self, reward: Floats) -> Floats:
+        return np.log(reward) if self.beta else np.log1p(-reward)
+
+    def estimate(self, average: Floats) -> Floats:
+        # b′ is concave, so Newton's method climbs to the root from this start below it.
+        natural = min(self._known, 1.0) / (2 - 2 * average)
+        for _ in range(_NEWTON_STEPS):
+            expected = special.digamma(natural) - special.digamma(natural + self._known)
+            natural = natural + (average - expected) / self.curvature(natural)
+        return self.to_mean(natural)
+
+    def mean_slope(self, natural: Floats) -> Floats:
+        return self._known / (natural + self._known) ** 2

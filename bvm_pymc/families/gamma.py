@@ -1,0 +1,42 @@
+"""Gamma rewards with a known shape."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.families.base import Family
+
+
+@dataclass(frozen=True)
+class Gamma(Family):
+    """Positive rewards, such as durations."""
+
+    shape: float
+
+    name = "gamma"
+    rewards = "positive numbers"
+    natural_name = "minus the rate"
+    mean_range = (0.0, np.inf)
+    natural_range = (-np.inf, 0.0)
+
+    def accepts(self, total: Floats, trials: Floats) -> Bools:
+        return total > 0
+
+    def to_natural(self, mean: Floats) -> Floats:
+        return -self.shape / mean
+
+    def to_mean(self, natural: Any) -> Any:
+        return -self.shape / natural
+
+    def log_partition(self, natural: Floats) -> Floats:
+        return -self.shape * np.log(-natural)
+
+    def curvature(self, natural: Floats) -> Floats:
+        return self.shape / natural**2
+
+    def distribution(self, mean: Any, trials: Any) -> Any:
+        import pymc as pm
+
+        return pm.Gamma.dist(alpha=trials * self.shape, beta=self.shape / mean)

@@ -1,0 +1,39 @@
+"""Gaussian rewards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.families.base import Family
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """Real rewards. σ belongs to the log and acts as a dispersion, so η is the mean itself."""
+
+    name = "gaussian"
+    rewards = "finite numbers"
+    natural_name = "the mean itself"
+    has_sigma = True
+
+    def accepts(self, total: Floats, trials: Floats) -> Bools:
+        return np.isfinite(total)
+
+    def to_natural(self, mean: Floats) -> Floats:
+        return mean
+
+    def to_mean(self, natural: Any) -> Any:
+        return natural
+
+    def log_partition(self, natural: Floats) -> Floats:
+        return natural**2 / 2
+
+    def curvature(self, natural: Floats) -> Floats:
+        return np.ones_like(natural)
+
+    def distribution(self, mean: Any, trials: Any) -> Any:
+        import pymc as pm
+
+        return pm.Normal.dist(trials * mean, np.sqrt(trials))

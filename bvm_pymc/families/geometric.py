@@ -1,0 +1,40 @@
+"""Geometric rewards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.families.base import Family
+
+
+@dataclass(frozen=True)
+class Geometric(Family):
+    """Tries up to and including the first success, so that the mean is 1/p."""
+
+    name = "geometric"
+    rewards = "whole numbers from 1"
+    natural_name = "log(1 - p)"
+    mean_range = (1.0, np.inf)
+    natural_range = (-np.inf, 0.0)
+
+    def accepts(self, total: Floats, trials: Floats) -> Bools:
+        return (total >= trials) & (total == np.floor(total))
+
+    def to_natural(self, mean: Floats) -> Floats:
+        return np.log1p(-1 / mean)
+
+    def to_mean(self, natural: Any) -> Any:
+        return -1 / np.expm1(natural)
+
+    def log_partition(self, natural: Floats) -> Floats:
+        return natural - np.log(-np.expm1(natural))
+
+    def curvature(self, natural: Floats) -> Floats:
+        return np.exp(natural) / np.expm1(natural) ** 2
+
+    def distribution(self, mean: Any, trials: Any) -> Any:
+        import pymc as pm
+
+        return pm.NegativeBinomial.dist(n=trials, p=1 / mean) + trials

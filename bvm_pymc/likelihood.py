@@ -1,0 +1,129 @@
+"""The likelihood of each arm of a bandit, as a function of that arm's parameter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.families import Family, Range, Scale
+from bvm_pymc.normal import family_estimate
+from bvm_pymc.statistics import Statistics
+from bvm_pymc.trajectory import Design
+
+# The two-point Gauss rule for ∫₀¹ (1 − s) f(s) ds.
+_TAYLOR_NODES = (4 + np.array([-1, 1]) * np.sqrt(6)) / 10
+_TAYLOR_WEIGHTS = (9 + np.array([1, -1]) * np.sqrt(6)) / 36
+
+
+@dataclass(frozen=True)
+class ArmLikelihoods:
+    """One likelihood for each row, scaled to peak at 1. Rows may come from many logs."""
+
+    family: Family
+    scale: Scale
+    #: Pulls, divided by σ² where σ is known.
+    weight: Floats
+    #: The average of T(y).
+    average: Floats
+    #: Where σ is unknown and integrated out under 1/σ: the number of rows and their `rss`.
+    residuals: tuple[Floats, Floats] | None = None
+
+    @classmethod
+    def of(cls, design: Design, statistics: Statistics, scale: Scale) -> "ArmLikelihoods":
+        """Return the likelihoods of a bandit whose arms share no unknown σ."""
+        count, average = statistics.count, statistics.estimate.ravel()
+        if design.sigma_is_unknown:
+            residuals = statistics.rows.ravel(), statistics.rss.ravel()
+            return cls(design.family, scale, count.ravel(), average, residuals)
+        weight = count / design.sigma**2 if isinstance(design.sigma, np.ndarray) else count
+        return cls(design.family, scale, weight.ravel(), average)
+
+    def take(self, rows: Ints | Bools | slice) -> "ArmLikelihoods":
+        residuals = self.residuals and (self.residuals[0][rows], self.residuals[1][rows])
+        return ArmLikelihoods(
+            self.family, self.scale, self.weight[rows], self.average[rows], residuals
+        )
+
+    @property
+    def range(self) -> Range:
+        return self.family.range(self.scale)
+
+    def log_density(self, points: Floats, row: Ints) -> Floats:
+        """Return the log likelihood at points ``(n, any)``, for the rows ``(n,)``."""
+        weight, average = self.weight[row, None], self.average[row, None]
+        with np.errstate(all="ignore"):
+            if self.residuals is not None:
+                rows, rss = (x[row, None] for x in self.residuals)
+                logs = -rows / 2 * np.log1p(weight * (points - average) ** 2 / rss)
+            elif self.family.has_sigma:
+                logs = -weight / 2 * (points - average) ** 2
+            else:
+                natural = self.family.to_natural(points) if self.scale == "mean" else points
+                logs = -weight * self._divergence(natural, row)
+        return np.where(weight > 0, np.where(logs < np.inf, logs, -np.inf), 0.0)
+
+    @cached_property
+    def bulk(self) -> tuple[Floats, Floats]:
+        """A point near each likelihood's peak, and its width there. These only place nodes."""
+        weight = np.where(self.weight > 0, self.weight, 1.0)
+        if self.residuals is not None:
+            rows, rss = self.residuals
+            return self.average, np.sqrt(np.where(rss > 0, rss, 1) / np.maximum(rows, 1) / weight)
+        mle, spread = family_estimate(self.family, self.average, self.scale)
+        if (stuck := (spread == 0) | (self.weight == 0)).any():
+            lower, upper = self.family.mean_range
+            mean = np.nan_to_num(family_estimate(self.family, self.average, "mean")[0])
+            mean = np.clip(mean, lower + 0.5 / weight, upper - 0.5 / weight)
+            natural = self.family.to_natural(mean)
+            slope = self.family.mean_slope(natural) if self.scale == "mean" else 1.0
+            mle = np.where(stuck, mean if self.scale == "mean" else natural, mle)
+            spread = np.where(stuck, slope * self.family.curvature(natural) ** -0.5, spread)
+        return mle, spread / np.sqrt(weight)
+
+    @cached_property
+    def is_bounded(self) -> Bools:
+        """Whether each likelihood is finite at its peak; if not, no prior gives a posterior."""
+        if self.residuals is not None:
+            return (self.residuals[1] > 0) | (self.weight == 0)
+        return self._peak[1] < np.inf
+
+    @cached_property
+    def is_integrable(self) -> Bools:
+        """Whether each row has a posterior under a flat prior."""
+        integrable = self.is_bounded.copy()
+        centre, width = self.bulk
+        for end in filter(np.isinf, self.range):
+            far = np.sign(end) * (np.abs(centre) + width)[:, None] * np.array([1e20, 1e40])
+            near, further = self.log_density(far, np.arange(len(far))).T
+            integrable &= (further == -np.inf) | (further < near - 1.01 * np.log(1e20))
+        return integrable
+
+    @cached_property
+    def _peak(self) -> tuple[Floats, Floats]:
+        """η̂, and the log likelihood of an average reward there."""
+        natural, spread = family_estimate(self.family, self.average, "natural")
+        with np.errstate(all="ignore"):
+            # On the boundary the peak is a limit: reached by ±300, or else infinite.
+            at, further = (np.where(spread > 0, natural, natural.clip(-x, x)) for x in (300, 600))
+            height, higher = (
+                self.average * x - self.family.log_partition(x) for x in (at, further)
+            )
+            return at, np.where((higher > height + 0.1) & (self.weight > 0), np.inf, height)
+
+    def _divergence(self, natural: Floats, row: Ints) -> Floats:
+        """Return how far the log likelihood of an average reward lies below its peak."""
+        average = self.average[row, None]
+        best, height = (x[row, None] for x in self._peak)
+        divergence = height - (average * natural - self.family.log_partition(natural))
+        # Near the peak that subtraction cancels, and millions of pulls magnify what is lost.
+        # Taylor's remainder, (η − η̂)² ∫ (1 − s) b″, does not cancel.
+        size = np.abs(average * best) + np.abs(height)
+        delicate = (self.weight[row, None] * size > 3e4) & (np.abs(best) < 300)
+        if delicate.any():
+            index = np.nonzero(delicate & (divergence < 1e-5 * size))
+            start = best[index[0], 0]
+            step = natural[index] - start
+            curvature = self.family.curvature(start + _TAYLOR_NODES[:, None] * step)
+            divergence[index] = step**2 * (_TAYLOR_WEIGHTS @ curvature)
+        return divergence

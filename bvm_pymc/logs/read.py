@@ -1,0 +1,210 @@
+"""From a file or a frame to a `Trajectory`."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import LogError
+from bvm_pymc.families import BY_NAME, Bernoulli, Family, Gaussian, as_family
+from bvm_pymc.logs.arms import read_arms, read_labels, refuse_totals_row
+from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.numbers import read_numbers
+from bvm_pymc.logs.sources import load
+from bvm_pymc.logs.times import read_times
+from bvm_pymc.normal import representative_normal
+from bvm_pymc.trajectory import Design, Trajectory, as_sigma
+from bvm_pymc.wording import counted, listed
+
+MAX_COVARIATES = 1000
+
+
+def read_log(
+    source: Any,
+    *,
+    reward: str,
+    arm: str | None = None,
+    covariates: Sequence[str] | str | None = None,
+    family: str | Family | None = None,
+    trials: str | None = None,
+    sigma: float | Sequence[float] | Mapping[Hashable, float] | Literal["pooled"] | None = None,
+    time: str | None = None,
+    batch: str | None = None,
+    propensity: str | None = None,
+    dayfirst: bool | None = None,
+    decimal: Literal[".", ","] | None = None,
+) -> Trajectory:
+    """Read the log of an experiment.
+
+    Parameters
+    ----------
+    source
+        The path of a CSV or Parquet file, or a pandas or Polars frame.
+    reward, arm, covariates
+        Column names. `arm` alone is a bandit, `arm` with `covariates` a contextual bandit, and
+        `covariates` alone a linear model. No intercept is added.
+    family
+        ``"gaussian"``, ``"bernoulli"``, ``"poisson"``, ``"geometric"``, ``"exponential"``,
+        ``"gamma(shape=2)"``, ``"beta(beta=2)"`` or a `Family`. Left out, rewards that are all 0
+        or 1 are Bernoulli and others Gaussian.
+    trials
+        For aggregated rows: the column of pulls per row. `reward` is then a total.
+    sigma
+        The noise level of Gaussian rewards: one value, or one for each arm (a dict, or a list in
+        the order of the sorted labels). Left out, each arm has its own unknown σ; ``"pooled"``
+        is one unknown σ for all.
+    time
+        The column to order rows by. Left out, they are taken in the order given.
+    batch, propensity
+        The columns of each row's batch, and of the probability with which its arm was chosen.
+    dayfirst, decimal
+        Settle dates such as 01/02/2024 and numbers such as 1,234, if the log leaves them open.
+
+    Raises
+    ------
+    LogError
+        Naming the cause and, where there is one, the row. Data rows count from 1.
+    """
+    names = (
+        [covariates] if isinstance(covariates, str) else [] if covariates is None else [*covariates]
+    )
+    _require_settings(reward, arm, names, family, trials, decimal)
+    roles = [reward, arm, trials, time, batch, propensity, *names]
+    columns, notes = _columns(source, [name for name in dict.fromkeys(roles) if name is not None])
+
+    rewards = read_numbers(columns[reward], decimal)
+    block, labels = np.zeros(len(rewards), np.int32), ()
+    if arm is not None:
+        block, labels = read_arms(columns[arm])  # type: ignore[assignment]
+        refuse_totals_row(columns[arm], block, labels, rewards)
+    counts = None if trials is None else _read_trials(columns[trials], decimal)
+    if family is None:
+        is_binary = sigma is None and np.all((rewards == 0) | (rewards == 1))
+        family = Bernoulli() if is_binary else Gaussian()
+        notes.append(f"The rewards were taken to be {family}. Set family to change that.")
+    family = as_family(family)
+    _require_family(family, bool(names), columns[reward], rewards, counts)
+    design = Design(family, labels, tuple(map(str, names)), as_sigma(sigma, family, labels))
+
+    rows: dict[str, Any] = {
+        "block": block,
+        "reward": rewards,
+        "trials": counts,
+        "covariates": _read_covariates([columns[name] for name in names], decimal),
+        "batch": None if batch is None else read_labels(columns[batch])[0],
+        "propensity": None
+        if propensity is None
+        else _read_propensity(columns[propensity], decimal),
+    }
+    period = rows["batch"]
+    if time is not None:
+        times = read_times(columns[time], dayfirst, decimal)
+        order = _order(times)
+        rows = {name: None if values is None else values[order] for name, values in rows.items()}
+        period = times[order]
+    ends = None if period is None else np.flatnonzero(np.r_[period[1:] != period[:-1], True]) + 1
+    log = Trajectory(design, **rows, period_ends=ends, notes=tuple(notes))
+    _require_information(log)
+    return log
+
+
+def _require_settings(
+    reward: str, arm: str | None, covariates: list[str], family: Any, trials: Any, decimal: Any
+) -> None:
+    if arm is None and not covariates:
+        raise LogError("Name the column of arms (arm=), the covariates (covariates=), or both.")
+    if trials is not None and family is None:
+        raise LogError(
+            "Aggregated rows need a family, since totals do not show what single rewards were. "
+            f"Set family to one of {', '.join(BY_NAME)}."
+        )
+    distinct = [reward, *covariates, *(x for x in (arm, trials) if x is not None)]
+    if repeated := [name for name in dict.fromkeys(distinct) if distinct.count(name) > 1]:
+        raise LogError(f"Column {listed(repeated)} is named twice. Give each column one role.")
+    if len(covariates) > MAX_COVARIATES:
+        raise LogError(f"The limit is {MAX_COVARIATES:,} covariates. Choose fewer.")
+    if decimal not in (None, ".", ","):
+        raise LogError(f"decimal must be '.' or ',', not {decimal!r}.")
+
+
+def _columns(source: Any, wanted: list[str]) -> tuple[dict[str, Column], list[str]]:
+    table, delimiter = load(source, wanted)
+    columns = {name: Column.cleaned(str(name), table[str(name)], delimiter) for name in wanted}
+    rows, notes = table.num_rows, []
+    if all(column.values.null_count for column in columns.values()):
+        used = ~np.logical_and.reduce([column.is_blank for column in columns.values()])
+        columns = {name: column.keep(used) for name, column in columns.items()}
+        if skipped := rows - used.sum():
+            notes.append(f"Skipped {counted(skipped, 'row')} with nothing in any column used.")
+        rows -= skipped
+    if rows == 0:
+        raise LogError("The log is empty: it has a header but no rows. Check the export.")
+    return columns, notes
+
+
+def _read_trials(column: Column, decimal: str | None) -> Floats:
+    trials = read_numbers(column, decimal)
+    column.refuse(
+        (trials < 0) | (trials != np.floor(trials)) | (trials > 1e15),
+        ", but trials are whole numbers from 0 to 1e15. Correct it.",
+    )
+    return trials
+
+
+def _read_covariates(columns: list[Column], decimal: str | None) -> Floats | None:
+    return np.column_stack([read_numbers(x, decimal) for x in columns]) if columns else None
+
+
+def _read_propensity(column: Column, decimal: str | None) -> Floats:
+    propensity = read_numbers(column, decimal)
+    column.refuse(
+        (propensity <= 0) | (propensity > 1),
+        ", but a propensity is above 0 and at most 1. Give the chosen arm's probability.",
+    )
+    return propensity
+
+
+def _require_family(
+    family: Family, has_covariates: bool, column: Column, rewards: Floats, trials: Floats | None
+) -> None:
+    if has_covariates and not family.has_sigma:
+        raise LogError(
+            f"Covariates need Gaussian rewards, and these are {family}. Set family='gaussian' for "
+            "a linear model, or check a PyMC model of your own with tv_distance."
+        )
+    rule = f"{family} rewards are {family.rewards}"
+    if trials is None:
+        advice = "Correct it, choose another family, or set trials if rows are totals."
+        column.refuse(~family.accepts(rewards, np.ones(1)), f", but {rule}. {advice}")
+        return
+    if not family.summable:
+        raise LogError(f"A total of {family} rewards is not sufficient. Give one row per reward.")
+    column.refuse((trials == 0) & (rewards != 0), ", a total over 0 trials. Correct that row.")
+    too_many = rewards / np.maximum(trials, 1) > family.mean_range[1]
+    column.refuse(too_many, ": more successes than trials. Check that the two are not swapped.")
+    column.refuse(
+        (trials > 0) & ~family.accepts(rewards, trials),
+        f", which cannot be the total over that row's trials, as {rule}. Give totals, not rates.",
+    )
+
+
+def _order(times: Floats | Ints) -> Ints | slice:
+    """Return the rows' order in time. Ties keep the file's own direction."""
+    if np.all(times[1:] >= times[:-1]):
+        return slice(None)
+    if np.all(times[1:] <= times[:-1]):
+        return slice(None, None, -1)
+    return np.argsort(times, kind="stable")
+
+
+def _require_information(log: Trajectory) -> None:
+    if log.steps == 0:
+        raise LogError("The log is empty: every row has 0 trials. Check the trials column.")
+    if log.design.sigma_is_unknown:
+        sigma = representative_normal(log.design, log.statistics, "mean").sigma
+        if not sigma.any():
+            raise LogError(
+                "sigma cannot be estimated for any arm: that takes more rows than parameters, "
+                "with rewards that vary. Set sigma to the noise level of a single reward."
+            )

@@ -1,0 +1,109 @@
+"""The representative normal: N(MLE, inverse Fisher information at the MLE).
+
+No ridge, pseudo-count or clipping enters it. Where it does not exist, the reason is recorded.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.families import Family, Scale
+from bvm_pymc.statistics import Directions, Statistics, decompose
+from bvm_pymc.trajectory import Design
+
+
+class Obstacle(IntEnum):
+    """Why a parameter has no representative normal."""
+
+    NONE = 0
+    NEVER_PULLED = 1
+    ON_BOUNDARY = 2
+    NO_SIGMA = 3
+    DEPENDENT = 4
+
+    def __str__(self) -> str:
+        return (
+            "",
+            "never pulled",
+            "the estimate is on the edge of its range",
+            "too few distinct rewards to estimate sigma",
+            "its column is a combination of other columns",
+        )[self]
+
+
+@dataclass(frozen=True)
+class RepresentativeNormal:
+    """The normal, block by block. Any leading axes count separate data sets."""
+
+    #: ``(..., blocks, width)``
+    mle: Floats
+    #: ``(..., blocks, width, width)``: W, where the covariance is WWᵀ.
+    root: Floats
+    #: ``(..., blocks, width)``: an `Obstacle` for each parameter.
+    obstacle: Ints
+    #: ``(..., blocks)``: σ as given or estimated; 1 for a family without one; 0 if inestimable.
+    sigma: Floats
+    directions: Directions
+
+    @cached_property
+    def exists(self) -> Bools:
+        """``(..., parameters)``: whether each parameter has a normal."""
+        return _flat(self.obstacle == Obstacle.NONE)
+
+    @property
+    def mean(self) -> Floats:
+        """``(..., parameters)``"""
+        return _flat(self.mle)
+
+    @cached_property
+    def sd(self) -> Floats:
+        """``(..., parameters)``: standard errors, which mean nothing where no normal exists."""
+        return _flat(np.linalg.norm(self.root, axis=-1))
+
+
+def representative_normal(
+    design: Design, statistics: Statistics, scale: Scale
+) -> RepresentativeNormal:
+    """Return the representative normal of these statistics on a scale."""
+    directions = decompose(statistics.factor)
+    sigma = noise_level(design, statistics, directions)
+    mle, root = statistics.estimate, directions.root * sigma[..., None, None]
+    obstacle = np.where(directions.identified, Obstacle.NONE, Obstacle.DEPENDENT)
+    obstacle[sigma == 0] = Obstacle.NO_SIGMA
+    if not design.family.has_sigma:
+        mle, spread = family_estimate(design.family, statistics.estimate, scale)
+        obstacle[spread == 0] = Obstacle.ON_BOUNDARY
+        root = root * spread[..., None]
+    obstacle[statistics.count == 0] = Obstacle.NEVER_PULLED
+    return RepresentativeNormal(mle, root, obstacle, sigma, directions)
+
+
+def family_estimate(family: Family, average: Floats, scale: Scale) -> tuple[Floats, Floats]:
+    """Return the MLE and the standard error from one reward, which is 0 on the boundary."""
+    with np.errstate(all="ignore"):
+        mean = family.estimate(average)
+        natural = family.to_natural(mean)
+        spread = family.curvature(natural) ** -0.5
+        if scale == "mean":
+            spread = spread * family.mean_slope(natural)
+    inside = (mean > family.mean_range[0]) & (mean < family.mean_range[1])
+    return mean if scale == "mean" else natural, np.where(inside, spread, 0.0)
+
+
+def noise_level(design: Design, statistics: Statistics, directions: Directions) -> Floats:
+    """Return each block's σ: as given, or √(rss / (rows − parameters)), or 0 if neither exists."""
+    if not design.sigma_is_unknown:
+        given = design.sigma if isinstance(design.sigma, np.ndarray) else 1.0
+        return np.broadcast_to(given, statistics.count.shape)
+    rss, freedom = statistics.rss, statistics.rows - directions.measured.sum(axis=-1)
+    if design.sigma_is_pooled:
+        rss, freedom = rss.sum(axis=-1, keepdims=True), freedom.sum(axis=-1, keepdims=True)
+    variance = np.where(freedom > 0, rss / np.maximum(freedom, 1), 0.0)
+    return np.broadcast_to(np.sqrt(variance), statistics.count.shape)
+
+
+def _flat[T: np.ndarray](blocks: T) -> T:
+    return blocks.reshape(*blocks.shape[:-2], -1)  # type: ignore[return-value]

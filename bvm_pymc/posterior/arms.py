@@ -1,0 +1,73 @@
+"""One-dimensional posteriors: a surveyed prior times an arm's likelihood."""
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import PriorError
+from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.priors.survey import FAR, Survey
+from bvm_pymc.tv.normals import NORMAL_BREAKS
+from bvm_pymc.tv.quadrature import WEIGHTS, Mesh
+
+_TAIL_BREAKS = np.array([12, 20, 60, 200, 1e3, 1e4, 1e5, 1e6, 1e8, 1e10, 1e13])
+_NEGLIGIBLE = -36.0
+
+
+def likelihood_breaks(likelihoods: ArmLikelihoods, core: Floats = NORMAL_BREAKS) -> Floats:
+    """Return breaks that cover each likelihood, however heavy its tails."""
+    centre, width = (x[:, None] for x in likelihoods.bulk)
+    rows = np.arange(len(centre))
+    breaks = [centre + width * core]
+    for side in (-1, 1):
+        inner = np.r_[core[-1], _TAIL_BREAKS[:-1]]
+        height = likelihoods.log_density(centre + side * width * inner, rows)
+        reached = height + np.log(inner) > _NEGLIGIBLE + 5
+        breaks.append(np.where(reached, centre + side * width * _TAIL_BREAKS, np.nan))
+    return np.clip(np.hstack(breaks), *likelihoods.range)
+
+
+def prior_breaks(likelihoods: ArmLikelihoods, survey: Survey, prior_row: Ints) -> Floats:
+    """Return those of the prior's breaks that border a panel in which posterior mass can lie."""
+    rows = np.arange(len(prior_row))
+    centre, width = (x[:, None] for x in likelihoods.bulk)
+    breaks = np.clip(survey.breaks[prior_row], *likelihoods.range)
+    log_mass = np.where(breaks[:, 1:] > breaks[:, :-1], survey.log_mass[prior_row], -np.inf)
+    height = likelihoods.log_density(breaks, rows)
+    # Every likelihood has one peak, so a panel's extremes are at its ends or at that peak.
+    holds_peak = (breaks[:, :-1] <= centre + width) & (breaks[:, 1:] >= centre - width)
+    most = log_mass + np.where(holds_peak, 0.0, np.maximum(height[:, 1:], height[:, :-1]))
+    least = log_mass + np.minimum(height[:, 1:], height[:, :-1])
+    core = centre + width * np.array([-0.7, 0.1, 0.7])
+    in_core = survey.log_density(core, prior_row) + likelihoods.log_density(core, rows)
+    floor = np.fmax(least.max(axis=1), in_core.min(axis=1) + np.log(width[:, 0]))
+    matters = most > floor[:, None] + _NEGLIGIBLE
+    kept = np.pad(matters, [(0, 0), (0, 1)]) | np.pad(matters, [(0, 0), (1, 0)])
+    return np.where(kept, breaks, np.nan)[:, kept.any(axis=0)]
+
+
+def unseen_mass(mesh: Mesh, density: int, survey: Survey, prior_row: Ints) -> Floats:
+    """Return the share of the posterior that the prior's missing mass could hold at most."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_share = np.log(survey.missing[prior_row]) - mesh.log_total[density]
+    return np.exp(np.minimum(np.nan_to_num(log_share, nan=-np.inf), 0))
+
+
+def require_proper(mesh: Mesh, density: int, survey: Survey, prior_row: Ints) -> None:
+    """Refuse a posterior whose mass runs off to where its prior is improper."""
+    if survey.is_proper.all():
+        return
+    row = prior_row[mesh.row]
+    at_pole = (survey.poles.exponent[row] <= -1) & (
+        (survey.poles.at[row] == mesh.lower[:, None])
+        | (survey.poles.at[row] == mesh.upper[:, None])
+    )
+    at_end = (np.maximum(-mesh.lower, mesh.upper) > FAR / 1e40) | at_pole.any(axis=1)
+    if ((mesh.values[density] @ WEIGHTS)[at_end & ~survey.is_proper[row]] > 1e-6).any():
+        raise improper_posterior()
+
+
+def improper_posterior() -> PriorError:
+    return PriorError(
+        "The posterior is improper: the prior has infinite mass where the data do not bound a "
+        "parameter, as for an arm that was never pulled or never rewarded. Use a proper prior."
+    )

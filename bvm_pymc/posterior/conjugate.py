@@ -1,0 +1,76 @@
+"""A normal prior and Gaussian rewards with known σ: two normals, diagonalised together."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
+from bvm_pymc.priors.normal import NormalPrior
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.normals import against_standard
+
+
+class TwoNormals(Comparison):
+    """Works in coordinates z with θ = MLE + Bz, in which the likelihood is exp(−|z|²/2).
+
+    Directions that the design does not measure are further coordinates, with no likelihood.
+    """
+
+    method = "closed-form posterior, compared by convolution"
+
+    def __init__(self, data: Data, prior: NormalPrior) -> None:
+        self._data = data
+        normal, (groups, width) = data.normal, prior.mean.shape
+        basis = normal.root + normal.directions.null
+        if groups < len(basis):
+            basis = linalg.block_diag(*basis)[None]
+        measured = normal.directions.measured.reshape(groups, width)
+        # Least squares on the stacked prior and likelihood never squares a condition number.
+        offset = prior.mean - normal.mle.reshape(groups, width)
+        from_prior = np.linalg.solve(prior.root, np.concatenate([basis, offset[..., None]], -1))
+        from_data = np.eye(width, width + 1) * measured[..., None]
+        triangle = np.linalg.qr(np.concatenate([from_prior, from_data], axis=1), "r")
+        self._root = np.linalg.inv(triangle[:, :width, :width])
+        self._shift = (self._root @ triangle[:, :width, width:])[..., 0]
+        self._basis = basis
+
+    def joint(self, gap: Gap) -> Distance | None:
+        return Distance(0.0, 0.0) if gap is Gap.LIKELIHOOD_SHAPE else self._tv
+
+    def marginal(self, gap: Gap) -> Distances:
+        exists = self._data.normal.exists
+        if gap is Gap.LIKELIHOOD_SHAPE:
+            return Distances(*np.tile(np.where(exists, 0.0, np.nan), (2, 1)))
+        return Distances(*(np.where(exists, x, np.nan) for x in self._marginals))
+
+    def contrast(self, weights: Floats) -> Distance:
+        direction = weights.reshape(len(self._basis), 1, -1) @ self._basis
+        direction /= np.linalg.norm(direction)
+        shift = np.sum(direction[:, 0] * self._shift)
+        pair = against_standard(np.array([shift]), np.linalg.norm(direction @ self._root)[None])
+        return pair.joint(np.arange(1))
+
+    @cached_property
+    def _marginals(self) -> tuple[Floats, Floats]:
+        directions = self._basis / np.linalg.norm(self._basis, axis=-1, keepdims=True)
+        shift = directions @ self._shift[..., None]
+        sd = np.linalg.norm(directions @ self._root, axis=-1)
+        return against_standard(shift.ravel(), sd.ravel()).marginal()
+
+    @cached_property
+    def _tv(self) -> Distance:
+        shifts, sds = [], []
+        exists = self._data.normal.exists.reshape(self._shift.shape)
+        for basis, root, shift, own in zip(
+            self._basis, self._root, self._shift, exists, strict=True
+        ):
+            if own.any():
+                span = np.eye(len(own)) if own.all() else np.linalg.qr(basis[own].T).Q
+                axes, sd, _ = np.linalg.svd(span.T @ root, full_matrices=False)
+                shifts.append(axes.T @ (span.T @ shift))
+                sds.append(sd)
+        all_shifts = np.concatenate(shifts)
+        pair = against_standard(all_shifts, np.concatenate(sds))
+        return pair.joint(np.arange(len(all_shifts)))

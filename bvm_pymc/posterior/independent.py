@@ -1,0 +1,90 @@
+"""Independent arms: quadrature on each arm, then convolution."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.posterior import arms
+from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
+from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.tv.contrast import contrast_distance
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.product import Pair
+from bvm_pymc.tv.quadrature import integrate
+
+POSTERIOR, FLAT, NORMAL = range(3)
+
+
+class IndependentArms(Comparison):
+    method = "quadrature on each arm, joined by convolution"
+
+    def __init__(self, data: Data, marginals: Marginals) -> None:
+        self._data = data
+        self._likelihoods = likelihoods = ArmLikelihoods.of(
+            data.design, data.statistics, data.scale
+        )
+        survey, prior_row = marginals.survey, marginals.row
+        self._has_normal = has_normal = data.normal.exists.ravel()
+        self._mean = mean = np.where(has_normal, data.normal.mean.ravel(), 0.0)
+        self._sd = sd = np.where(has_normal, data.normal.sd.ravel(), 1.0)
+        present = np.stack([likelihoods.is_bounded, likelihoods.is_integrable, has_normal])
+
+        def log_densities(points: Floats, row: Ints) -> Floats:
+            flat = likelihoods.log_density(points, row)
+            normal = -0.5 * ((points - mean[row, None]) / sd[row, None]) ** 2
+            logs = np.stack([flat + survey.log_density(points, prior_row[row]), flat, normal])
+            logs[~present[:, row]] = -np.inf
+            return logs
+
+        breaks = (
+            arms.likelihood_breaks(likelihoods),
+            arms.prior_breaks(likelihoods, survey, prior_row),
+        )
+        self.mesh = integrate(log_densities, np.hstack(breaks))
+        arms.require_proper(self.mesh, POSTERIOR, survey, prior_row)
+        self._unseen = arms.unseen_mass(self.mesh, POSTERIOR, survey, prior_row)
+        if (self._unseen > 1e-4).any():
+            self.notes = (
+                f"A share of {survey.missing.max():.1g} of the prior's mass could not be located, "
+                "which widens the errors.",
+            )
+
+    def joint(self, gap: Gap) -> Distance | None:
+        rows = self._data.measured
+        if not self._available(gap)[rows].all():
+            return None
+        return self.pairs[gap].joint(rows)
+
+    def whole_prior_effect(self) -> Distance | None:
+        if not self._available(Gap.PRIOR_EFFECT).all():
+            return None
+        return self.pairs[Gap.PRIOR_EFFECT].joint(np.arange(len(self._mean)))
+
+    def marginal(self, gap: Gap) -> Distances:
+        figures = self.pairs[gap].marginal()
+        return Distances(*(np.where(self._available(gap), x, np.nan) for x in figures))
+
+    def contrast(self, weights: Floats) -> Distance:
+        rows = np.flatnonzero(weights)
+        found = contrast_distance(self.mesh, rows, weights[rows], self._mean[rows], self._sd[rows])
+        return found.widened(self._unseen[rows].sum())
+
+    def _available(self, gap: Gap) -> Bools:
+        has_flat = self._likelihoods.is_integrable | (gap is Gap.TV)
+        return has_flat & (self._has_normal | (gap is Gap.PRIOR_EFFECT))
+
+    @cached_property
+    def pairs(self) -> dict[Gap, Pair]:
+        lower, upper = ((end - self._mean) / self._sd for end in self._likelihoods.range)
+        # The normal's mass outside the parameter's range stays off the mesh, and counts in full.
+        inside = special.ndtr(upper) - special.ndtr(lower)
+        posterior, flat, normal = self.mesh.values
+        normal = normal * inside[self.mesh.row, None]
+        return {
+            Gap.TV: Pair(self.mesh, posterior, normal, self._unseen),
+            Gap.PRIOR_EFFECT: Pair(self.mesh, posterior, flat, self._unseen),
+            Gap.LIKELIHOOD_SHAPE: Pair(self.mesh, flat, normal),
+        }

@@ -1,0 +1,1 @@
+"""Any prior that a user brings, as a log density on arrays."""

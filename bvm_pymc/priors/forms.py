@@ -1,0 +1,275 @@
+"""Bring every form of prior to one form, matched to a log's parameters."""
+
+import copy
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import _HurdleRV
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
+
+from bvm_pymc.arrays import Ints
+from bvm_pymc.errors import PriorError
+from bvm_pymc.labels import in_label_order
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.per_arm import PerArm
+from bvm_pymc.priors.text import parse_prior
+from bvm_pymc.trajectory import Design
+from bvm_pymc.wording import counted, shown
+
+DIMS = ("parameter",)
+THETA = "theta"
+_FORMS = (
+    "Pass a PyMC distribution such as pm.Beta.dist(1, 1), text such as 'Beta(1, 1)', a PerArm, "
+    "or a function prior(dims) that creates PyMC variables and returns the parameters."
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A distribution for some parameters. A scalar one applies to each of them independently."""
+
+    indices: Ints
+    variable: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A prior on the parameter vector of one design."""
+
+    design: Design
+    description: str
+    #: Creates the prior's variables in the open model and returns the parameter vector.
+    create: Callable[[], Any]
+    #: The prior as mutually independent parts, unless it was given as a function.
+    given_parts: list[Part] | None = None
+
+    @cached_property
+    def model(self) -> Any:
+        """A model that holds the prior alone, with the parameter vector as ``model.theta``."""
+        with new_model(self.design) as model:
+            self.create()
+        return model
+
+    @cached_property
+    def parts(self) -> list[Part] | None:
+        """Independent parts that each have a density of their own, if the prior has that form."""
+        parts = self.given_parts
+        if parts is None:
+            if self.model.potentials or variables.has_custom_transform(self.model):
+                return None
+            pieces = variables.pieces(self.model[THETA])
+            ends = np.cumsum([variables.size_of(piece) for piece in pieces])
+            indices = np.split(np.arange(self.design.size), ends[:-1])
+            parts = [Part(*part) for part in zip(indices, pieces, strict=True)]
+            sources = [source for part in parts for source in variables.sources(part.variable)]
+            if len(set(sources)) < len(sources):
+                return None
+        return parts if all(variables.is_plain(part.variable) for part in parts) else None
+
+    @cached_property
+    def by_parameter(self) -> list[str]:
+        """Each parameter's own prior in words, where it has one."""
+        names = [self.description] * self.design.size
+        for part in self.parts or ():
+            own = variables.describe(part.variable, len(part.indices))
+            for index, name in zip(part.indices, own, strict=True):
+                names[index] = name
+        return names
+
+
+def new_model(design: Design) -> Any:
+    """Return an empty model with the design's coordinates, apart from any model that is open."""
+    coords = {"parameter": design.parameters, "arm": design.arms, "covariate": design.covariates}
+    return pm.Model(coords={name: values for name, values in coords.items() if values}, model=None)
+
+
+def as_prior(prior: Any, design: Design) -> Prior:
+    """Return the prior matched to the design, or say why it does not fit."""
+    if isinstance(prior, Prior):
+        return prior
+    if isinstance(prior, PerArm):
+        parts = _parts_by_arm(prior, design)
+        description = "one for each arm" if design.arms else "one for each covariate"
+    elif hasattr(prior, "create_variable"):
+        return _from_function(_from_factory(prior), design, str(prior))
+    elif callable(prior) and not hasattr(prior, "to_pymc"):
+        return _from_function(prior, design, f"{getattr(prior, '__name__', 'prior')}(dims)")
+    else:
+        variable = _distribution(prior, design.size, design.shape)
+        parts = [Part(np.arange(design.size), variable)]
+        description = prior.strip() if isinstance(prior, str) else variables.summarise(variable)
+    return Prior(design, description, lambda: _register(parts), parts)
+
+
+def named_priors(priors: Any, design: Design) -> dict[str, Prior]:
+    """Return priors by name, given one prior or a dict of them."""
+    if not isinstance(priors, Mapping):
+        prior = as_prior(priors, design)
+        return {prior.description: prior}
+    if not priors:
+        raise PriorError("The dict of priors is empty. Give at least one, as {name: prior}.")
+    return {str(name): as_prior(prior, design) for name, prior in priors.items()}
+
+
+def _distribution(prior: Any, size: int, grid: tuple[int, int]) -> Any:
+    if isinstance(prior, str):
+        prior = parse_prior(prior)
+    elif hasattr(prior, "to_pymc"):
+        if not getattr(prior, "is_frozen", True):
+            raise PriorError(f"The PreliZ prior {prior} has no parameters. Give them values.")
+        with pm.Model(model=None):
+            prior = prior.to_pymc(THETA)
+    elif hasattr(prior, "create_variable"):
+        with pm.Model(model=None):
+            prior = prior.create_variable(THETA)
+    if isinstance(prior, Mapping):
+        raise PriorError("A dict is not one prior. For a prior by arm, use bvm.PerArm({...}).")
+    if not isinstance(prior, pt.TensorVariable) or not variables.sources(prior):
+        raise PriorError(f"A {type(prior).__name__} is not a prior. {_FORMS}")
+    variable = _checked(prior, size, grid)
+    if size > 1 and variable.ndim == 0 and len(variables.sources(variable)) > 1:
+        raise PriorError(
+            "This prior has random hyperparameters, and it is unclear whether the parameters "
+            "share them. Write it as a function prior(dims), where dims=dims marks a variable "
+            "that each parameter has for itself."
+        )
+    return variable
+
+
+def _checked(variable: Any, size: int, grid: tuple[int, int]) -> Any:
+    """Return a continuous scalar or vector, or say why it cannot be the parameters."""
+    sources = variables.sources(variable)
+    if all(source.dtype.startswith(("int", "bool")) for source in sources):
+        raise PriorError(
+            "This prior is discrete, but the parameters are continuous. Use a continuous "
+            "distribution, such as Beta for a rate or Gamma for a count's mean."
+        )
+    ops = [x.owner.op for x in graphs.random_variables([variable])]
+    if any(isinstance(op, CensoredRV | DiracDeltaRV | _HurdleRV) for op in ops):
+        raise PriorError(
+            "This prior puts mass on a single point, so it has no density. Use pm.Truncated for "
+            "bounds, or a very narrow normal for a spike."
+        )
+    shape = variables.shape_of(variable)
+    if shape == grid:
+        return variable.ravel()
+    if shape not in ((), (size,)):
+        found = f"length {shape[0]:,}" if len(shape) == 1 else f"shape {shape}"
+        raise PriorError(
+            f"The prior has {found}, but it must cover {counted(size, 'parameter')}. Give a "
+            f"scalar distribution, or a vector of length {size:,} in the order of the labels."
+        )
+    return variable
+
+
+def _parts_by_arm(prior: PerArm, design: Design) -> list[Part]:
+    if not isinstance(prior.priors, Mapping):
+        raise PriorError("PerArm takes a dict from each arm's label to its prior.")
+    labels = design.arms or design.covariates
+    width = design.size // len(labels)
+    indices = np.arange(design.size).reshape(-1, width)
+    parsed: dict[Any, Any] = {}
+    parts = []
+    stackable = defaultdict(list)
+    for arm, own in enumerate(in_label_order(prior.priors, labels, "PerArm", PriorError)):
+        key = own if isinstance(own, str) else id(own)
+        try:
+            if key not in parsed:
+                parsed[key] = _distribution(own, width, (1, width))
+        except PriorError as error:
+            raise PriorError(f"In PerArm, for '{shown(labels[arm])}': {error}") from error
+        variable = parsed[key]
+        if isinstance(variable.owner.op, RandomVariable) and variable.ndim == 0:
+            stackable[variable.owner.op].append((indices[arm], variable))
+        else:
+            parts.append(Part(indices[arm], variable))
+    # One vector distribution is evaluated far faster than a scalar one for each arm.
+    for op, members in stackable.items():
+        own_indices, own_variables = zip(*members, strict=True)
+        values = [graphs.evaluated(op.dist_params(x.owner)) for x in own_variables]
+        if any(np.ndim(value) for value in values[0]):
+            parts.extend(Part(*member) for member in members)
+            continue
+        stacked = np.repeat(np.array(values).reshape(len(values), -1), width, axis=0)
+        variable = op.make_node(
+            own_variables[0].owner.inputs[0], (len(stacked),), *stacked.T
+        ).outputs[1]
+        parts.append(Part(np.concatenate(own_indices), variable))
+    return parts
+
+
+def _register(parts: list[Part]) -> Any:
+    if len(parts) == 1 and np.all(np.diff(parts[0].indices) == 1):
+        theta = variables.register(parts[0].variable, THETA, len(parts[0].indices), DIMS)
+    else:
+        pieces = [
+            variables.register(part.variable, f"{THETA}_part{number}", len(part.indices), None)
+            for number, part in enumerate(parts)
+        ]
+        order = np.argsort(np.concatenate([part.indices for part in parts]))
+        theta = pt.concatenate(pieces)[order]
+    return _named_theta(theta)
+
+
+def _named_theta(theta: Any) -> Any:
+    model = pm.modelcontext(None)
+    if model.named_vars.get(THETA) is theta:
+        model.named_vars_to_dims.setdefault(THETA, DIMS)
+        return theta
+    if THETA in model.named_vars:
+        # The name is the result's; the user's own variable of that name steps aside.
+        variables.rename(model, THETA, f"{THETA}_own")
+    return pm.Deterministic(THETA, theta, dims=DIMS)
+
+
+def _from_function(function: Callable[..., Any], design: Design, description: str) -> Prior:
+    if inspect.isclass(function) or getattr(function, "__name__", "") == "dist":
+        raise PriorError(f"The prior has no hyperparameters yet. {_FORMS}")
+    try:
+        inspect.signature(function).bind(DIMS)
+    except TypeError as error:
+        raise PriorError(f"A prior function takes one argument, dims. {_FORMS}") from error
+
+    def create() -> Any:
+        model = pm.modelcontext(None)
+        theta = function(DIMS)
+        if hasattr(getattr(theta, "type", None), "dims"):
+            theta = theta.values
+        if not isinstance(theta, pt.TensorVariable) or not variables.sources(theta):
+            raise PriorError("The prior function must return the parameters as a PyMC variable.")
+        if model.observed_RVs:
+            raise PriorError("A prior function must not observe data. Leave that to the log.")
+        if not set(model.free_RVs).intersection(ancestors([theta])):
+            return _register([Part(np.arange(design.size), _distribution(theta, *sizes))])
+        theta = _checked(theta, *sizes)
+        if theta.ndim == 0 and design.size > 1:
+            raise PriorError(
+                f"The prior function returned one value for {counted(design.size, 'parameter')}. "
+                "Pass dims=dims to the variable that it returns."
+            )
+        return _named_theta(theta[None] if theta.ndim == 0 else theta)
+
+    sizes = design.size, design.shape
+    return Prior(design, description, create)
+
+
+def _from_factory(factory: Any) -> Callable[[tuple[str, ...]], Any]:
+    """Adapt a pymc-extras `Prior`. Without dims of its own it applies to each parameter."""
+
+    def prior(dims: tuple[str, ...]) -> Any:
+        own = copy.deepcopy(factory)
+        if not own.dims:
+            own.dims = dims
+        return own.create_variable(THETA)
+
+    return prior

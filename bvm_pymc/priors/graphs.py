@@ -1,0 +1,201 @@
+"""Evaluate PyTensor graphs on NumPy arrays, compiling once for each structure.
+
+Numbers in a graph become arguments of the compiled function, so a prior with new
+hyperparameters reuses it. They also become float64: PyTensor stores 0.5 as float32 and 3 as int8,
+and would take their logs in single precision.
+
+The functions run on NumPy's own loops. That is within a factor of about two of numba for these
+graphs, and a new kind of prior is ready in tens of milliseconds instead of seconds.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from cachetools import LRUCache
+from pymc.logprob.abstract import MeasurableOp
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar import Cast
+from pytensor.tensor.basic import Join, MakeVector
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+
+type Function = Callable[..., list[Any]]
+
+_REWRITES = RewriteDatabaseQuery(
+    include=["fast_compile", "stabilize", "canonicalize"], exclude=["cxx_only"]
+)
+MODE = Mode("py", _REWRITES)
+_TAKE_ANY_NUMBERS = (Elemwise, DimShuffle, Blockwise, MakeVector, Join)
+_compiled: LRUCache = LRUCache(256)
+# A PyTensor function keeps its working values in itself, and the compiler's flags are global.
+_lock = threading.RLock()
+
+
+def numeric(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], batched: bool = False
+) -> Function:
+    """Return the graph as a function. With `batched`, every input takes a leading axis.
+
+    A failed parameter check gives −∞ at that point alone, as it does in a PyMC model.
+    """
+    nodes = list(toposort(outputs, blockers=inputs))
+    structural = _structural(nodes)
+    numbers = [x for x in _leaves(nodes, outputs) if _is_number(x) and x not in structural]
+    key = (_structure(nodes, [*inputs, *numbers], outputs), batched)
+    with _lock:
+        if key not in _compiled:
+            _compiled[key] = _compile(nodes, inputs, numbers, outputs, batched)
+        function = _compiled[key]
+    values = [np.asarray(value_of(number), dtype=float) for number in numbers]
+
+    def evaluate(*arrays: Any) -> list[Any]:
+        with _lock, np.errstate(all="ignore"):
+            return function(*arrays, *values)
+
+    return evaluate
+
+
+def evaluated(variables: Sequence[Variable]) -> list[Any]:
+    """Return the values of expressions that depend on nothing random."""
+    if all(isinstance(variable, Constant) for variable in variables):
+        return [np.asarray(variable.data, dtype=float) for variable in variables]
+    return numeric([], variables)()
+
+
+def draws(variable: Variable, count: int) -> Any:
+    """Return seeded draws of a distribution, along a new first axis."""
+    import pymc as pm
+    from pymc.distributions.shape_utils import change_dist_size
+
+    if isinstance(variable.owner.op, MeasurableOp):
+        variable, count = change_dist_size(variable, count, expand=True), 1
+    with _lock, pytensor.config.change_flags(cxx="", linker="py"), np.errstate(all="ignore"):
+        return pm.draw(variable, count, random_seed=0, mode=MODE)
+
+
+def fingerprint(outputs: Sequence[Variable]) -> Hashable:
+    """Return a key that is equal for graphs with the same operations and numbers."""
+    return _structure(list(toposort(outputs)), [], outputs)
+
+
+def numbers_in(variable: Variable) -> list[Any]:
+    """Return every array of numbers that a graph holds."""
+    return [np.asarray(value_of(x), dtype=float) for x in ancestors([variable]) if _is_number(x)]
+
+
+def random_variables(outputs: Iterable[Variable]) -> list[Variable]:
+    """Return the random variables that these expressions depend on, themselves included."""
+    return [
+        x
+        for x in ancestors(outputs)
+        if x.owner and isinstance(x.owner.op, MeasurableOp) and isinstance(x.type, pt.TensorType)
+    ]
+
+
+def conditions(log_density: Variable) -> list[str]:
+    """Return what a log density asks of its hyperparameters, in PyMC's words."""
+    ops = (node.op for node in toposort([log_density]))
+    return sorted({op.msg for op in ops if isinstance(op, CheckParameterValue)})
+
+
+def value_of(leaf: Variable) -> Any:
+    return leaf.get_value() if isinstance(leaf, SharedVariable) else leaf.data
+
+
+def _is_number(x: Variable) -> bool:
+    is_tensor = isinstance(x, Constant | SharedVariable) and isinstance(x.type, pt.TensorType)
+    return is_tensor and x.dtype != "bool"
+
+
+def _leaves(nodes: list[Any], outputs: Sequence[Variable]) -> list[Variable]:
+    used = [x for node in nodes for x in node.inputs]
+    return list(dict.fromkeys(x for x in [*used, *outputs] if x.owner is None))
+
+
+def _structural(nodes: list[Any]) -> set[Variable]:
+    """Return the variables that must keep their type: shapes, indices and what feeds them."""
+    found: set[Variable] = set()
+    for node in reversed(nodes):
+        if isinstance(node.op, HasInnerGraph) or found.intersection(node.outputs):
+            candidates = node.inputs
+        elif isinstance(node.op, _TAKE_ANY_NUMBERS):
+            continue
+        else:
+            candidates = node.inputs[1:]
+        found.update(x for x in candidates if getattr(x, "dtype", None) not in ("float64", "bool"))
+    return found
+
+
+def _is_float_cast(node: Any) -> bool:
+    is_cast = isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, Cast)
+    return is_cast and node.outputs[0].dtype == "float64"
+
+
+def _structure(nodes: list[Any], arguments: Sequence[Variable], outputs: Sequence[Any]) -> Hashable:
+    place = {x: index for index, x in enumerate(arguments)}
+    steps: list[Any] = [x.type.shape for x in arguments]
+
+    def position(x: Variable) -> int:
+        if x not in place:
+            place[x] = len(steps)
+            if isinstance(x.type, pt.TensorType) and isinstance(x, Constant | SharedVariable):
+                data = np.asarray(value_of(x))
+                steps.append((data.dtype.str, data.shape, data.tobytes()))
+            else:
+                steps.append(repr(x.data) if isinstance(x, Constant) else x.type)
+        return place[x]
+
+    for node in nodes:
+        operands = tuple(map(position, node.inputs))
+        if _is_float_cast(node):
+            place[node.outputs[0]] = operands[0]
+            continue
+        for index, output in enumerate(node.outputs):
+            place[output] = len(steps)
+            # A MakeVector records its dtype, which lifting the numbers makes irrelevant.
+            steps.append((MakeVector if type(node.op) is MakeVector else node.op, operands, index))
+    return tuple(map(position, outputs)), tuple(steps)
+
+
+def _compile(
+    nodes: list[Any],
+    inputs: Sequence[Variable],
+    numbers: Sequence[Variable],
+    outputs: Sequence[Variable],
+    batched: bool,
+) -> Function:
+    new = {x: pt.tensor(dtype="float64", shape=x.type.shape) for x in [*inputs, *numbers]}
+    for node in nodes:
+        operands = [new.get(x, x) for x in node.inputs]
+        if isinstance(node.op, CheckParameterValue):
+            results = [pt.switch(pt.all(operands[1:]), operands[0], -np.inf)]
+        elif isinstance(node.op, MakeVector):
+            results = [pt.stack(operands) if operands else node.outputs[0]]
+        else:
+            results = node.clone_with_new_inputs(operands, strict=False).outputs
+        new.update(zip(node.outputs, results, strict=True))
+    arguments, results = [new[x] for x in inputs], [new.get(x, x) for x in outputs]
+    if batched:
+        batches = [pt.tensor(dtype="float64", shape=(None, *x.type.shape)) for x in arguments]
+        results = vectorize_graph(results, dict(zip(arguments, batches, strict=True)))
+        arguments = batches
+    # Without these flags, constant folding and inner graphs would call a compiler.
+    with pytensor.config.change_flags(cxx="", linker="py"):
+        return pytensor.function(
+            [*arguments, *(new[x] for x in numbers)],
+            results,
+            mode=MODE,
+            on_unused_input="ignore",
+            accept_inplace=True,
+        )

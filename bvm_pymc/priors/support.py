@@ -1,0 +1,45 @@
+"""Check that a prior keeps to the parameter's range."""
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import PriorError
+from bvm_pymc.families import Scale
+from bvm_pymc.priors.forms import Prior
+from bvm_pymc.priors.marginals import marginals_of
+from bvm_pymc.wording import shown
+
+#: A prior may have this much mass outside the range, which is cut off.
+MAX_OUTSIDE = 0.01
+
+
+def require_within_range(prior: Prior, scale: Scale) -> None:
+    """Refuse a prior with more than `MAX_OUTSIDE` of any parameter's mass outside its range."""
+    family = prior.design.family
+    lower, upper = family.range(scale)
+    if np.isinf([lower, upper]).all():
+        return
+    outside = _share_outside(prior, lower, upper)
+    worst = int(outside.argmax())
+    if outside[worst] <= MAX_OUTSIDE:
+        return
+    whose = f" for '{shown(prior.design.parameters[worst])}'" if np.ptp(outside) > 0.05 else ""
+    if scale == "mean":
+        name = f"a {family.name} mean"
+        remedy = (
+            f"If the prior is meant for {family.natural_name}, use the natural scale: "
+            "scale='natural', or --scale natural."
+        )
+    else:
+        name = f"the {family.name} family's natural parameter ({family.natural_name})"
+        remedy = "If the prior is meant for the mean, use scale='mean'."
+    raise PriorError(
+        f"The prior{whose} has {outside[worst]:.1%} of its mass outside ({lower:g}, {upper:g}), "
+        f"the range of {name}. {remedy} Otherwise choose a prior on that range, or truncate it."
+    )
+
+
+def _share_outside(prior: Prior, lower: float, upper: float) -> Floats:
+    if marginals := marginals_of(prior, (lower, upper)):
+        return marginals.survey.share_outside(lower, upper)[marginals.row]
+    raise NotImplementedError

@@ -1,0 +1,175 @@
+"""Questions about PyMC random variables, and copying them into a model."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.timeseries import RandomWalkRV
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.abstract import MeasurableOp
+from pymc.pytensorf import constant_fold
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import walk
+from pytensor.tensor.basic import Join, MakeVector
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+from bvm_pymc.priors import graphs
+
+
+def is_random(variable: Any) -> bool:
+    """Return whether the variable is itself a draw, not a function of draws."""
+    is_tensor = isinstance(variable.type, pt.TensorType)
+    return is_tensor and bool(variable.owner) and isinstance(variable.owner.op, MeasurableOp)
+
+
+def sources(variable: Any) -> list[Any]:
+    """Return the draws that a variable depends on, itself included, but no mixture components."""
+    components: set[Any] = set()
+
+    def inputs(x: Any) -> list[Any]:
+        if not x.owner or isinstance(x.owner.op, Shape | Shape_i):
+            return []
+        if isinstance(x.owner.op, MixtureRV):
+            components.update(x.owner.inputs[2:])
+        elif isinstance(x.owner.op, RandomWalkRV):
+            components.update(x.owner.inputs[:2])
+        return x.owner.inputs
+
+    return [x for x in list(walk([variable], inputs)) if is_random(x) and x not in components]
+
+
+def is_plain(variable: Any) -> bool:
+    """Return whether the variable is one draw, or an invertible elementwise function of one."""
+    found = sources(variable)
+    if len(found) != 1 or not is_elementwise_in(variable, found[0]):
+        return False
+    return variable is found[0] or density(variable, variable.type()) is not None
+
+
+def is_elementwise_in(variable: Any, source: Any) -> bool:
+    """Return whether each entry of a variable depends on the matching entry of `source` alone."""
+    if variable is source:
+        return True
+    if not variable.owner or not isinstance(variable.owner.op, Elemwise | ViewOp | SpecifyShape):
+        return False
+    inputs = [x for x in variable.owner.inputs if source in graphs.ancestors([x])]
+    return bool(inputs) and all(is_elementwise_in(x, source) for x in inputs)
+
+
+def has_independent_entries(variable: Any) -> bool:
+    """Return whether a plain variable's entries are independent."""
+    [source] = sources(variable)
+    return getattr(source.owner.op, "ndim_supp", None) == 0 and (
+        shape_of(source) == shape_of(variable)
+    )
+
+
+def density(variable: Any, value: Any) -> Any | None:
+    """Return PyMC's log density of a variable at a value, or None if it cannot derive one."""
+    try:
+        log_density = pm.logp(variable, value, warn_rvs=False)
+    except (NotImplementedError, RuntimeError, ValueError):
+        return None
+    # PyMC would silently evaluate a draw that is left in the graph.
+    return None if sources(log_density) else log_density
+
+
+def pieces(vector: Any) -> list[Any]:
+    """Split a stacked or concatenated vector into what it was made from."""
+    op = vector.owner.op if vector.owner else None
+    if isinstance(op, ViewOp | SpecifyShape):
+        return pieces(vector.owner.inputs[0])
+    if isinstance(op, Reshape) and vector.owner.inputs[0].ndim == 1:
+        return pieces(vector.owner.inputs[0])
+    if isinstance(op, MakeVector | Join):
+        inputs = [x for x in vector.owner.inputs if x.dtype.startswith("float")]
+        return [piece for x in inputs for piece in pieces(x)]
+    if isinstance(op, pt.elemwise.DimShuffle) and vector.owner.inputs[0].ndim == 0:
+        return pieces(vector.owner.inputs[0])
+    return [vector]
+
+
+def shape_of(variable: Any) -> tuple[int, ...]:
+    if None not in variable.type.shape:
+        return variable.type.shape
+    with pytensor.config.change_flags(cxx="", linker="py"):
+        [shape] = constant_fold([variable.shape], raise_not_constant=False)
+        if not isinstance(shape, np.ndarray):
+            shape = shape.eval(mode=graphs.MODE)
+    return tuple(int(length) for length in shape)
+
+
+def size_of(variable: Any) -> int:
+    return int(np.prod(shape_of(variable)))
+
+
+def has_custom_transform(model: Any) -> bool:
+    """Return whether a variable has a transform, such as `ordered`, that changes its support."""
+    return any(
+        type(model.rvs_to_transforms[rv]) not in (type(None), type(_default_transform(op, rv)))
+        for rv in model.free_RVs
+        for op in [rv.owner.op]
+    )
+
+
+def register(variable: Any, name: str, size: int, dims: tuple[str, ...] | None) -> Any:
+    """Copy a distribution into the open model, as a vector of this size."""
+    model = pm.modelcontext(None)
+    copies: dict[Any, Any] = {}
+    ordered = sorted(sources(variable), key=lambda source: len(sources(source)))
+    for number, source in enumerate(ordered):
+        fresh = pytensor.graph.graph_replace(source, copies, strict=False) if copies else source
+        new_shape = (size,) if variable.ndim == 0 else ()
+        fresh = change_dist_size(fresh, new_shape, expand=True)
+        if source is variable:
+            return model.register_rv(fresh, name, dims=dims)
+        copies[source] = model.register_rv(fresh, f"{name}_latent{number}")
+    return vectorize_graph(variable, copies)
+
+
+def rename(model: Any, old: str, new: str) -> None:
+    variable = model.named_vars.pop(old)
+    variable.name = new
+    model.named_vars[new] = variable
+    if old in model.named_vars_to_dims:
+        model.named_vars_to_dims[new] = model.named_vars_to_dims.pop(old)
+    if (value := model.rvs_to_values.get(variable)) is not None:
+        value.name = value.name.replace(old, new, 1)
+
+
+def summarise(variable: Any) -> str:
+    """Return a distribution in a few words."""
+    if variable.ndim == 0 or not is_plain(variable):
+        return describe(variable, 1)[0]
+    each = describe(variable, size_of(variable))
+    return each[0] if len(set(each)) == 1 else f"{_name(variable)}, as a vector"
+
+
+def describe(variable: Any, count: int) -> list[str]:
+    """Return the distribution of each entry, with its hyperparameters where they are numbers."""
+    name, op = _name(variable), variable.owner.op
+    logp = getattr(getattr(pm.distributions, name, None), "logp", None)
+    if logp and getattr(op, "ndim_supp", None) == 0 and sources(variable) == [variable]:
+        keys = list(inspect.signature(logp).parameters)[1:]
+        values = graphs.evaluated(op.dist_params(variable.owner))
+        if len(keys) == len(values) and all(np.size(x) in (1, count) for x in values):
+            columns = [np.broadcast_to(np.ravel(x), count) for x in values]
+            template = f"{name}({', '.join(f'{key}={{:.6g}}' for key in keys)})"
+            return [template.format(*(x[index] for x in columns)) for index in range(count)]
+    if variable.ndim == 0 or count == 1:
+        return [name] * count
+    return [f"{name}[{index}]" for index in range(count)]
+
+
+def _name(variable: Any) -> str:
+    source = variable if is_random(variable) else sources(variable)[0]
+    op = source.owner.op
+    name = getattr(op, "_print_name", (type(op).__name__.removesuffix("RV"),))[0]
+    return name if source is variable else f"a function of {name}"

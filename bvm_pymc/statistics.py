@@ -1,0 +1,156 @@
+"""Sufficient statistics, in one form for every setting.
+
+The parameters fall into *blocks* that share no row: a bandit has a block of width 1 for each
+arm, a contextual bandit a wider one for each arm, and a linear design a single block.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats, Ints
+
+#: A direction is unmeasured if its singular value, with columns scaled to length 1, is below this.
+RANK_TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """All that the likelihood needs. Any leading axes count separate data sets."""
+
+    #: ``(..., blocks)``: pulls.
+    count: Floats
+    #: ``(..., blocks)``: rows, which are fewer than pulls in an aggregated log.
+    rows: Floats
+    #: ``(..., blocks, width, width)``: R with RᵀR = XᵀX. Forming XᵀX would square its condition.
+    factor: Floats
+    #: ``(..., blocks, width)``: a least-squares solution; for a bandit, the average of T(y).
+    estimate: Floats
+    #: ``(..., blocks)``: the residual sum of squares.
+    rss: Floats
+
+    @classmethod
+    def of_bandit(cls, count: Floats, rows: Floats, average: Floats, rss: Floats) -> "Statistics":
+        return cls(count, rows, np.sqrt(count)[..., None, None], average[..., None], rss)
+
+    @classmethod
+    def of_design(cls, count: Floats, rows: Floats, triangle: Floats) -> "Statistics":
+        """Solve least squares, given each block's R from the QR decomposition of [X y]."""
+        factor, response = triangle[..., :-1, :-1], triangle[..., :-1, -1]
+        directions = decompose(factor)
+        rotated = np.einsum("...ij,...i->...j", directions.left, response)
+        estimate = np.einsum("...ij,...j->...i", directions.root, rotated)
+        rss = triangle[..., -1, -1] ** 2 + (rotated**2 * ~directions.measured).sum(axis=-1)
+        # A perfect fit leaves only rounding, which must not pass for an estimate of σ.
+        rounding = 1e-27 * (triangle[..., -1] ** 2).sum(axis=-1)
+        return cls(count, rows, factor, estimate, np.where(rss > rounding, rss, 0.0))
+
+    def __getitem__(self, index: int | slice | Ints | Bools | tuple) -> "Statistics":
+        return Statistics(*(array[index] for array in vars(self).values()))
+
+    @property
+    def gram(self) -> Floats:
+        """XᵀX for each block."""
+        return self.factor.mT @ self.factor
+
+    @property
+    def moment(self) -> Floats:
+        """Xᵀy for each block."""
+        return np.einsum("...ij,...j->...i", self.gram, self.estimate)
+
+    @property
+    def eigenvalues(self) -> Floats:
+        """The eigenvalues of each block's XᵀX, largest first."""
+        return np.linalg.svd(self.factor, compute_uv=False) ** 2
+
+
+class Directions(NamedTuple):
+    """Which combinations of a block's parameters the design measures."""
+
+    left: Floats
+    #: W with WWᵀ a generalised inverse of XᵀX. Columns of unmeasured directions are 0.
+    root: Floats
+    #: Columns span the unmeasured directions; the others are 0.
+    null: Floats
+    #: ``(..., blocks, width)``: by direction.
+    measured: Bools
+    #: ``(..., blocks, width)``: by parameter.
+    identified: Bools
+
+
+def decompose(factor: Floats) -> Directions:
+    """Split each block into measured and unmeasured directions, whatever its columns' units."""
+    if factor.shape[-1] == 1:
+        pulled = factor != 0
+        root = np.divide(1.0, factor, out=np.zeros_like(factor), where=pulled)
+        return Directions(np.ones_like(factor), root, 1.0 - pulled, pulled[..., 0], pulled[..., 0])
+    lengths = np.linalg.norm(factor, axis=-2)
+    lengths[lengths == 0] = 1
+    left, singular, right = np.linalg.svd(factor / lengths[..., None, :])
+    measured = singular > RANK_TOLERANCE
+    inverse = np.divide(1.0, singular, out=np.zeros_like(singular), where=measured)
+    null = right.mT * ~measured[..., None, :]
+    identified = np.linalg.norm(null, axis=-1) < 1e-7
+    null[identified] = 0
+    root = right.mT * inverse[..., None, :]
+    return Directions(
+        left, root / lengths[..., None], null / lengths[..., None], measured, identified
+    )
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of a log."""
+
+    block: Ints
+    #: The row's total of T(y).
+    total: Floats
+    trials: Floats
+    covariates: Floats | None
+
+
+def running_bandit(
+    segments: Iterable[Iterable[Chunk]], arms: int, centre: bool
+) -> Iterator[Statistics]:
+    """Yield a bandit's statistics after each segment of rows.
+
+    With `centre`, sums are taken about an early reward of each arm, so that a large mean does not
+    swamp the spread. Without it they are exact for counts, and `rss` is left at 0.
+    """
+    count, rows, total, squares, origin = np.zeros((5, arms))
+    for segment in segments:
+        for block, deviation, trials, _ in segment:
+            if centre:
+                new = np.flatnonzero((rows[block] == 0) & (trials > 0))
+                origin[block[new]] = deviation[new] / trials[new]
+                divisor = np.maximum(trials, 1)
+                deviation = (deviation / divisor - origin[block]) * trials
+                squares = squares + np.bincount(block, deviation**2 / divisor, arms)
+            count = count + np.bincount(block, trials, arms)
+            rows = rows + np.bincount(block, trials > 0, arms)
+            total = total + np.bincount(block, deviation, arms)
+        average = total / np.maximum(count, 1)
+        rss = squares - total * average
+        rss[rss <= 1e-15 * squares + 1e-30 * count * origin**2] = 0
+        yield Statistics.of_bandit(count, rows, origin + average, rss)
+
+
+def running_design(
+    segments: Iterable[Iterable[Chunk]], blocks: int, width: int
+) -> Iterator[Statistics]:
+    """Yield a design's statistics after each segment of rows."""
+    count, rows = np.zeros((2, blocks))
+    triangle = np.zeros((blocks, width + 1, width + 1))
+    for segment in segments:
+        for block, total, trials, covariates in segment:
+            assert covariates is not None
+            count = count + np.bincount(block, trials, blocks)
+            rows = rows + np.bincount(block, trials > 0, blocks)
+            weighted = np.column_stack([covariates, total / np.maximum(trials, 1)])
+            weighted *= np.sqrt(trials)[:, None]
+            order = np.argsort(block, kind="stable")
+            present, starts = np.unique(block[order], return_index=True)
+            for index, own in zip(present, np.split(order, starts[1:]), strict=True):
+                triangle[index] = np.linalg.qr(np.vstack([triangle[index], weighted[own]]), "r")
+        yield Statistics.of_design(count, rows, triangle.copy())

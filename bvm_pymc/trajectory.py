@@ -1,0 +1,205 @@
+"""The data of one experiment, read from a log or simulated."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import InputError, LogError
+from bvm_pymc.families import Family
+from bvm_pymc.labels import in_label_order
+from bvm_pymc.statistics import Chunk, Statistics, running_bandit, running_design
+from bvm_pymc.wording import counted
+
+type Sigma = Floats | Literal["pooled"] | None
+
+_CHUNK_ROWS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What the parameters are and how rewards depend on them."""
+
+    family: Family
+    #: Sorted labels; empty for a linear design.
+    arms: tuple[Hashable, ...] = ()
+    #: Names, in the user's order; empty for a plain bandit.
+    covariates: tuple[str, ...] = ()
+    #: One known value per block, ``"pooled"`` for one unknown value, or None for one per block.
+    sigma: Sigma = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of blocks, and of parameters in each."""
+        return max(len(self.arms), 1), max(len(self.covariates), 1)
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def is_bandit(self) -> bool:
+        """Whether each parameter is one arm's mean."""
+        return not self.covariates
+
+    @property
+    def sigma_is_unknown(self) -> bool:
+        return self.family.has_sigma and not isinstance(self.sigma, np.ndarray)
+
+    @property
+    def sigma_is_pooled(self) -> bool:
+        """Whether several blocks share one unknown σ."""
+        return isinstance(self.sigma, str) and self.shape[0] > 1
+
+    @cached_property
+    def parameters(self) -> tuple[Hashable, ...]:
+        """A label for each parameter: its arm, its covariate, or ``"arm:covariate"``."""
+        if self.arms and self.covariates:
+            return tuple(f"{arm}:{name}" for arm in self.arms for name in self.covariates)
+        return self.arms or self.covariates
+
+    def __str__(self) -> str:
+        arms, covariates = counted(len(self.arms), "arm"), counted(self.shape[1], "covariate")
+        if self.is_bandit:
+            return f"{self.family} bandit with {arms}"
+        if self.arms:
+            return f"contextual bandit with {arms} and {covariates}"
+        return f"linear design with {covariates}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory:
+    """Rows in the order in which they happened. `read_log` makes one from a file or a frame."""
+
+    design: Design
+    #: Each row's position in ``design.arms``; 0 in a linear design.
+    block: Ints
+    #: A single reward, or the total over the row's `trials`.
+    reward: Floats
+    trials: Floats | None = None
+    covariates: Floats | None = None
+    #: Where the log has times or batches: the number of rows up to the end of each.
+    period_ends: Ints | None = None
+    #: Each row's batch, numbered from 0.
+    batch: Ints | None = None
+    #: The probability with which the row's arm was chosen.
+    propensity: Floats | None = None
+    #: What was assumed or left out in reading the log, in sentences.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def family(self) -> Family:
+        return self.design.family
+
+    @property
+    def arms(self) -> tuple[Hashable, ...]:
+        return self.design.arms
+
+    @property
+    def parameters(self) -> tuple[Hashable, ...]:
+        return self.design.parameters
+
+    @property
+    def steps(self) -> int:
+        """The number of pulls."""
+        return len(self.reward) if self.trials is None else int(self._steps_by_row[-1])
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """The sufficient statistics of the whole log."""
+        return next(self.statistics_at([self.steps]))
+
+    def statistics_at(self, steps: Sequence[int] | Ints) -> Iterator[Statistics]:
+        """Yield the sufficient statistics after each of these increasing numbers of pulls."""
+        ends = [0, *self._rows_within(np.asarray(steps))]
+        segments = (self._chunks(start, stop) for start, stop in pairwise(ends))
+        blocks, width = self.design.shape
+        if self.design.is_bandit:
+            return running_bandit(segments, blocks, centre=self.family.has_sigma)
+        return running_design(segments, blocks, width)
+
+    def checkpoints(self, wanted: int | Sequence[int] | Ints = 50) -> Ints:
+        """Return increasing steps at which the log can be cut.
+
+        A number asks for that many, evenly spaced, and keeps rows of one time or batch together.
+        Steps given in a list move back only to avoid splitting an aggregated row.
+        """
+        steps = np.asarray(wanted)
+        is_whole = steps.dtype.kind in "iuf" and steps.size and np.all(steps == np.floor(steps))
+        if not is_whole or steps.ndim > 1 or steps.min() < 1:
+            raise InputError("checkpoints must be a count or a list of steps, whole and from 1.")
+        if steps.ndim == 0:
+            number = min(int(steps), self.steps)
+            rows = self._rows_within(np.ceil(np.arange(1, number + 1) * self.steps / number))
+            if self.period_ends is not None:
+                rows = np.r_[0, self.period_ends][np.searchsorted(self.period_ends, rows, "right")]
+        elif steps.max() > self.steps:
+            raise InputError(
+                f"Checkpoint {steps.max():,.0f} is past the log's {counted(self.steps, 'pull')}. "
+                "Choose earlier ones."
+            )
+        else:
+            rows = self._rows_within(steps)
+        reached = np.unique(rows if self.trials is None else self._steps_by_row[rows])
+        if reached[-1] == 0:
+            raise InputError("Every checkpoint falls inside the first row. Choose later ones.")
+        return reached[reached > 0].astype(np.int64)
+
+    @cached_property
+    def _steps_by_row(self) -> Floats:
+        assert self.trials is not None
+        return np.r_[0.0, np.cumsum(self.trials)]
+
+    def _rows_within(self, steps: Ints | Floats) -> Ints:
+        if self.trials is None:
+            return steps.astype(np.int64)
+        return np.searchsorted(self._steps_by_row, steps, side="right") - 1
+
+    def _chunks(self, start: int, stop: int) -> Iterator[Chunk]:
+        for first in range(start, stop, _CHUNK_ROWS):
+            rows = slice(first, min(first + _CHUNK_ROWS, stop))
+            reward = self.reward[rows]
+            yield Chunk(
+                self.block[rows],
+                self.family.statistic(reward),
+                np.ones(len(reward)) if self.trials is None else self.trials[rows],
+                None if self.covariates is None else self.covariates[rows],
+            )
+
+    def __repr__(self) -> str:
+        return f"<Trajectory: {self.design}, {counted(self.steps, 'pull')}>"
+
+
+def require_trajectory(log: object) -> None:
+    if not isinstance(log, Trajectory):
+        raise InputError(
+            f"Expected a Trajectory, not a {type(log).__name__}. Read the data first, with "
+            "bvm.read_log(source, reward=..., arm=...)."
+        )
+
+
+def as_sigma(sigma: Any, family: Family, arms: Sequence[Hashable]) -> Sigma:
+    """Return σ as a `Design` holds it, given one value, a list, a dict by arm or "pooled"."""
+    if sigma is None:
+        return None
+    if not family.has_sigma:
+        raise LogError(f"sigma is for Gaussian rewards, and these are {family}. Leave it out.")
+    if isinstance(sigma, str) and sigma == "pooled":
+        return "pooled"
+    if hasattr(sigma, "items"):
+        sigma = in_label_order(dict(sigma.items()), arms, "sigma", LogError)
+    blocks = max(len(arms), 1)
+    try:
+        values = np.broadcast_to(np.asarray(sigma, dtype=float), blocks).copy()
+    except (TypeError, ValueError) as error:
+        raise LogError(
+            f"sigma must be one number, one for each of the {counted(blocks, 'arm')}, or 'pooled'."
+        ) from error
+    if (bad := ~((values > 1e-100) & (values < 1e100))).any():
+        raise LogError(f"sigma must be positive and finite, not {values[bad][0]:g}. Correct it.")
+    return values

@@ -1,0 +1,29 @@
+"""A distance travels with its error."""
+
+from typing import NamedTuple, Self
+
+
+class Distance(NamedTuple):
+    """A total variation distance. The truth lies within ``value ± error``."""
+
+    value: float
+    error: float
+
+    @classmethod
+    def between(cls, lower: float, upper: float) -> Self:
+        """Return the distance that is known only to lie in this range."""
+        lower, upper = (min(max(float(end), 0.0), 1.0) for end in (lower, upper))
+        return cls((lower + upper) / 2, abs(upper - lower) / 2)
+
+    @property
+    def lower(self) -> float:
+        return max(self.value - self.error, 0.0)
+
+    @property
+    def upper(self) -> float:
+        return min(self.value + self.error, 1.0)
+
+    def widened(self, error: float) -> Self:
+        """Return the same figure with a further error, which never reaches past both 0 and 1."""
+        value = min(max(float(self.value), 0.0), 1.0)
+        return type(self)(value, min(float(self.error + error), max(value, 1 - value)))

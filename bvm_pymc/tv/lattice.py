@@ -1,0 +1,174 @@
+"""The law of a log density ratio on a lattice, in a form that brackets total variation.
+
+With L = log(p/q), TV = E_p (1 − exp(−L))₊, and for independent rows L is a sum. Each row's L is
+put on a common lattice in two ways, and both are convolved:
+
+- *Rounded.* Rounding discards information, so the rounded sum's TV is a lower bound.
+- *Spread.* Moving mass outwards to the two nearest lattice points, in the proportions that keep
+  both its p and its q mass, adds information, so the spread sum's TV is an upper bound.
+
+Both bounds are off by the square of the step. Mass past the lattice's ends goes to ±∞.
+"""
+
+import math
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy import fft
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.tv import quadrature
+
+_ROUNDED_P, _ROUNDED_Q, _SPREAD_P = 0, 1, 2
+_MAX_CELLS = 1024
+_EDGES = np.linspace(0, 1, _MAX_CELLS + 1)
+_AT_EDGES = quadrature.interpolation(_EDGES)
+_UP_TO_EDGES = quadrature.integration(_EDGES)
+_TINY = 1e-300
+
+
+class Lattice(NamedTuple):
+    """Where a law is stored, and how much of it may be sent to ±∞."""
+
+    step: float
+    #: Log ratios beyond ± this go to ±∞.
+    reach: float
+    #: So does a tail in which p and q share less mass than this.
+    tail: float
+
+
+class Law(NamedTuple):
+    """Rounded p, rounded q and spread p masses of a log ratio."""
+
+    #: ``(3, points)``, from lattice index `first` upwards.
+    masses: Floats
+    first: int
+    #: ``(3,)``: the mass at +∞. Mass at −∞ adds nothing to TV and is not kept.
+    infinite: Floats
+
+
+def law_of_panels(p: Floats, q: Floats, lattice: Lattice) -> Law:
+    """Return the law for one row, given both densities on its panels."""
+    cells = _cells(p, q, *lattice, _AT_EDGES, _UP_TO_EDGES)
+    return Law(*_binned(cells, *lattice))
+
+
+def law_of_sum(a: Law, b: Law, lattice: Lattice) -> Law:
+    """Return the law of the sum of two independent log ratios."""
+    points = a.masses.shape[1] + b.masses.shape[1] - 1
+    size = fft.next_fast_len(points, real=True)
+    masses = fft.irfft(fft.rfft(a.masses, size) * fft.rfft(b.masses, size), size)
+    infinite = a.infinite * (b.masses.sum(axis=1) + b.infinite) + b.infinite * a.masses.sum(axis=1)
+    masses = np.ascontiguousarray(masses[:, :points])
+    return Law(*_trimmed(masses, a.first + b.first, infinite, *lattice))
+
+
+def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
+    """Return a lower and an upper bound on TV."""
+    excess = np.maximum(law.masses[_ROUNDED_P] - law.masses[_ROUNDED_Q], 0)
+    lower = excess.sum() + law.infinite[_ROUNDED_P] - law.infinite[_ROUNDED_Q]
+    log_ratio = (law.first + np.arange(law.masses.shape[1])) * lattice.step
+    upper = law.infinite[_SPREAD_P] - law.masses[_SPREAD_P] @ np.expm1(-np.maximum(log_ratio, 0))
+    return float(lower), float(upper)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _cells(
+    p: Floats, q: Floats, step: float, reach: float, tail: float, at: Floats, up_to: Floats
+) -> Floats:
+    """Cut panels into cells: rows of p mass, q mass, and the log ratio's mean, least and most."""
+    counts = np.ones(len(p), np.int64)
+    for panel in range(len(p)):
+        shared, least, most = 0.0, math.inf, 0.0
+        for node in range(p.shape[1]):
+            shared += up_to[-1, node] * min(p[panel, node], q[panel, node])
+            ratio = (p[panel, node] + _TINY) / (q[panel, node] + _TINY)
+            least, most = min(least, ratio), max(most, ratio)
+        span = min(math.log(most), reach) - max(math.log(least), -reach)
+        # A panel's error is its mass times the square of a cell's span: hence the cube root.
+        wanted = 2 * span / step * shared ** (1 / 3) if shared > tail / 100 else 1
+        while counts[panel] < min(wanted, _MAX_CELLS):
+            counts[panel] *= 2
+
+    cells = np.empty((counts.sum(), 5))
+    cell = 0
+    for panel in range(len(p)):
+        p_before, q_before = 0.0, 0.0
+        left = math.log((p[panel, 0] + _TINY) / (q[panel, 0] + _TINY))
+        stride = _MAX_CELLS // counts[panel]
+        for edge in range(stride, _MAX_CELLS + 1, stride):
+            p_below, q_below, p_here, q_here = 0.0, 0.0, 0.0, 0.0
+            for node in range(p.shape[1]):
+                p_below += up_to[edge, node] * p[panel, node]
+                q_below += up_to[edge, node] * q[panel, node]
+                p_here += at[edge, node] * p[panel, node]
+                q_here += at[edge, node] * q[panel, node]
+            p_mass, q_mass = max(p_below - p_before, _TINY), max(q_below - q_before, _TINY)
+            mean = math.log(p_mass / q_mass)
+            right = math.log(max(p_here, _TINY) / max(q_here, _TINY))
+            cells[cell, 0], cells[cell, 1], cells[cell, 2] = p_mass, q_mass, mean
+            cells[cell, 3], cells[cell, 4] = min(left, mean, right), max(left, mean, right)
+            cell += 1
+            p_before, q_before, left = p_below, q_below, right
+    return cells
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _binned(cells: Floats, step: float, reach: float, tail: float) -> tuple[Floats, int, Floats]:
+    least, most = 0.0, 0.0
+    for cell in range(len(cells)):
+        if min(cells[cell, 0], cells[cell, 1]) > tail / len(cells):
+            least, most = min(least, cells[cell, 3]), max(most, cells[cell, 4])
+    first, last = math.floor(max(least, -reach) / step), math.ceil(min(most, reach) / step) + 1
+    masses, infinite = np.zeros((3, last - first + 1)), np.zeros(3)
+    whole_step = math.expm1(-step)
+
+    for cell in range(len(cells)):
+        p_mass, q_mass, mean = cells[cell, 0], cells[cell, 1], cells[cell, 2]
+        low, high = cells[cell, 3], cells[cell, 4]
+        if mean > last * step:
+            infinite[_ROUNDED_P] += p_mass
+            infinite[_ROUNDED_Q] += q_mass
+        elif mean >= (first - 0.5) * step:
+            nearest = max(math.floor(mean / step + 0.5) - first, 0)
+            masses[_ROUNDED_P, nearest] += p_mass
+            masses[_ROUNDED_Q, nearest] += q_mass
+
+        at_high = p_mass * math.expm1(low - mean) / math.expm1(low - high) if high > low else 0.0
+        for log_ratio, mass in ((low, p_mass - at_high), (high, at_high)):
+            if log_ratio <= first * step:
+                masses[_SPREAD_P, 0] += mass
+            elif log_ratio >= last * step:
+                beyond = -mass * math.expm1(last * step - log_ratio)
+                masses[_SPREAD_P, -1] += mass - beyond
+                infinite[_SPREAD_P] += beyond
+            else:
+                below = min(max(math.floor(log_ratio / step), first), last - 1)
+                above = mass * math.expm1(below * step - log_ratio) / whole_step
+                masses[_SPREAD_P, below - first] += mass - above
+                masses[_SPREAD_P, below - first + 1] += above
+    return _trimmed(masses, first, infinite, step, reach, tail)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _trimmed(
+    masses: Floats, first: int, infinite: Floats, step: float, reach: float, tail: float
+) -> tuple[Floats, int, Floats]:
+    """Send the tails to ±∞, so that repeated convolution does not lengthen the lattice."""
+    start, stop = 0, masses.shape[1] - 1
+    cut = masses[_ROUNDED_P, start] + masses[_SPREAD_P, start]
+    while start < stop and (cut < tail or (first + start) * step < -reach):
+        masses[_SPREAD_P, start + 1] += masses[_SPREAD_P, start]
+        start += 1
+        cut += masses[_ROUNDED_P, start]
+    cut = masses[_ROUNDED_Q, stop]
+    kept = math.exp(-step)
+    while start < stop and (cut < tail or (first + stop) * step > reach):
+        infinite[_ROUNDED_P] += masses[_ROUNDED_P, stop]
+        infinite[_ROUNDED_Q] += masses[_ROUNDED_Q, stop]
+        infinite[_SPREAD_P] += masses[_SPREAD_P, stop] * (1 - kept)
+        masses[_SPREAD_P, stop - 1] += masses[_SPREAD_P, stop] * kept
+        stop -= 1
+        cut += masses[_ROUNDED_Q, stop]
+    return masses[:, start : stop + 1].copy(), first + start, infinite

@@ -1,0 +1,25 @@
+"""Short phrases shared by error messages and printouts."""
+
+from collections.abc import Sequence
+from typing import SupportsFloat
+
+
+def shown(label: object, width: int = 40) -> str:
+    """Return a user's label on one line, with control characters spelled out."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(label))
+    if len(text) <= width:
+        return text
+    # Long labels often differ only at one end, so both ends stay.
+    return f"{text[: width // 2 - 1]}...{text[-(width // 2 - 2) :]}"
+
+
+def listed(labels: Sequence[object], most: int = 6) -> str:
+    """Return the first few labels, quoted if they are text, and a count of the rest."""
+    first = [f"'{shown(x)}'" if isinstance(x, str) else shown(x) for x in labels[:most]]
+    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(first) + rest
+
+
+def counted(count: SupportsFloat, noun: str) -> str:
+    """Return '1 arm' or '1,200 arms'."""
+    return f"{float(count):,.0f} {noun}{'' if count == 1 else 's'}"

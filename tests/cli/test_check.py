@@ -1,0 +1,56 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from bvm_pymc.cli import main
+from tests.helpers import ROOT
+
+ODISHA = ["check", str(ROOT / "data/odisha.csv"), "--reward", "successes", "--arm", "treatment"]
+ODISHA += ["--trials", "calls", "--family", "bernoulli"]
+
+
+def test_json(capsys):
+    arms = ["no SMS 10:00", "no SMS 18:30"]
+    assert main([*ODISHA, "--prior", "Beta(1, 1)", "--json", "--contrast", *arms]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert abs(result["tv"] - 0.06151) < result["tv_error"] + 5e-6
+    assert (result["verdict"], result["theorem"]["number"]) == ("not yet normal", 3)
+    assert len(result["parameters"]) == 6
+    assert 0 < result["contrast"]["tv"] < result["tv"]
+
+
+def test_a_prior_from_a_file(tmp_path, capsys):
+    (tmp_path / "firm.py").write_text("import pymc as pm\nprior = pm.Beta.dist(20, 20)\n")
+    assert main([*ODISHA, "--prior", str(tmp_path / "firm.py")]) == 0
+    assert "PRIOR STILL MATTERS: TV 0.8478" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("sigma", [["0.5", "3"], ["2=3", "1=0.5"]])
+def test_sigma_by_arm(tmp_path, capsys, sigma):
+    (tmp_path / "log.csv").write_text("arm,y\n2,0.5\n1,0.1\n")
+    command = ["check", str(tmp_path / "log.csv"), "--reward", "y", "--arm", "arm", "--json"]
+    assert main([*command, "--prior", "Normal(0, 1)", "--sigma", *sigma]) == 0
+    assert [row["se"] for row in json.loads(capsys.readouterr().out)["parameters"]] == [0.5, 3]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--prior", "Normal(0, 1)"], "--scale natural"),
+        (["--prior", "missing.py"], "no file"),
+        (["--prior", "Beta(1, 1)", "--time", "day"], "no column 'day'"),
+        (["--prior", "Beta(1, 1)", "--sigma", "big"], "--sigma takes"),
+    ],
+)
+def test_bad_input_exits_with_2(arguments, message, capsys):
+    assert main([*ODISHA, *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_import_and_help_load_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "bvm_pymc", "check", "--help"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--prior" in run.stdout
+    assert "numpy" not in run.stderr

@@ -1,0 +1,58 @@
+"""Total variation by brute force, with SciPy alone. It shares no code with the package."""
+
+import numpy as np
+from scipy import special, stats
+
+
+class Mixture:
+    def __init__(self, weights, components):
+        self.weights, self.components = weights, components
+
+    def cdf(self, x):
+        return sum(w * c.cdf(x) for w, c in zip(self.weights, self.components, strict=True))
+
+    def sf(self, x):
+        return sum(w * c.sf(x) for w, c in zip(self.weights, self.components, strict=True))
+
+    def ppf(self, u):
+        return np.concatenate([component.ppf(u) for component in self.components])
+
+
+def arm_cells(prior, log_likelihood, mle, se, lower=-np.inf, upper=np.inf, points=20001):
+    """Return cell edges and the cells' posterior and normal masses. The last cell is off range."""
+    reach = np.geomspace(12, 1e9, points // 2)
+    steps = np.r_[-reach, np.linspace(-12, 12, points), reach]
+    with np.errstate(all="ignore"):
+        quantiles = prior.ppf(special.expit(np.linspace(-30, 30, points)))
+    edges = np.unique(
+        np.clip(np.r_[mle + se * steps, quantiles[np.isfinite(quantiles)]], lower, upper)
+    )
+    with np.errstate(all="ignore"):
+        below, above = prior.cdf(edges), prior.sf(edges)
+        prior_mass = np.maximum(np.where(below[1:] < 0.5, np.diff(below), -np.diff(above)), 0)
+        logs = np.log(prior_mass) + log_likelihood((edges[1:] + edges[:-1]) / 2)
+    posterior = special.softmax(np.where(logs < np.inf, logs, -np.inf))
+    normal = np.maximum(np.diff(stats.norm.cdf(edges, mle, se)), 0)
+    return edges, np.r_[posterior, 0], np.r_[normal, max(1 - normal.sum(), 0)]
+
+
+def tv_of_one(p, q):
+    return np.maximum(p - q, 0).sum()
+
+
+def tv_of_two(first, second):
+    """Sum (p1 p2 - q1 q2)+ over every pair of cells, by sorting one arm's cells by their ratio."""
+    (p1, q1), (p2, q2) = first, second
+    ratio1, ratio2 = (np.log(p + 1e-300) - np.log(q + 1e-300) for p, q in (first, second))
+    order = np.argsort(-ratio2)
+    accepted = np.searchsorted(-ratio2[order], ratio1)
+    p_above, q_above = (np.r_[0, np.cumsum(x[order])][accepted] for x in (p2, q2))
+    return p1 @ p_above - q1 @ q_above
+
+
+def tv_of_normals(mean_p, cov_p, mean_q, cov_q, draws=2**18):
+    """E_q (1 - p/q)+ by Sobol points; right to about 1e-4."""
+    points = stats.qmc.MultivariateNormalQMC(mean_q, cov_q, rng=0).random(draws)
+    log_p = stats.multivariate_normal(mean_p, cov_p).logpdf(points)
+    log_q = stats.multivariate_normal(mean_q, cov_q).logpdf(points)
+    return -np.expm1(np.minimum(log_p - log_q, 0)).mean()
