@@ -19,7 +19,7 @@ def add_to(commands: Any) -> None:
     )
     parser.set_defaults(run=run)
     add = parser.add_argument
-    add("log", help="a CSV or Parquet file")
+    add("log", nargs="+", help="CSV, TSV, JSON Lines, Parquet or Excel files, or a glob")
     add("--prior", required=True, help="such as 'Beta(1, 1)', or a .py file that defines prior")
     add("--scale", choices=["mean", "natural"], default="mean", help="of the prior (default: mean)")
     add("--threshold", type=float, default=0.05, help="on total variation (default: 0.05)")
@@ -48,12 +48,20 @@ def add_to(commands: Any) -> None:
     )
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="in dates such as 01/02/2024")
     add("--decimal", choices=[".", ","], metavar="MARK", help="in numbers such as 1,234")
+    add("--missing", choices=["drop"], help="leave out rows with no reward, and count them")
+    add("--totals", choices=["drop", "keep"], help="rows that look like totals")
+    add("--similar-arms", choices=["merge", "keep"], help="labels such as Control and control")
+    add("--sheet", metavar="NAME", help="if several in a workbook have the columns")
+    add("--encoding", help="of text that is not UTF-8, UTF-16 or Windows-1252")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from bvm_pymc.check.printout import contrast_lines
 
-    passed_on = "reward arm covariates family trials time batch propensity dayfirst decimal"
+    passed_on = (
+        "reward arm covariates family trials time batch propensity dayfirst decimal missing totals "
+        "similar_arms sheet encoding"
+    )
     settings = {name: getattr(arguments, name) for name in passed_on.split()}
     log = bvm.read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
     prior = defined_in(arguments.prior, "prior") if _is_file(arguments.prior) else arguments.prior

@@ -2,76 +2,87 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
 from bvm_pymc.wording import listed, shown
 
 MAX_ARMS = 100_000
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|all( \w+)?|overall", re.IGNORECASE)
 
 
-def read_arms(column: Column) -> tuple[Ints, tuple[Hashable, ...]]:
-    """Return each row's arm and the sorted labels."""
-    codes, labels = read_labels(column, MAX_ARMS)
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[str(label).casefold()].append(label)
-    # Generated identifiers differ by case on purpose, and come in their hundreds.
-    clash = next((found for found in spellings.values() if len(found) > 1), None)
-    if clash and not all(re.search(r"\d", str(label)) for label in labels):
+def require_few_arms(column: Column) -> None:
+    if (count := len(column.distinct[0])) > MAX_ARMS:
         raise LogError(
-            f"Column '{shown(column.name)}' has {listed(clash)}, which differ only in case. "
-            "Spell them alike if they are one arm, or rename one if they are not."
+            f"Column '{shown(column.name)}' has {count:,} different values, and the limit "
+            f"is {MAX_ARMS:,} arms. Is it a row or user identifier? Name the column of the arm "
+            "played."
         )
-    return codes, labels
 
 
-def read_labels(column: Column, most: float = math.inf) -> tuple[Ints, tuple[Hashable, ...]]:
-    """Return each row's position in the sorted labels, and those labels."""
+def read_arms(
+    column: Column, similar: str | None, unrewarded: Sequence[Any], notes: list[str]
+) -> tuple[Ints, tuple[Hashable, ...]]:
+    """Return each row's arm and the sorted labels, which include those in `unrewarded`."""
     column.require_values()
-    if pa.types.is_nested(column.values.type):
-        raise LogError(f"Column '{shown(column.name)}' holds lists or records. Use plain labels.")
-    distinct = pc.unique(column.values)
-    if len(distinct) > most:
+    distinct, position = column.distinct
+    spellings = [_tidied(label) for label in (*distinct.to_pylist(), *unrewarded)]
+    groups: dict[Any, dict[Any, None]] = defaultdict(dict)
+    for label in spellings:
+        groups[_likeness(label)][label] = None
+    clashes = [list(group) for group in groups.values() if len(group) > 1]
+    if clashes and similar is None:
         raise LogError(
-            f"Column '{shown(column.name)}' has {len(distinct):,} different values, and the limit "
-            f"is {most:,} arms. Is it a row or user identifier? Name the column of the arm played."
+            f"Column '{shown(column.name)}' has {listed(clashes[0])}, which differ only in case, "
+            "spacing or a final .0. Set similar_arms='merge' if they are one arm, or 'keep' if "
+            "they are not (--similar-arms)."
         )
-    labels = _typed(distinct.to_pylist(), from_text=column.delimiter is not None)
-    by_value = all(_as_number(label) is not None for label in labels)
-    order = sorted(
-        range(len(labels)),
-        key=lambda k: (_as_number(labels[k]), str(labels[k])) if by_value else labels[k],
-    )
-    codes = np.asarray(pc.index_in(column.values, distinct.take(order)))
-    return codes, tuple(labels[k] for k in order)
+    if clashes and similar == "merge":
+        spellings = [next(iter(groups[_likeness(label)])) for label in spellings]
+        merged = listed([label for clash in clashes for label in clash])
+        notes.append(f"Merged similar labels into their first spelling: {merged}.")
+    codes, labels = _ranked(spellings, from_text=column.origin.delimiter is not None)
+    return codes[position], labels
 
 
-def refuse_totals_row(column: Column, codes: Ints, labels: tuple, reward: Floats) -> None:
-    """Refuse a row that sums the others, which would count every reward twice."""
-    for index, label in enumerate(labels):
-        if not _TOTAL.fullmatch(str(label).rstrip(":")):
-            continue
-        own = codes == index
-        sums_the_rest = np.isclose(reward[own].sum(), reward[~own].sum(), rtol=1e-3)
-        if len(labels) > 1 and (
-            sums_the_rest or ("total" in str(label).lower() and own.sum() == 1)
-        ):
-            column.refuse(own, ", which looks like a totals row. Remove it, or rename the arm.")
+def read_batches(column: Column) -> Ints:
+    """Return each row's position in the sorted labels."""
+    column.require_values()
+    distinct, position = column.distinct
+    return _ranked(list(map(_tidied, distinct.to_pylist())), from_text=False)[0][position]
 
 
-def _typed(labels: list[Any], from_text: bool) -> list[Any]:
+def _tidied(label: Any) -> Any:
+    """Unify what looks the same on any screen: kinds of space, and ways to encode an accent."""
+    if not isinstance(label, str):
+        return label
+    return unicodedata.normalize("NFC", re.sub("[\u00a0\u2007\u202f]", " ", label))
+
+
+def _likeness(label: Any) -> Any:
+    if not isinstance(label, str):
+        return label
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(label.split()).casefold())
+
+
+def _ranked(spellings: list[Any], from_text: bool) -> tuple[Ints, tuple[Hashable, ...]]:
+    labels = sorted(set(spellings))
+    if all(_as_number(label) is not None for label in labels):
+        labels.sort(key=_as_number)  # type: ignore[arg-type]
+    rank = {label: index for index, label in enumerate(labels)}
+    codes = np.array([rank[label] for label in spellings], np.int32)
+    return codes, tuple(_typed(labels) if from_text else labels)
+
+
+def _typed(labels: list[str]) -> list[Any]:
     """Text becomes numbers only if that changes no label: 007 and 1.10 stay as typed."""
-    for kind in (int, float) if from_text else ():
+    for kind in (int, float):
         try:
             numbers = list(map(kind, labels))
         except ValueError:

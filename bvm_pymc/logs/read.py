@@ -8,16 +8,23 @@ import numpy as np
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import BY_NAME, Bernoulli, Family, Gaussian, as_family
-from bvm_pymc.logs.arms import read_arms, read_labels, refuse_totals_row
+from bvm_pymc.logs.arms import read_arms, read_batches, require_few_arms
 from bvm_pymc.logs.column import Column
-from bvm_pymc.logs.numbers import read_numbers
+from bvm_pymc.logs.rows import Rows
 from bvm_pymc.logs.sources import load
 from bvm_pymc.logs.times import read_times
 from bvm_pymc.normal import representative_normal
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
-from bvm_pymc.wording import counted, listed
+from bvm_pymc.wording import listed
 
 MAX_COVARIATES = 1000
+_CHOICES = {
+    "dayfirst": (True, False),
+    "decimal": (".", ","),
+    "missing": ("drop",),
+    "totals": ("drop", "keep"),
+    "similar_arms": ("merge", "keep"),
+}
 
 
 def read_log(
@@ -34,13 +41,19 @@ def read_log(
     propensity: str | None = None,
     dayfirst: bool | None = None,
     decimal: Literal[".", ","] | None = None,
+    missing: Literal["drop"] | None = None,
+    totals: Literal["drop", "keep"] | None = None,
+    similar_arms: Literal["merge", "keep"] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Trajectory:
     """Read the log of an experiment.
 
     Parameters
     ----------
     source
-        The path of a CSV or Parquet file, or a pandas or Polars frame.
+        A path, a glob or a list of them; or a pandas or Polars frame. Files are CSV, TSV or JSON
+        Lines, which may be compressed, Parquet or Excel.
     reward, arm, covariates
         Column names. `arm` alone is a bandit, `arm` with `covariates` a contextual bandit, and
         `covariates` alone a linear model. No intercept is added.
@@ -60,6 +73,16 @@ def read_log(
         The columns of each row's batch, and of the probability with which its arm was chosen.
     dayfirst, decimal
         Settle dates such as 01/02/2024 and numbers such as 1,234, if the log leaves them open.
+    missing
+        ``"drop"`` leaves out rows with no reward, and counts them in the log's `notes`.
+    totals
+        Whether to ``"drop"`` rows that look like totals, or ``"keep"`` them as data.
+    similar_arms
+        Whether to ``"merge"`` labels such as Control and control, or ``"keep"`` them apart.
+    sheet
+        The name of the sheet, if several in a workbook have the columns.
+    encoding
+        Of text files. UTF-8, UTF-16 and Windows-1252 are recognised without it.
 
     Raises
     ------
@@ -69,16 +92,29 @@ def read_log(
     names = (
         [covariates] if isinstance(covariates, str) else [] if covariates is None else [*covariates]
     )
-    _require_settings(reward, arm, names, family, trials, decimal)
+    _require_settings(reward, arm, names, family, trials)
+    _require_choices(
+        dayfirst=dayfirst,
+        decimal=decimal,
+        missing=missing,
+        totals=totals,
+        similar_arms=similar_arms,
+    )
     roles = [reward, arm, trials, time, batch, propensity, *names]
-    columns, notes = _columns(source, [name for name in dict.fromkeys(roles) if name is not None])
-
-    rewards = read_numbers(columns[reward], decimal)
-    block, labels = np.zeros(len(rewards), np.int32), ()
+    wanted = [name for name in dict.fromkeys(roles) if name is not None]
+    data = Rows(load(source, wanted, encoding, sheet), decimal)
     if arm is not None:
-        block, labels = read_arms(columns[arm])  # type: ignore[assignment]
-        refuse_totals_row(columns[arm], block, labels, rewards)
-    counts = None if trials is None else _read_trials(columns[trials], decimal)
+        require_few_arms(data.columns[arm])
+    data.settle_missing(reward, arm, missing)
+    data.settle_totals(reward, arm, trials, names, totals)
+
+    columns, notes, rewards = data.columns, data.notes, data.numbers(reward)
+    block, labels = (
+        (np.zeros(len(rewards), np.int32), ())
+        if arm is None
+        else read_arms(columns[arm], similar_arms, data.unrewarded, notes)
+    )
+    counts = None if trials is None else _read_trials(data, trials)
     if family is None:
         is_binary = sigma is None and np.all((rewards == 0) | (rewards == 1))
         family = Bernoulli() if is_binary else Gaussian()
@@ -91,11 +127,9 @@ def read_log(
         "block": block,
         "reward": rewards,
         "trials": counts,
-        "covariates": _read_covariates([columns[name] for name in names], decimal),
-        "batch": None if batch is None else read_labels(columns[batch])[0],
-        "propensity": None
-        if propensity is None
-        else _read_propensity(columns[propensity], decimal),
+        "covariates": np.column_stack([data.numbers(name) for name in names]) if names else None,
+        "batch": None if batch is None else read_batches(columns[batch]),
+        "propensity": None if propensity is None else _read_propensity(data, propensity),
     }
     period = rows["batch"]
     if time is not None:
@@ -110,7 +144,7 @@ def read_log(
 
 
 def _require_settings(
-    reward: str, arm: str | None, covariates: list[str], family: Any, trials: Any, decimal: Any
+    reward: str, arm: str | None, covariates: list[str], family: Any, trials: Any
 ) -> None:
     if arm is None and not covariates:
         raise LogError("Name the column of arms (arm=), the covariates (covariates=), or both.")
@@ -124,41 +158,27 @@ def _require_settings(
         raise LogError(f"Column {listed(repeated)} is named twice. Give each column one role.")
     if len(covariates) > MAX_COVARIATES:
         raise LogError(f"The limit is {MAX_COVARIATES:,} covariates. Choose fewer.")
-    if decimal not in (None, ".", ","):
-        raise LogError(f"decimal must be '.' or ',', not {decimal!r}.")
 
 
-def _columns(source: Any, wanted: list[str]) -> tuple[dict[str, Column], list[str]]:
-    table, delimiter = load(source, wanted)
-    columns = {name: Column.cleaned(str(name), table[str(name)], delimiter) for name in wanted}
-    rows, notes = table.num_rows, []
-    if all(column.values.null_count for column in columns.values()):
-        used = ~np.logical_and.reduce([column.is_blank for column in columns.values()])
-        columns = {name: column.keep(used) for name, column in columns.items()}
-        if skipped := rows - used.sum():
-            notes.append(f"Skipped {counted(skipped, 'row')} with nothing in any column used.")
-        rows -= skipped
-    if rows == 0:
-        raise LogError("The log is empty: it has a header but no rows. Check the export.")
-    return columns, notes
+def _require_choices(**settings: Any) -> None:
+    for name, value in settings.items():
+        if value is not None and value not in _CHOICES[name]:
+            choices = " or ".join(map(repr, _CHOICES[name]))
+            raise LogError(f"{name} must be {choices}, not {value!r}.")
 
 
-def _read_trials(column: Column, decimal: str | None) -> Floats:
-    trials = read_numbers(column, decimal)
-    column.refuse(
+def _read_trials(data: Rows, name: str) -> Floats:
+    trials = data.numbers(name)
+    data.columns[name].refuse(
         (trials < 0) | (trials != np.floor(trials)) | (trials > 1e15),
         ", but trials are whole numbers from 0 to 1e15. Correct it.",
     )
     return trials
 
 
-def _read_covariates(columns: list[Column], decimal: str | None) -> Floats | None:
-    return np.column_stack([read_numbers(x, decimal) for x in columns]) if columns else None
-
-
-def _read_propensity(column: Column, decimal: str | None) -> Floats:
-    propensity = read_numbers(column, decimal)
-    column.refuse(
+def _read_propensity(data: Rows, name: str) -> Floats:
+    propensity = data.numbers(name)
+    data.columns[name].refuse(
         (propensity <= 0) | (propensity > 1),
         ", but a propensity is above 0 and at most 1. Give the chosen arm's probability.",
     )

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.errors import LogError
@@ -39,8 +38,7 @@ def read_times(column: Column, dayfirst: bool | None, decimal: str | None) -> Fl
     first = column.values[0].as_py()
     if re.fullmatch(_NUMBER, first):
         return read_numbers(column, decimal)
-    distinct = pc.unique(column.values)
-    position = np.asarray(pc.index_in(column.values, distinct))
+    distinct, position = column.distinct
     return _Dates(column, pd.Series(distinct.to_pylist()), position).read(dayfirst)[position]
 
 
@@ -70,7 +68,7 @@ class _Dates:
         self._refuse(
             ranks[0] != ranks[-1],
             ", where the day or the month may come first. Say which, with dayfirst=True or "
-            "dayfirst=False.",
+            "dayfirst=False (--dayfirst or --no-dayfirst).",
         )
         return ranks[0]
 

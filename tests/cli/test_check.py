@@ -54,3 +54,14 @@ def test_import_and_help_load_nothing_heavy():
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--prior" in run.stdout
     assert "numpy" not in run.stderr
+
+
+def test_several_untidy_files(tmp_path, capsys):
+    (tmp_path / "1.csv").write_text("arm,y\nПари,1\nпари,0\nb,\nTotal,1\n", "cp1251")
+    (tmp_path / "2.csv").write_text("arm,y\nb,1\nb,0\nb,0\n")
+    command = ["check", str(tmp_path / "1.csv"), str(tmp_path / "2*"), "--json"]
+    command += ["--reward", "y", "--arm", "arm", "--prior", "Beta(1, 1)", "--encoding", "cp1251"]
+    assert main([*command, "--missing", "drop", "--totals", "drop", "--similar-arms", "merge"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [(row["label"], row["pulls"]) for row in result["parameters"]] == [("b", 3), ("Пари", 2)]
+    assert "Left out 1 row with no reward." in result["notes"]

@@ -40,16 +40,6 @@ def test_every_form_of_one_click_log_agrees(tmp_path):
         assert check(source, trials="views", family="bernoulli") == expected
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="log.csv", **settings):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return bvm.read_log(path, **{"reward": "y", "arm": "arm", **settings})
-
-    return read
-
-
 CLEAN = "arm,y\né,1.5\nb,0.25\né,1200\nb,-3\n"
 SPELLINGS = {
     "decimal commas": "arm;y\né;1,5\nb;0,25\né;1.200\nb;-3\n",
@@ -135,7 +125,7 @@ AGGREGATED = {"trials": "n", "family": "bernoulli"}
         ("arm,y\na,1\na,n/a\na,2\n", {}, "'n/a' in data row 2"),
         ("arm,y\na,1\na,NaN\n", {}, "row 2"),
         ("arm,y\na,1\na,inf\n", {}, "row 2"),
-        ("arm,y\na,1\na,1,5\n", {}, "Expected 2 columns"),
+        ("arm,y\na,1\na,1,5\n", {}, "'a,1,5' has 3 values"),
         ('arm,y\na,"1,234"\na,7\n', {}, "decimal="),
         ("arm;y\na;1.234\na;7\n", {}, "decimal="),
         ("arm,y,n\na,5,4\n", AGGREGATED, "row 1: more successes than trials"),

@@ -1,0 +1,83 @@
+"""Find the files of a log, and give each to the reader of its format."""
+
+import csv
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from bvm_pymc.errors import LogError
+from bvm_pymc.logs.delimited import read_delimited
+from bvm_pymc.logs.excel import read_excel
+from bvm_pymc.logs.json_lines import read_json_lines
+from bvm_pymc.logs.table import Table, matched
+from bvm_pymc.logs.text import COMPRESSIONS, NAME_THE_ENCODING, TextFile
+from bvm_pymc.wording import shown
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def find_files(patterns: Sequence[Any]) -> list[Path]:
+    """Return the files in the order given, with each glob's matches in natural order."""
+    paths = [path for pattern in patterns for path in _expanded(Path(pattern).expanduser())]
+    seen = set()
+    for path in paths:
+        # A log beside its own compressed copy is the same log.
+        if (identity := _uncompressed(path.resolve())) in seen:
+            raise LogError(f"'{path}' is given twice, so its rows would count twice. Give it once.")
+        seen.add(identity)
+    return paths
+
+
+def read_file(path: Path, wanted: Sequence[Any], encoding: str | None, sheet: str | None) -> Table:
+    try:
+        return _read(path, wanted, encoding, sheet)
+    except (ValueError, pa.ArrowException, OSError, csv.Error) as error:
+        if isinstance(error, LogError):
+            cause = str(error)
+        elif isinstance(error, UnicodeError):
+            cause = f"Its text cannot be decoded ({error}). {NAME_THE_ENCODING}"
+        else:
+            cause = f"{shown(error, 300).rstrip('.')}. Repair it, or export it again."
+        raise LogError(f"Cannot read '{path}'. {cause}") from error
+
+
+def _read(path: Path, wanted: Sequence[Any], encoding: str | None, sheet: str | None) -> Table:
+    suffix = _uncompressed(path).suffix.lower()
+    if suffix in _WORKBOOKS:
+        return read_excel(path, wanted, sheet)
+    if sheet is not None:
+        raise LogError("It is not a workbook. Leave out sheet.")
+    if suffix in (".parquet", ".pq"):
+        with pyarrow.parquet.ParquetFile(path) as file:
+            own = matched(wanted, file.schema_arrow.names)
+            return Table(file.read(own).select(own).columns)
+    reader = read_json_lines if suffix in (".jsonl", ".ndjson", ".json") else read_delimited
+    return reader(TextFile.at(path, encoding), wanted)
+
+
+def _expanded(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        raise LogError(f"'{path}' is a folder. Name its files, as in '{path / '*.csv'}'.")
+    # The folders that exist are literal, even with brackets in their names.
+    root = next(folder for folder in path.parents if folder.is_dir())
+    names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
+    found = [root / name for name in sorted(names, key=_natural) if (root / name).is_file()]
+    if not found:
+        raise LogError(f"There is no file at '{path}'. Check the path.")
+    return found
+
+
+def _natural(name: str) -> list[Any]:
+    """Sort day2 before day10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path

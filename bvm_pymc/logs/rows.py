@@ -1,0 +1,98 @@
+"""Decide which rows are data. Every row that is left out is counted in a note."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.errors import LogError
+from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.numbers import is_missing, read_numbers
+from bvm_pymc.logs.totals import find_totals, names_a_total
+from bvm_pymc.wording import counted, listed
+
+
+@dataclass
+class Rows:
+    """The columns in use, kept in step as rows are left out."""
+
+    columns: dict[Any, Column]
+    decimal: str | None
+    notes: list[str] = field(default_factory=list)
+    #: The arms of rows left out for lack of a reward. Losing an arm could flatter the verdict.
+    unrewarded: list[Any] = field(default_factory=list)
+    _numbers: dict[Any, Floats] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        first = next(iter(self.columns.values()))
+        if len(paths := first.origin.paths) > 1:
+            names = listed([path.name for path in paths])
+            self.notes.append(f"Read {len(paths):,} files in this order: {names}.")
+        if not len(first.values):
+            raise LogError("The log is empty: it has a header but no rows. Check the export.")
+        if all(column.values.null_count for column in self.columns.values()):
+            empty = np.logical_and.reduce([column.is_blank for column in self.columns.values()])
+            self._leave_out(empty, "with nothing in any column used")
+
+    def numbers(self, name: Any) -> Floats:
+        if name not in self._numbers:
+            self._numbers[name] = read_numbers(self.columns[name], self.decimal)
+        return self._numbers[name]
+
+    def settle_missing(self, reward: Any, arm: Any, choice: str | None) -> None:
+        try:
+            self.numbers(reward)
+        except LogError:
+            missing = is_missing(self.columns[reward])
+            if choice is None:
+                self.columns[reward].refuse(
+                    missing,
+                    ". Fill in the missing rewards, or leave such rows out with missing='drop' "
+                    "(--missing drop).",
+                )
+            if arm is not None:
+                self.unrewarded = [x for x in self._labels(arm, missing) if not names_a_total(x)]
+            self._leave_out(missing, "with no reward")
+
+    def settle_totals(
+        self, reward: Any, arm: Any, trials: Any, covariates: Sequence[Any], choice: str | None
+    ) -> None:
+        if choice == "keep":
+            return
+        totals = find_totals(
+            self.columns.get(arm),
+            self.numbers(reward),
+            None if trials is None else self.numbers(trials),
+            lambda: [self._filled(name) for name in covariates],
+        )
+        if not totals.any():
+            return
+        if choice is None:
+            self.columns[reward if arm is None else arm].refuse(
+                totals,
+                ", which looks like a totals row. Set totals='drop' to leave it out, or 'keep' if "
+                "it is data (--totals).",
+            )
+        labels = [] if arm is None else self._labels(arm, totals)
+        self._leave_out(totals, f"of totals ({listed(labels)})" if labels else "of totals")
+
+    def _filled(self, name: Any) -> Floats:
+        """Return a column's numbers, with NaN for blanks."""
+        column = self.columns[name]
+        numbers = np.full(len(column.values), np.nan)
+        numbers[~column.is_blank] = read_numbers(column.keep(~column.is_blank), self.decimal)
+        return numbers
+
+    def _labels(self, arm: Any, rows: Bools) -> list[Any]:
+        return self.columns[arm].values.filter(rows).drop_null().unique().to_pylist()
+
+    def _leave_out(self, rows: Bools, reason: str) -> None:
+        if rows.all():
+            raise LogError(f"The log is empty but for rows {reason}. Check the export.")
+        if rows.any():
+            kept = ~rows
+            self.columns = {name: column.keep(kept) for name, column in self.columns.items()}
+            self._numbers = {name: numbers[kept] for name, numbers in self._numbers.items()}
+            self.notes.append(f"Left out {counted(rows.sum(), 'row')} {reason}.")

@@ -1,0 +1,66 @@
+"""What every reader returns, and how it finds the wanted columns."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from bvm_pymc.errors import LogError
+from bvm_pymc.wording import listed, shown
+
+#: A header is looked for in this many rows, below any title.
+HEADER_ROWS = 50
+
+
+class Table(NamedTuple):
+    #: An Arrow array for each wanted column, in the order asked for.
+    columns: list[Any]
+    #: The delimiter, if the values were read as text and have no types of their own.
+    delimiter: str | None = None
+
+
+def key(name: object) -> str:
+    """Return a column's name without its case, spacing or quotes."""
+    return " ".join(str(name).replace('"', "").split()).casefold()
+
+
+def header_score(row: Sequence[Any], wanted: Sequence[Any]) -> tuple[int, int]:
+    """Rank candidate headers: by the wanted names that they hold, then by their width."""
+    names = [key(cell) for cell in row if cell is not None]
+    return len(set(map(key, wanted)).intersection(names)), sum(map(bool, names))
+
+
+def matched(wanted: Sequence[Any], present: Sequence[Any]) -> list[Any]:
+    """Return the source's own name for each wanted column."""
+    own = []
+    for name in wanted:
+        matches = [x for x in present if x == name] or [x for x in present if key(x) == key(name)]
+        if not matches:
+            raise LogError(
+                f"The log has no column '{shown(name)}'. Its columns are {listed(present, 30)}."
+            )
+        if len(matches) > 1:
+            raise LogError(
+                f"The log has several columns named '{shown(name)}'. Rename all but one."
+            )
+        if matches[0] in own:
+            raise LogError(f"Column '{shown(name)}' is named twice. Give each column one role.")
+        own.append(matches[0])
+    return own
+
+
+def from_cells(cells: Iterable[Any]) -> Any:
+    """Return Python values as an array: of numbers if all are, or else of text to be parsed."""
+    values = list(cells)
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float} and not any(isinstance(x, int) and abs(x) > 2**53 for x in values):
+        return pa.array(values)
+    return pa.array([None if value is None else _as_text(value) for value in values], pa.string())
+
+
+def _as_text(value: Any) -> str:
+    text = str(value)
+    # Beside text with decimal commas, a true number's point must not pass for a thousands mark.
+    is_unclear = isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)
+    return text + "0" if is_unclear else text
