@@ -3,7 +3,7 @@
 No ridge, pseudo-count or clipping enters it. Where it does not exist, the reason is recorded.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -79,6 +79,30 @@ def representative_normal(
         root = root * spread[..., None]
     obstacle[statistics.count == 0] = Obstacle.NEVER_PULLED
     return RepresentativeNormal(mle, root, obstacle, sigma, directions)
+
+
+def local_normal(
+    design: Design, statistics: Statistics, scale: Scale, truth: Floats
+) -> RepresentativeNormal:
+    """Return Theorem 3's normal: N(η₀ + (Ȳ − b′(η₀)) / b″(η₀), 1 / (N b″(η₀))).
+
+    `truth` is on the mean scale, to which the normal is carried by the delta method at the truth.
+    It exists for every arm that was pulled. For Gaussian rewards it is the representative normal.
+    """
+    family, normal = design.family, representative_normal(design, statistics, scale)
+    if family.has_sigma:
+        return normal
+    mean = np.asarray(truth, dtype=float)[..., None]
+    natural = family.to_natural(mean)
+    curvature = family.curvature(natural)
+    slope = 1.0 if scale == "natural" else family.signed_mean_slope(natural)
+    step = (statistics.estimate - family.expected_statistic(natural)) / curvature
+    return replace(
+        normal,
+        mle=(natural if scale == "natural" else mean) + slope * step,
+        root=normal.directions.root * (np.abs(slope) / np.sqrt(curvature))[..., None],
+        obstacle=np.where(statistics.count[..., None] > 0, Obstacle.NONE, Obstacle.NEVER_PULLED),
+    )
 
 
 def family_estimate(family: Family, average: Floats, scale: Scale) -> tuple[Floats, Floats]:

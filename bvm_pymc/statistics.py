@@ -88,6 +88,26 @@ def decompose(factor: Floats) -> Directions:
         return Directions(np.ones_like(factor), root, 1.0 - pulled, pulled[..., 0], pulled[..., 0])
     lengths = np.linalg.norm(factor, axis=-2)
     lengths[lengths == 0] = 1
+    if factor.ndim <= 3:
+        return _by_svd(factor, lengths)
+    # Over many data sets the SVD dominates. With columns of length 1, no singular value is below
+    # |det| / √e, so most blocks are known to be measured and need only an inverse.
+    scaled, identity = factor / lengths[..., None, :], np.eye(factor.shape[-1])
+    doubtful = np.abs(np.linalg.det(scaled)) < 1e4 * RANK_TOLERANCE
+    scaled[doubtful] = identity
+    directions = Directions(
+        np.broadcast_to(identity, factor.shape).copy(),
+        np.linalg.inv(scaled) / lengths[..., None],
+        np.zeros(factor.shape),
+        np.ones(lengths.shape, bool),
+        np.ones(lengths.shape, bool),
+    )
+    for whole, part in zip(directions, _by_svd(factor[doubtful], lengths[doubtful]), strict=True):
+        whole[doubtful] = part
+    return directions
+
+
+def _by_svd(factor: Floats, lengths: Floats) -> Directions:
     left, singular, right = np.linalg.svd(factor / lengths[..., None, :])
     measured = singular > RANK_TOLERANCE
     inverse = np.divide(1.0, singular, out=np.zeros_like(singular), where=measured)

@@ -74,7 +74,7 @@ class Design:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectory:
-    """Rows in the order in which they happened. `read_log` makes one from a file or a frame."""
+    """Rows in the order in which they happened. `read_log` and `simulate` make one."""
 
     design: Design
     #: Each row's position in ``design.arms``; 0 in a linear design.
@@ -91,6 +91,8 @@ class Trajectory:
     propensity: Floats | None = None
     #: What was assumed or left out in reading the log, in sentences.
     notes: tuple[str, ...] = ()
+    #: For simulated data: the true parameters, on the mean scale.
+    truth: Floats | None = None
 
     @property
     def family(self) -> Family:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import InputError, LogError
+from bvm_pymc.families.conjugate import Conjugate
 
 type Scale = Literal["mean", "natural"]
 type Range = tuple[float, float]
@@ -63,7 +64,11 @@ class Family(ABC):
         """Return the PyMC distribution of a total of `trials` rewards."""
 
     def statistic(self, reward: Floats) -> Floats:
-        """Return T(y). A family that overrides this also overrides the next two methods."""
+        """Return T(y).
+
+        A family that overrides this also overrides `estimate`, `mean_slope`,
+        `expected_statistic`, `average_range` and `drawn_statistic`.
+        """
         return reward
 
     def estimate(self, average: Floats) -> Floats:
@@ -73,6 +78,38 @@ class Family(ABC):
     def mean_slope(self, natural: Floats) -> Floats:
         """Return |d mean / dη|."""
         return self.curvature(natural)
+
+    def signed_mean_slope(self, natural: Floats) -> Floats:
+        """Return d mean / dη."""
+        rises = self.to_mean(natural + 1e-6 * np.abs(natural)) >= self.to_mean(natural)
+        return np.where(rises, 1, -1) * self.mean_slope(natural)
+
+    def expected_statistic(self, natural: Floats) -> Floats:
+        """Return b′(η): the expectation of T(y)."""
+        return self.to_mean(natural)
+
+    @property
+    def average_range(self) -> Range:
+        """The range of an average of T(y)."""
+        return self.mean_range
+
+    def constants(self, mean: Floats, sigma: Floats) -> Floats:
+        """Return what `draw` needs, along a new last axis: the mean, σ and any known shapes."""
+        return np.stack(np.broadcast_arrays(mean, sigma, *self._shapes().values()), axis=-1)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
+        """Return one total of `trials` rewards. Only simulation needs it, and compiles it."""
+        raise NotImplementedError
+
+    @staticmethod
+    def drawn_statistic(reward: float, constants: Floats) -> float:
+        """Return T(y) of one simulated reward."""
+        return reward
+
+    def conjugate(self, sigma: Floats) -> Conjugate | None:
+        """Return the belief that Thompson sampling keeps about each arm, if there is one."""
+        return None
 
     def range(self, scale: Scale) -> Range:
         """Return the parameter's range on a scale."""

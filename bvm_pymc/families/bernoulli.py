@@ -8,6 +8,7 @@ from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
+from bvm_pymc.families.conjugate import Conjugate, Law
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,12 @@ class Bernoulli(Family):
         import pymc as pm
 
         return pm.Binomial.dist(n=trials, p=mean)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
+        if trials == 1:
+            return 1.0 * (rng.random() < constants[0])
+        return float(rng.binomial(trials, constants[0]))
+
+    def conjugate(self, sigma: Floats) -> Conjugate:
+        return Conjugate(Law.BETA, per_pull=(0, 1), per_reward=(1, -1))

@@ -8,7 +8,8 @@ from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
-from bvm_pymc.families.base import Family
+from bvm_pymc.families.base import Family, Range
+from bvm_pymc.families.conjugate import Conjugate, Law
 
 _NEWTON_STEPS = 60
 
@@ -69,9 +70,33 @@ class Beta(Family):
         # b′ is concave, so Newton's method climbs to the root from this start below it.
         natural = min(self._known, 1.0) / (2 - 2 * average)
         for _ in range(_NEWTON_STEPS):
-            expected = special.digamma(natural) - special.digamma(natural + self._known)
+            expected = self.expected_statistic(natural)
             natural = natural + (average - expected) / self.curvature(natural)
         return self.to_mean(natural)
 
     def mean_slope(self, natural: Floats) -> Floats:
         return self._known / (natural + self._known) ** 2
+
+    def expected_statistic(self, natural: Floats) -> Floats:
+        return special.digamma(natural) - special.digamma(natural + self._known)
+
+    @property
+    def average_range(self) -> Range:
+        return -np.inf, 0.0
+
+    def constants(self, mean: Floats, sigma: Floats) -> Floats:
+        unknown = self.to_natural(mean)
+        shapes = self.alpha or unknown, self.beta or unknown, self.beta is None
+        return np.stack(np.broadcast_arrays(*shapes), axis=-1)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
+        return rng.beta(constants[0], constants[1])
+
+    @staticmethod
+    def drawn_statistic(reward: float, constants: Floats) -> float:
+        return np.log1p(-reward) if constants[2] else np.log(reward)
+
+    def conjugate(self, sigma: Floats) -> Conjugate:
+        # There is no standard conjugate, so a reward counts as that fraction of a success.
+        return Conjugate(Law.BETA, per_pull=(0, 1), per_reward=(1, -1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
+from bvm_pymc.families.conjugate import Conjugate, Law
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,13 @@ class Gamma(Family):
         import pymc as pm
 
         return pm.Gamma.dist(alpha=trials * self.shape, beta=self.shape / mean)
+
+    def constants(self, mean: Floats, sigma: Floats) -> Floats:
+        return np.stack(np.broadcast_arrays(mean / self.shape, self.shape), axis=-1)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
+        return constants[0] * rng.standard_gamma(trials * constants[1])
+
+    def conjugate(self, sigma: Floats) -> Conjugate:
+        return Conjugate(Law.GAMMA, per_pull=(self.shape, 0), per_reward=(0, 1), sign=-1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
+from bvm_pymc.families.conjugate import Conjugate, Law
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,10 @@ class Gaussian(Family):
         import pymc as pm
 
         return pm.Normal.dist(trials * mean, np.sqrt(trials))
+
+    @staticmethod
+    def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
+        return trials * constants[0] + np.sqrt(trials) * constants[1] * rng.standard_normal()
+
+    def conjugate(self, sigma: Floats) -> Conjugate:
+        return Conjugate(Law.NORMAL, per_pull=(0, sigma**-2), per_reward=(sigma**-2, 0))

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
+from bvm_pymc.families.conjugate import Conjugate, Law
+
+_TABULATED = 16
+_LARGEST_INVERTED = 12.0
 
 
 @dataclass(frozen=True)
@@ -37,3 +42,28 @@ class Poisson(Family):
         import pymc as pm
 
         return pm.Poisson.dist(trials * mean)
+
+    def constants(self, mean: Floats, sigma: Floats) -> Floats:
+        """Return the mean and the start of the CDF, which `draw` inverts without branching."""
+        below = special.pdtr(np.arange(_TABULATED), mean[..., None])
+        return np.concatenate([mean[..., None], below], axis=-1)
+
+    @staticmethod
+    def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
+        mean = constants[0]
+        if trials > 1 or mean > _LARGEST_INVERTED:
+            return float(rng.poisson(trials * mean))
+        uniform, events = rng.random(), 0
+        for index in range(_TABULATED):
+            events += uniform >= constants[1 + index]
+        if events == _TABULATED:
+            mass = (constants[-1] - constants[-2]) * mean / events
+            below = constants[-1] + mass
+            while uniform >= below and mass > 1e-17:
+                events += 1
+                mass *= mean / events
+                below += mass
+        return float(events)
+
+    def conjugate(self, sigma: Floats) -> Conjugate:
+        return Conjugate(Law.GAMMA, per_pull=(0, 1), per_reward=(1, 0))

@@ -1,0 +1,1 @@
+"""Adaptive experiments: environments, policies and the one loop that joins them."""

@@ -1,0 +1,50 @@
+"""The autoregression of Proposition 2."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.simulation.arguments import number
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.environments.linear import LinearModel
+from bvm_pymc.simulation.history import IN_ACTION, Action, History
+from bvm_pymc.simulation.policies.base import Policy
+
+
+class Autoregression(LinearModel):
+    """Algorithm 1 with xⱼ = yⱼ₋₁ and x₁ = `first`. It takes no policy.
+
+    At β = 1 the prior washes out, yet the MLE is not asymptotically normal.
+    """
+
+    def __init__(
+        self, beta: float = 1.0, *, first: float = 1.0, sigma: float = 1.0, known_sigma: bool = True
+    ) -> None:
+        super().__init__([number("beta", beta, -np.inf)], sigma=sigma, known_sigma=known_sigma)
+        self.first = number("first", first, -np.inf)
+
+    def driver(self, policy: Any) -> Policy:
+        if policy is not None:
+            raise InputError(
+                "An Autoregression chooses its own covariates. Pass None as the policy, or use a "
+                "LinearModel."
+            )
+        return PreviousReward(self.first)
+
+
+@dataclass(frozen=True)
+class PreviousReward(Policy):
+    first: float
+
+    chooses = (Action.COVARIATES,)
+
+    def settings(self, environment: Environment) -> float:
+        return self.first
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, first: float, action: Floats) -> int:
+        action[0] = history.last_reward if history.step else first
+        return IN_ACTION

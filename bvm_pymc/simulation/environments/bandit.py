@@ -1,0 +1,114 @@
+"""Multi-armed bandits: Theorems 2, 3 and 5."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Family, as_family
+from bvm_pymc.simulation.arguments import array
+from bvm_pymc.simulation.environments.base import Environment, by_arm
+from bvm_pymc.simulation.history import LARGEST_SIGNAL, Action, Fault, State, record
+from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.simulation.weights import settle
+
+
+class Bandit(Environment):
+    """Arms whose rewards come from one exponential family.
+
+    Parameters
+    ----------
+    means
+        Each arm's expected reward: a list, or a dict by label.
+    family
+        As in `read_log`.
+    sigma
+        For Gaussian rewards: one noise level (default 1), or one for each arm (Algorithm 2).
+    known_sigma
+        Whether the analysis is told σ. If not, each arm has its own unknown one.
+    """
+
+    asks_for = Action.ARM
+
+    def __init__(
+        self,
+        means: Any,
+        family: str | Family = "gaussian",
+        *,
+        sigma: Any = None,
+        known_sigma: bool = True,
+    ) -> None:
+        labels, means = by_arm(means)
+        means, family = array("means", means, 1, "a number for each arm"), as_family(family)
+        lower, upper = family.mean_range
+        if (outside := (means <= lower) | (means >= upper)).any():
+            raise InputError(
+                f"The mean {means[outside][0]:g} is outside ({lower:g}, {upper:g}), the range of "
+                f"a {family.name} mean. Choose means strictly inside it, or another family."
+            )
+        super().__init__(family, labels or range(len(means)), (), means, sigma, known_sigma)
+        if family.has_sigma and (np.abs(means) > LARGEST_SIGNAL * self.sigma).any():
+            raise InputError("Rounding would replace noise this small. Subtract a common mean.")
+        _require_sampler(family, self.world(means[None])[0][0, 0])
+
+    def world(self, truths: Floats) -> tuple[Any, ...]:
+        # Some families' constants are costly, and most studies repeat one truth.
+        distinct = truths[:1] if (truths == truths[:1]).all() else truths
+        return (np.ascontiguousarray(self.design.family.constants(distinct, self.sigma), float),)
+
+    @property
+    def respond(self) -> Callable[..., Fault]:
+        return _one_pull(self._pull)
+
+    @property
+    def _pull(self) -> Callable[..., Fault]:
+        return _puller(self.design.family.draw, self.design.family.drawn_statistic)
+
+
+@cache
+def _puller(draw: Callable[..., float], statistic_of: Callable[..., float]) -> Callable[..., Fault]:
+    # numba's own Poisson sampler allocates.
+    draw, statistic_of = inlined(draw, allocates=True), inlined(statistic_of)
+
+    @inlined
+    def pull(
+        state: State, lane: int, rng: Any, world: Any, arm: int, trials: int, chance: float
+    ) -> Fault:
+        constants = world[0][min(lane, len(world[0]) - 1), arm]
+        reward = draw(rng, constants, trials)
+        statistic = statistic_of(reward, constants)
+        record(state, lane, arm, reward, statistic, trials, chance)
+        return Fault.NONE if abs(statistic) < np.inf else Fault.LOST_REWARD
+
+    return pull
+
+
+@cache
+def _one_pull(pull: Callable[..., Fault]) -> Callable[..., Fault]:
+    @inlined
+    def respond(
+        state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
+    ) -> Fault:
+        arm, chance = settle(arm, action, rng)
+        return pull(state, lane, rng, world, arm, 1, chance)
+
+    return respond
+
+
+def _require_sampler(family: Family, constants: Floats) -> None:
+    try:
+        reward = np.float64(family.draw(np.random.default_rng(0), constants, 1))
+    except NotImplementedError:
+        raise InputError(
+            f"The {family.name} family cannot be simulated. Give it a static method "
+            "draw(rng, constants, trials), where constants[0] is the mean."
+        ) from None
+    with np.errstate(all="ignore"):
+        if not np.isclose(family.drawn_statistic(reward, constants), family.statistic(reward)):  # type: ignore[arg-type]
+            raise InputError(
+                f"The {family.name} family's drawn_statistic differs from its statistic. "
+                "Override both."
+            )

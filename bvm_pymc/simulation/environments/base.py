@@ -1,0 +1,116 @@
+"""What an environment provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Family
+from bvm_pymc.simulation.history import Action, Fault
+from bvm_pymc.trajectory import Design, Trajectory, as_sigma, require_trajectory
+from bvm_pymc.wording import listed
+
+
+class Environment(ABC):
+    """True parameters, and one plain function that answers an action.
+
+    ``respond(state, lane, rng, world, arm, action, pulls)`` records one round of one replicate
+    and returns a `Fault`.
+    """
+
+    asks_for: ClassVar[Action]
+    is_batched: ClassVar[bool] = False
+    context_size = 0
+    rows_per_round = 1
+
+    def __init__(
+        self,
+        family: Family,
+        arms: Sequence[Hashable],
+        covariates: Sequence[str],
+        truth: Floats,
+        sigma: Any,
+        known_sigma: bool,
+    ) -> None:
+        given = as_sigma(1.0 if sigma is None and family.has_sigma else sigma, family, arms)
+        if isinstance(given, str):
+            raise InputError("A simulation needs the true sigma. Give one number, or one per arm.")
+        #: The true noise level of each block; 1 for a family without one.
+        self.sigma = np.ones(max(len(arms), 1)) if given is None else given
+        self.design = Design(family, tuple(arms), tuple(covariates), given if known_sigma else None)
+        #: The true parameters, flat and on the mean scale.
+        self.truth = truth.ravel()
+
+    @property
+    @abstractmethod
+    def respond(self) -> Callable[..., Fault]: ...
+
+    @property
+    def action_size(self) -> int:
+        return len(self.design.arms)
+
+    @property
+    def valid_action(self) -> str:
+        """Completes "It must return ...", for error messages."""
+        if self.asks_for in (Action.COVARIATES, Action.CONTROL):
+            return f"{self.asks_for.value}: an array of {self.action_size} finite numbers"
+        return (
+            f"an arm's position, from 0 to {self.action_size - 1}, or an array of "
+            f"{self.action_size} probabilities that add up to 1"
+        )
+
+    def world(self, truths: Floats) -> tuple[Any, ...]:
+        """Return what `respond` needs, given each replicate's parameters."""
+        return truths.reshape(len(truths), *self.design.shape), self.sigma
+
+    def open(self, contexts: Floats, rng: np.random.Generator, start: Trajectory | None) -> None:
+        """Set each replicate's first context."""
+        contexts[:] = 0
+
+    def driver(self, policy: Any) -> Any:
+        """Return what chooses the actions, given the user's policy."""
+        return policy
+
+    def batch_ends(self, first: int, horizon: int) -> Ints:
+        """Return the steps at which the policy next sees rewards; none if it always does."""
+        return np.empty(0, np.int64)
+
+    def steps_in(self, log: Trajectory) -> int:
+        """Return the steps that a trajectory has taken, if this environment can continue it."""
+        require_trajectory(log)
+        own, other = self.design, log.design
+        if (own.family, own.shape, own.is_bandit) != (other.family, other.shape, other.is_bandit):
+            raise InputError(f"start is a {other}, but the environment is a {own}. Match them.")
+        if list(map(str, own.arms)) != list(map(str, other.arms)):
+            raise InputError(
+                f"start has the arms {listed(other.arms)}, but the environment has "
+                f"{listed(own.arms)}. Give the true parameters as a dict by label."
+            )
+        return log.steps
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.design}>"
+
+
+def by_arm(values: Any) -> tuple[list[Hashable] | None, Any]:
+    """Split a dict by arm into sorted labels and their values. A list has no labels."""
+    if not hasattr(values, "items"):
+        return None, values
+    pairs = dict(values.items())
+    labels = sorted(pairs, key=float if all(map(_is_number, pairs)) else str)
+    return labels, [pairs[label] for label in labels]
+
+
+def _is_number(label: Any) -> bool:
+    try:
+        return isinstance(label, Real | str) and bool(np.isfinite(float(label)))
+    except ValueError:
+        return False
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{index}" for index in range(count)]

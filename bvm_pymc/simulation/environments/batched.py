@@ -1,0 +1,81 @@
+"""Bandits whose rewards arrive in batches."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Family
+from bvm_pymc.simulation.arguments import whole
+from bvm_pymc.simulation.environments.bandit import Bandit
+from bvm_pymc.simulation.history import IN_ACTION, Fault, State
+from bvm_pymc.simulation.jit import inlined
+
+
+class BatchedBandit(Bandit):
+    """A `Bandit` whose policy decides once for each batch.
+
+    A batch is split multinomially by the policy's probabilities, or goes whole to the arm that it
+    names. Each arm's total is drawn at once and becomes one aggregated row.
+
+    Parameters
+    ----------
+    batch_size
+        The pulls in a batch, or a list of them whose last entry repeats.
+    """
+
+    is_batched = True
+
+    def __init__(
+        self,
+        means: Any,
+        family: str | Family = "gaussian",
+        *,
+        batch_size: int | Sequence[int],
+        sigma: Any = None,
+        known_sigma: bool = True,
+    ) -> None:
+        super().__init__(means, family, sigma=sigma, known_sigma=known_sigma)
+        if not self.design.family.summable:
+            raise InputError(
+                f"A total of {self.design.family.name} rewards is not sufficient, so they cannot "
+                "be drawn in batches. Use a Bandit."
+            )
+        sizes = np.ravel(batch_size).tolist() or [None]
+        self.batch_sizes = [whole("batch_size", size) for size in sizes]
+        self.rows_per_round = len(self.design.arms)
+
+    def batch_ends(self, first: int, horizon: int) -> Ints:
+        given = first + np.cumsum(self.batch_sizes)
+        ends = np.r_[given[:-1], np.arange(given[-1], horizon, self.batch_sizes[-1])]
+        return np.r_[ends[ends < horizon], horizon].astype(np.int64)
+
+    @property
+    def respond(self) -> Callable[..., Fault]:
+        return _one_batch(self._pull)
+
+
+@cache
+def _one_batch(pull: Callable[..., Fault]) -> Callable[..., Fault]:
+    @inlined
+    def respond(
+        state: State, lane: int, rng: Any, world: Any, chosen: int, action: Floats, pulls: int
+    ) -> Fault:
+        for arm in range(len(action)):
+            own, chance = pulls * (arm == chosen), np.nan
+            if chosen == IN_ACTION and action[arm] > 0 and pulls > 0:
+                chance, later = action[arm], 0.0
+                for other in range(arm + 1, len(action)):
+                    later += action[other]
+                own = pulls
+                if later > 0:
+                    own = rng.binomial(pulls, chance / (chance + later))
+            if own > 0 and pull(state, lane, rng, world, arm, own, chance) != Fault.NONE:
+                return Fault.LOST_REWARD
+            pulls -= own
+        return Fault.NONE
+
+    return respond

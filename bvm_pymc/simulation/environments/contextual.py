@@ -1,0 +1,76 @@
+"""Linear contextual bandits: Theorem 4."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Gaussian
+from bvm_pymc.simulation.arguments import array
+from bvm_pymc.simulation.environments.base import Environment, by_arm, numbered
+from bvm_pymc.simulation.history import Action, Fault, State, respond_linearly
+from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.simulation.weights import settle
+from bvm_pymc.trajectory import Trajectory
+
+
+class ContextualBandit(Environment):
+    """Each step offers a context x, and arm a then gives a reward from N(xᵀθₐ, σ²).
+
+    Parameters
+    ----------
+    theta
+        A row of coefficients for each arm: a matrix, or a dict by label.
+    contexts
+        A matrix whose rows are drawn with replacement. Left out, contexts are N(0, I).
+    sigma, known_sigma
+        As in `Bandit`.
+    """
+
+    asks_for = Action.ARM_IN_CONTEXT
+
+    def __init__(
+        self, theta: Any, *, contexts: Any = None, sigma: Any = 1.0, known_sigma: bool = True
+    ) -> None:
+        labels, theta = by_arm(theta)
+        theta = array("theta", theta, 2, "a row of coefficients for each arm")
+        arms, self.context_size = theta.shape
+        self.contexts = np.empty((0, self.context_size))
+        if contexts is not None:
+            self.contexts = array("contexts", contexts, 2, "a matrix with a context in each row")
+        if self.contexts.shape[1] != self.context_size:
+            raise InputError(f"contexts needs {self.context_size} columns, as theta has.")
+        names = map(str, getattr(contexts, "columns", numbered("x", self.context_size)))
+        super().__init__(Gaussian(), labels or range(arms), list(names), theta, sigma, known_sigma)
+
+    def world(self, truths: Floats) -> tuple[Any, ...]:
+        return *super().world(truths), self.contexts
+
+    def open(self, contexts: Floats, rng: np.random.Generator, start: Trajectory | None) -> None:
+        for context in contexts:
+            _offer(context, rng, self.contexts)
+
+    @property
+    def respond(self) -> Callable[..., Fault]:
+        return _respond
+
+
+@inlined
+def _offer(context: Floats, rng: np.random.Generator, pool: Floats) -> None:
+    row = int(rng.random() * len(pool)) if len(pool) else 0
+    for column in range(len(context)):
+        context[column] = pool[row, column] if len(pool) else rng.standard_normal()
+
+
+@inlined
+def _respond(
+    state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
+) -> Fault:
+    theta, sigma, pool = world
+    arm, chance = settle(arm, action, rng)
+    for column in range(theta.shape[2]):
+        state.row[column] = state.context[lane, column]
+    _offer(state.context[lane], rng, pool)
+    return respond_linearly(state, lane, rng, arm, theta[lane, arm], sigma[arm], chance)

@@ -1,0 +1,193 @@
+"""An environment, a policy and a horizon, ready to run any replicates of a seed."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import InputError
+from bvm_pymc.simulation import loop
+from bvm_pymc.simulation.arguments import whole
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import (
+    COUNT,
+    COVARIATES,
+    FIELDS,
+    LARGEST_SIGNAL,
+    ROWS,
+    RSS,
+    STATISTIC,
+    Fault,
+    State,
+)
+from bvm_pymc.simulation.policies.rule import as_policy
+from bvm_pymc.simulation.rows import opening_state
+from bvm_pymc.statistics import Statistics
+from bvm_pymc.trajectory import Trajectory
+
+#: Python runs this many rounds in about the time that compiling takes.
+COMPILE_ABOVE = 50_000
+_LANES = 32
+_UNROLLED_ARMS = 6
+_NO_STEPS = np.empty(0, np.int64)
+
+#: Keys of the random streams that one seed gives.
+DATA, TRUTHS, ANALYSIS = range(3)
+
+
+def stream(entropy: int, purpose: int, index: int) -> np.random.Generator:
+    """Return random numbers that depend on what they are for, and never on who draws them."""
+    key = np.random.SeedSequence(entropy, spawn_key=(purpose, index))
+    return np.random.Generator(np.random.SFC64(key))
+
+
+class Outcome(NamedTuple):
+    state: State
+    snapshots: loop.Snapshots
+
+
+class Experiment:
+    """Replicates come in chunks of `chunk_size`, each with its own random stream."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        policy: Any,
+        horizon: int,
+        replicates: int,
+        start: Trajectory | None = None,
+        keep_rows: bool = False,
+    ) -> None:
+        if not isinstance(environment, Environment):
+            raise InputError(
+                f"Expected an environment, not a {type(environment).__name__}. Make one first, "
+                "such as bvm.Bandit([0, 0.3])."
+            )
+        self.environment, self.start, self.keep_rows = environment, start, keep_rows
+        self.policy = as_policy(environment.driver(policy))
+        self.policy.require_fit(environment)
+        self.horizon, self.replicates = whole("horizon", horizon), whole("replicates", replicates)
+        self.first = 0 if start is None else environment.steps_in(start)
+        if self.horizon <= self.first:
+            raise InputError(
+                f"The horizon counts the {self.first:,} steps of start, so it must be larger."
+            )
+        self.batch_ends = environment.batch_ends(self.first, self.horizon)
+        self.rounds = len(self.batch_ends) or self.horizon - self.first
+        self.chunk_size = int(np.clip(2 ** (16 - self.rounds.bit_length()), _LANES, 8192))
+        self._settings = self.policy.settings(environment)
+        self._opening = opening_state(environment, start, self.policy.memory(environment))
+
+    @cached_property
+    def compiled_loop(self) -> Callable[..., Any] | None:
+        """The compiled loop; None if the run is too short to repay compiling, or numba cannot."""
+        if self.rounds * self.replicates <= COMPILE_ABOVE:
+            return None
+        environment, policy = self.environment, self.policy
+        is_plain = not (self.keep_rows or policy.reads_rows or policy.burn_in or policy.floor)
+        is_small = environment.design.is_bandit and environment.action_size <= _UNROLLED_ARMS
+        arms = environment.action_size if is_plain and is_small else 0
+        try:
+            function = loop.compiled(policy.chooser(compiled=True), environment.respond, arms)
+            self._call(function, np.random.default_rng(0), environment.truth[None][:0], _NO_STEPS)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            reason = [line for line in str(error).splitlines() if line.strip()][:2][-1]
+            warnings.warn(
+                f"numba cannot compile {self.policy} on this environment, so it runs as Python, "
+                f"on one core and far more slowly. numba says: {reason}",
+                stacklevel=2,
+            )
+            return None
+        return function
+
+    def run(
+        self,
+        entropy: int,
+        chunk: int,
+        truths: Floats,
+        checkpoints: Ints = _NO_STEPS,
+    ) -> Outcome:
+        """Run one chunk: a replicate for each row of `truths`."""
+        function = self.compiled_loop or loop.build(
+            self.policy.chooser(compiled=False), self.environment.respond
+        )
+        return self._call(function, stream(entropy, DATA, chunk), truths, checkpoints)
+
+    def statistics(self, outcomes: list[Outcome]) -> Statistics:
+        """Return the statistics of these chunks, by replicate and then by checkpoint."""
+        design, (blocks, width) = self.environment.design, self.environment.design.shape
+        tally, triangle = map(np.concatenate, zip(*(x.snapshots for x in outcomes), strict=True))
+        tally = np.moveaxis(tally.reshape(*tally.shape[:2], FIELDS, blocks), 2, 0)
+        count, rows = tally[COUNT].copy(), tally[ROWS]
+        if design.is_bandit:
+            average = tally[STATISTIC] / np.maximum(count, 1)
+            return Statistics.of_bandit(count, rows, average, tally[RSS])
+        return Statistics.of_design(count, rows, triangle.reshape(*count.shape, width + 1, -1))
+
+    def _call(
+        self,
+        function: Callable[..., Any],
+        rng: np.random.Generator,
+        truths: Floats,
+        checkpoints: Ints,
+    ) -> Outcome:
+        environment, policy = self.environment, self.policy
+        state = self._state(rng, len(truths))
+        schedule = loop.Schedule(
+            self.first,
+            self.horizon,
+            self.batch_ends,
+            checkpoints,
+            int(policy.burn_in),
+            float(policy.floor),
+            1 if policy.reads_rows else _LANES,
+        )
+        opening = self._opening
+        snapshots = loop.Snapshots(
+            *(
+                np.empty((len(truths), len(checkpoints), x.size))
+                for x in (opening.tally, opening.triangle)
+            )
+        )
+        world = environment.world(truths)
+        answers = np.zeros((_LANES, environment.action_size)), np.zeros(_LANES, np.int64)
+        with np.errstate(all="ignore"):
+            fault, step = function(rng, schedule, state, world, self._settings, *answers, snapshots)
+        if fault != Fault.NONE:
+            raise InputError(self._explained(fault, step + 1))
+        return Outcome(state, snapshots)
+
+    def _state(self, rng: np.random.Generator, replicates: int) -> State:
+        opening = self._opening
+        rows = np.empty((1, 0, COVARIATES))
+        state = State._make(np.repeat(x, replicates, axis=0) for x in opening._replace(rows=rows))
+        if self.keep_rows or self.policy.reads_rows:
+            _, earlier, columns = opening.rows.shape
+            capacity = earlier + self.rounds * self.environment.rows_per_round
+            rows = np.empty((max(replicates, 1) if self.keep_rows else 1, capacity, columns))
+            rows[:, :earlier] = opening.rows
+        else:
+            state.filled[:] = 0
+        self.environment.open(state.context, rng, self.start)
+        return state._replace(rows=rows, row=opening.row.copy())
+
+    def _explained(self, fault: Fault, step: int) -> str:
+        if fault == Fault.BAD_ACTION:
+            return (
+                f"The policy {self.policy} returned an invalid action at step {step:,}. It must "
+                f"return {self.environment.valid_action}."
+            )
+        if fault == Fault.OVERFLOW:
+            return (
+                f"The system overflows at step {step:,}: its state is over {LARGEST_SIGNAL:g} "
+                "times the noise, which rounding would then replace. Shorten the horizon, or use "
+                "a policy that stabilises it."
+            )
+        return (
+            f"A reward at step {step:,} is too near the edge of its range to be held as a float. "
+            "Use less extreme means or shapes."
+        )

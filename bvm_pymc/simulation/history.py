@@ -1,0 +1,157 @@
+"""What a policy sees, and the arrays behind it."""
+
+from enum import Enum, IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.simulation.matrices import add_row
+
+#: A policy returns this in place of an arm when its answer is in the `action` array.
+IN_ACTION = -1
+
+#: The fields of `State.tally`.
+COUNT, ROWS, TOTAL, MEAN, STATISTIC, RSS = range(FIELDS := 6)
+#: The columns of `State.rows`. Covariates follow them.
+BLOCK, REWARD, TRIALS, PROPENSITY, STEP = range(COVARIATES := 5)
+
+#: Past this many noise levels, rounding begins to replace the noise.
+LARGEST_SIGNAL = 1e12
+
+
+class Action(Enum):
+    """What an environment asks of a policy."""
+
+    ARM = "an arm"
+    ARM_IN_CONTEXT = "an arm for each context"
+    COVARIATES = "covariates"
+    CONTROL = "a control"
+
+
+class Fault(IntEnum):
+    """Why a run stopped. Compiled code returns it, as raising there is slow and says little."""
+
+    NONE = 0
+    BAD_ACTION = 1
+    OVERFLOW = 2
+    LOST_REWARD = 3
+
+
+class History(NamedTuple):
+    """One replicate's past. Read it and do not change it, `memory` apart."""
+
+    #: Steps so far: 0 at the first decision.
+    step: int
+    horizon: int
+    #: ``(arms,)``: pulls.
+    count: Floats  # type: ignore[assignment]
+    #: ``(arms,)``: each arm's total and average reward; 0 before its first pull.
+    total: Floats
+    mean: Floats
+    #: The context now on offer, or the state of a controlled system.
+    context: Floats
+    #: ``(blocks, width, width)`` and ``(blocks, width)``: XᵀX and Xᵀy, where there are covariates.
+    gram: Floats
+    moment: Floats
+    #: −1 and NaN before the first step.
+    last_arm: int
+    last_reward: float
+    #: Every row so far. Only a user's function gets them.
+    arms: Floats
+    rewards: Floats
+    trials: Floats
+    covariates: Floats
+    #: The policy's own numbers, which start at 0 in each replicate.
+    memory: Floats
+
+
+class State(NamedTuple):
+    """Replicates in progress, along the first axis of each array."""
+
+    #: ``(replicates, fields, blocks)``
+    tally: Floats
+    #: ``(replicates, blocks, width + 1, width + 1)``: R of [X y]. A bandit has no blocks here.
+    triangle: Floats
+    #: [X y]ᵀ[X y], for policies only.
+    products: Floats
+    context: Floats
+    #: ``(replicates, 2)``: the last arm and reward.
+    last: Floats
+    memory: Floats
+    #: ``(replicates, capacity, columns)``. There may be one table that replicates use in turn.
+    rows: Floats
+    #: ``(replicates,)``: rows written.
+    filled: Ints
+    #: ``(width + 1,)``: the covariates and reward being recorded.
+    row: Floats
+
+
+@inlined
+def history_of(state: State, lane: int, step: int, horizon: int) -> History:
+    rows = state.rows[min(lane, len(state.rows) - 1), : state.filled[lane]]
+    return History(
+        step,
+        horizon,
+        state.tally[lane, COUNT],
+        state.tally[lane, TOTAL],
+        state.tally[lane, MEAN],
+        state.context[lane],
+        state.products[lane, :, :-1, :-1],
+        state.products[lane, :, :-1, -1],
+        int(state.last[lane, 0]),
+        state.last[lane, 1],
+        rows[:, BLOCK],
+        rows[:, REWARD],
+        rows[:, TRIALS],
+        rows[:, COVARIATES:],
+        state.memory[lane],
+    )
+
+
+@inlined
+def record(
+    state: State, lane: int, block: int, reward: float, statistic: float, trials: int, chance: float
+) -> None:
+    """Add a row, whose arm was chosen with this `chance`, to one replicate."""
+    tally = state.tally
+    before = tally[lane, MEAN, block]
+    count, total = tally[lane, COUNT, block] + trials, tally[lane, TOTAL, block] + reward
+    # Totals of counts stay exact, so that equal means are ties.
+    mean = total / count
+    tally[lane, COUNT, block], tally[lane, TOTAL, block] = count, total
+    tally[lane, MEAN, block] = mean
+    tally[lane, ROWS, block] += 1
+    tally[lane, STATISTIC, block] += statistic
+    tally[lane, RSS, block] += (reward / trials - before) * (reward / trials - mean) * trials
+    state.last[lane, 0], state.last[lane, 1] = block, reward
+    if state.rows.shape[1]:
+        row = state.rows[min(lane, len(state.rows) - 1), state.filled[lane]]
+        row[BLOCK], row[REWARD], row[TRIALS], row[PROPENSITY] = block, reward, trials, chance
+        for column in range(len(row) - COVARIATES):
+            row[COVARIATES + column] = state.row[column]
+        state.filled[lane] += 1
+
+
+@inlined
+def respond_linearly(
+    state: State,
+    lane: int,
+    rng: np.random.Generator,
+    block: int,
+    beta: Floats,
+    sigma: float,
+    chance: float,
+) -> Fault:
+    """Draw y ~ N(xᵀβ, σ²) for the covariates x in `state.row`, and record both."""
+    row, signal, size = state.row, 0.0, 0.0
+    for column in range(len(beta)):
+        signal += row[column] * beta[column]
+        size += abs(row[column] * beta[column]) + abs(row[column]) * 1e-100
+    if not size < LARGEST_SIGNAL * sigma:
+        return Fault.OVERFLOW
+    row[-1] = reward = signal + sigma * rng.standard_normal()
+    record(state, lane, block, reward, reward, 1, chance)
+    add_row(state.triangle[lane, block], state.products[lane, block], row)
+    return Fault.NONE

@@ -1,0 +1,1 @@
+"""Policies, a file each: settings and one plain function."""

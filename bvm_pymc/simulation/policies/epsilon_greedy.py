@@ -1,0 +1,40 @@
+"""ε-greedy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.simulation.arguments import number
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import IN_ACTION, History
+from bvm_pymc.simulation.policies.base import Randomised
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy(Randomised):
+    """With probability ε any arm, otherwise one with the highest mean. Unpulled arms go first.
+
+    ε = 0 is greedy play, which can starve an arm for ever and so breaks the theorems' conditions.
+    """
+
+    epsilon: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        number("epsilon", self.epsilon, 0, 1)
+
+    def settings(self, environment: Environment) -> float:
+        return float(self.epsilon)
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, epsilon: float, action: Floats) -> int:
+        highest, ties = -np.inf, 0
+        for arm in range(len(action)):
+            action[arm] = history.mean[arm] if history.count[arm] else np.inf
+            highest = max(highest, action[arm])
+        for score in action:
+            ties += score == highest
+        for arm in range(len(action)):
+            action[arm] = epsilon / len(action) + (1 - epsilon) * (action[arm] == highest) / ties
+        return IN_ACTION

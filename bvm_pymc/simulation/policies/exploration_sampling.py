@@ -1,0 +1,35 @@
+"""Exploration sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.simulation.beliefs import chances_of_being_best
+from bvm_pymc.simulation.history import IN_ACTION, History
+from bvm_pymc.simulation.policies.thompson import Beliefs, Thompson, updated
+from bvm_pymc.simulation.weights import normalise
+
+
+@dataclass(frozen=True)
+class ExplorationSampling(Thompson):
+    """Shares proportional to p(1 − p), with p an arm's probability of being best.
+
+    This is Kasy and Sautmann's rule, usually run in batches. `prior` is as in `Thompson`.
+    """
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, beliefs: Beliefs, action: Floats) -> int:
+        a, b = updated(history, beliefs)
+        chances_of_being_best(beliefs.law, beliefs.sign, a, b, action)
+        leader = np.argmax(action)
+        # The leader's 1 − p is the sum of the others' p, which does not round to 0. Once they all
+        # underflow, they share their half equally.
+        rest = 0.0
+        for arm in range(len(action)):
+            if arm != leader:
+                chance = max(action[arm], 1e-300)
+                action[arm], rest = chance * (1 - chance), rest + chance
+        action[leader] *= max(rest, 1e-300)
+        normalise(action)
+        return IN_ACTION

@@ -1,0 +1,43 @@
+"""Explore, then commit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.simulation.arguments import number
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import History
+from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.simulation.weights import best_of
+
+
+@dataclass(frozen=True)
+class ExploreThenCommit(Policy):
+    """Pull the arms in turn for a `share` of the horizon, then keep to the best of them.
+
+    The rule depends on the horizon, so its runs form a triangular array (Theorem 2): a checkpoint
+    of a long run is not a short run. A continued run commits afresh, on all the data so far.
+    """
+
+    share: float = 0.1
+
+    def __post_init__(self) -> None:
+        number("share", self.share, 0, 1)
+
+    def settings(self, environment: Environment) -> float:
+        return float(self.share)
+
+    def memory(self, environment: Environment) -> int:
+        return 1
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, share: float, action: Floats) -> int:
+        if history.memory[0] == 0:
+            for arm in range(len(action)):
+                action[arm] = -history.count[arm]
+            thinnest = best_of(action, rng)
+            if history.step + 1e-9 < share * history.horizon or history.count[thinnest] == 0:
+                return thinnest
+            history.memory[0] = 1 + best_of(history.mean, rng)
+        return int(history.memory[0]) - 1

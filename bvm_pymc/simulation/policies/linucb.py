@@ -1,0 +1,46 @@
+"""LinUCB."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.simulation.arguments import number
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import Action, History
+from bvm_pymc.simulation.matrices import ridge_prediction
+from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.simulation.weights import best_of
+
+
+@dataclass(frozen=True)
+class LinUCB(Policy):
+    """Pull the arm with the highest xᵀθ̂ + bonus · √(xᵀA⁻¹x), where A = XᵀX + ridge · I.
+
+    The ridge is the policy's own, and never enters the analysis.
+    """
+
+    bonus: float = 0.1
+    ridge: float = 1.0
+
+    chooses = (Action.ARM_IN_CONTEXT,)
+
+    def __post_init__(self) -> None:
+        number("bonus", self.bonus)
+        number("ridge", self.ridge, above=True)
+
+    def settings(self, environment: Environment) -> tuple[float, float]:
+        return float(self.bonus), float(self.ridge)
+
+    def memory(self, environment: Environment) -> int:
+        return environment.context_size * (environment.context_size + 1)
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, settings: tuple, action: Floats) -> int:
+        bonus, ridge = settings
+        for arm in range(len(action)):
+            prediction, spread = ridge_prediction(
+                history.gram[arm], history.moment[arm], ridge, history.context, history.memory
+            )
+            action[arm] = prediction + bonus * np.sqrt(spread)
+        return best_of(action, rng)

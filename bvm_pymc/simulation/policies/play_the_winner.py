@@ -1,0 +1,61 @@
+"""Play the winner."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.simulation.arguments import number
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import IN_ACTION, History
+from bvm_pymc.simulation.policies.base import Randomised
+from bvm_pymc.simulation.weights import fill, normalise
+
+
+@dataclass(frozen=True)
+class PlayTheWinner(Randomised):
+    """Stay with an arm after a success, and move to another at random after a failure.
+
+    With `urn`, the randomised rule: arms are drawn from an urn that starts with that many balls
+    of each. A success adds a ball of its arm, and a failure shares one among the others. A reward
+    between 0 and 1 counts as that fraction of a success.
+    """
+
+    urn: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.urn is not None:
+            number("urn", self.urn, above=True)
+
+    def require_fit(self, environment: Environment) -> None:
+        super().require_fit(environment)
+        if environment.design.family.mean_range != (0, 1) or environment.action_size < 2:
+            raise InputError(
+                f"{self} needs two or more arms with rewards from 0 to 1, not a "
+                f"{environment.design}. Use family='bernoulli', or another policy."
+            )
+        if environment.is_batched and self.urn is None:
+            raise InputError("A batch has no last reward to follow. Use PlayTheWinner(urn=1).")
+
+    def settings(self, environment: Environment) -> float:
+        return float(self.urn or 0)
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, urn: float, action: Floats) -> int:
+        others = len(action) - 1
+        if urn:
+            failures = float(history.step)
+            for successes in history.total:
+                failures -= successes
+            for arm in range(len(action)):
+                own = history.count[arm] - history.total[arm]
+                action[arm] = urn + history.total[arm] + (failures - own) / others
+            normalise(action)
+        elif history.step:
+            fill(action, (1 - history.last_reward) / others)
+            action[history.last_arm] = history.last_reward
+        else:
+            fill(action, 1 / len(action))
+        return IN_ACTION

@@ -1,0 +1,122 @@
+"""A user's plain function as a policy."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import TypingError
+from numba.extending import overload
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.simulation.arguments import whole
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import IN_ACTION, Action, History
+from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.simulation.loop import INVALID
+from bvm_pymc.simulation.policies.base import Policy, Randomised
+
+
+@dataclass(frozen=True)
+class Rule(Randomised):
+    """A function ``policy(history, rng)``. Wrap it only to give it a burn-in, floor or memory.
+
+    It gets a `History` and a NumPy Generator, from which all its randomness must come. For arms
+    it returns a position or an array of probabilities; otherwise the covariates or the control.
+    Long runs compile it with numba, and run it as Python, with a warning, if that fails.
+    """
+
+    function: Callable[..., Any]
+    #: The length of `History.memory`.
+    memory_size: int = 0
+
+    chooses = tuple(Action)
+    reads_rows = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole("memory_size", self.memory_size, 0)
+        try:
+            inspect.signature(self.function).bind("history", "rng")
+        except (TypeError, ValueError) as error:
+            raise InputError("A policy function takes two arguments: history and rng.") from error
+
+    def settings(self, environment: Environment) -> bool:
+        return environment.asks_for in (Action.ARM, Action.ARM_IN_CONTEXT)
+
+    def memory(self, environment: Environment) -> int:
+        return int(self.memory_size)
+
+    def chooser(self, compiled: bool) -> Callable[..., int]:
+        function = getattr(self.function, "py_func", self.function)
+        if compiled:
+            if not inspect.isfunction(function):
+                raise TypingError("it is not a plain function")
+            # Compiled afresh for each run: numba freezes globals, which may have changed since.
+            function = _compile(boundscheck=True)(function)
+
+        def choose(history: History, rng: Any, has_arms: bool, action: Floats) -> int:
+            return _accept(function(history, rng), has_arms, action)
+
+        return _compile()(choose) if compiled else choose
+
+    def __str__(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+def _compile(**options: bool) -> Any:
+    return numba.njit(error_model="numpy", _nrt=True, forceinline=True, **options)
+
+
+def as_policy(policy: Any) -> Policy:
+    if isinstance(policy, Policy):
+        return policy
+    if inspect.isclass(policy):
+        raise InputError(f"The policy is a class. Call it first: {policy.__name__}().")
+    if not callable(policy):
+        raise InputError(
+            f"A {type(policy).__name__} is not a policy. Pass one such as bvm.UCB(), or a "
+            "function policy(history, rng)."
+        )
+    return Rule(policy)
+
+
+@inlined
+def _accept_number(answer: Any, has_arms: bool, action: Floats) -> int:
+    if has_arms:
+        return int(answer) if 0 <= answer < len(action) and answer == int(answer) else INVALID
+    action[0] = answer
+    return IN_ACTION if len(action) == 1 and np.isfinite(action[0]) else INVALID
+
+
+@inlined
+def _accept_vector(answer: Any, has_arms: bool, action: Floats) -> int:
+    if len(answer) != len(action):
+        return INVALID
+    total = 0.0
+    for index in range(len(action)):
+        action[index] = answer[index]
+        total += action[index]
+        if has_arms and action[index] < 0:
+            return INVALID
+    return IN_ACTION if (abs(total - 1) < 1e-6 if has_arms else np.isfinite(total)) else INVALID
+
+
+def _accept(answer: Any, has_arms: bool, action: Floats) -> int:
+    """Check a function's answer, and return it as a policy's `choose` does."""
+    try:
+        values = np.asarray(answer)
+    except ValueError:
+        return INVALID
+    if values.dtype.kind not in "biuf" or values.ndim > 1:
+        return INVALID
+    return (_accept_vector if values.ndim else _accept_number)(values[()], has_arms, action)
+
+
+@overload(_accept, strict=False, jit_options={"forceinline": True})
+def _accept_compiled(answer: Any, has_arms: Any, action: Any) -> Callable[..., int]:
+    is_number = isinstance(answer, numba.types.Number | numba.types.Boolean)
+    return _accept_number if is_number else _accept_vector

@@ -1,0 +1,100 @@
+"""Thompson sampling, by single pulls or in batches."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.families.conjugate import Law
+from bvm_pymc.simulation.beliefs import chances_of_being_best, draw_belief
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.history import IN_ACTION, History
+from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.simulation.policies.base import Randomised
+from bvm_pymc.simulation.weights import best_of
+
+
+class Beliefs(NamedTuple):
+    law: int
+    sign: int
+    #: ``(3, 2, arms)``: (a, b) at first, and what a pull and a unit of reward add.
+    terms: Floats
+    #: Whether probabilities are needed, or one draw from each belief will do.
+    needs_chances: bool
+
+
+@dataclass(frozen=True)
+class Thompson(Randomised):
+    """Play each arm with its posterior probability of being best.
+
+    In a `BatchedBandit` this is batched Thompson sampling: those probabilities split the batch.
+
+    Parameters
+    ----------
+    prior
+        The policy's own conjugate prior, which never enters the analysis: a pair, or a pair for
+        each arm. It is (mean, sd) of a normal for Gaussian rewards, by default (0, 1); the policy
+        knows σ. Otherwise it is by default (1, 1): the shapes of a beta on the chance of success
+        (Bernoulli, geometric, beta), or the shape and rate of a gamma on the rate.
+    """
+
+    prior: Any = None
+
+    def settings(self, environment: Environment) -> Beliefs:
+        family, arms = environment.design.family, environment.action_size
+        if (conjugate := family.conjugate(environment.sigma)) is None:
+            raise InputError(
+                f"The {family.name} family has no conjugate belief for {self}. Give it a "
+                "conjugate method, or write the policy as a function."
+            )
+        is_normal = conjugate.law is Law.NORMAL
+        given = (0 if is_normal else 1, 1) if self.prior is None else self.prior
+        try:
+            a, b = np.broadcast_to(np.asarray(given, dtype=float), (arms, 2)).T
+        except (TypeError, ValueError):
+            a = b = np.array(np.nan)
+        if not (np.isfinite([a, b]).all() and (b > 0).all() and (is_normal or (a > 0).all())):
+            pair = "(mean, sd)" if is_normal else "positive numbers"
+            raise InputError(f"The policy's prior must be a pair {pair}, or a pair for each arm.")
+        first = (a / b**2, b**-2) if is_normal else (a, b)
+        pairs = first, conjugate.per_pull, conjugate.per_reward
+        terms = np.array([[np.broadcast_to(x, arms) for x in pair] for pair in pairs], dtype=float)
+        needs_chances = bool(environment.is_batched or self.floor > 0)
+        return Beliefs(int(conjugate.law), conjugate.sign, terms, needs_chances)
+
+    def memory(self, environment: Environment) -> int:
+        return 2 * environment.action_size
+
+    @staticmethod
+    def choose(history: History, rng: np.random.Generator, beliefs: Beliefs, action: Floats) -> int:
+        a, b = updated(history, beliefs)
+        return sample(beliefs.law, beliefs.sign, a, b, beliefs.needs_chances, rng, action)
+
+
+@inlined
+def updated(history: History, beliefs: Beliefs) -> tuple[Floats, Floats]:
+    """Return each arm's posterior (a, b), in the policy's memory."""
+    arms, terms = len(history.count), beliefs.terms
+    for side in range(2):
+        for arm in range(arms):
+            history.memory[side * arms + arm] = (
+                terms[0, side, arm]
+                + terms[1, side, arm] * history.count[arm]
+                + terms[2, side, arm] * history.total[arm]
+            )
+    return history.memory[:arms], history.memory[arms:]
+
+
+@inlined
+def sample(
+    law: int, sign: int, a: Floats, b: Floats, needs_chances: bool, rng: Any, action: Floats
+) -> int:
+    """Choose each arm with its probability of being best."""
+    if needs_chances:
+        chances_of_being_best(law, sign, a, b, action)
+        return IN_ACTION
+    for arm in range(len(action)):
+        action[arm] = sign * draw_belief(law, a[arm], b[arm], rng)
+    return best_of(action, rng)

@@ -1,0 +1,73 @@
+"""Simulate an experiment and keep its rows."""
+
+from typing import Any, overload
+
+import numpy as np
+
+from bvm_pymc.simulation.arguments import entropy_of
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.experiment import Experiment
+from bvm_pymc.simulation.rows import trajectory_of
+from bvm_pymc.trajectory import Trajectory
+
+
+@overload
+def simulate(
+    environment: Environment,
+    policy: Any = None,
+    *,
+    horizon: int,
+    start: Trajectory | None = None,
+    replicates: None = None,
+    random_seed: Any = None,
+) -> Trajectory: ...
+@overload
+def simulate(
+    environment: Environment,
+    policy: Any = None,
+    *,
+    horizon: int,
+    start: Trajectory | None = None,
+    replicates: int,
+    random_seed: Any = None,
+) -> list[Trajectory]: ...
+def simulate(
+    environment: Environment,
+    policy: Any = None,
+    *,
+    horizon: int,
+    start: Trajectory | None = None,
+    replicates: int | None = None,
+    random_seed: Any = None,
+) -> Trajectory | list[Trajectory]:
+    """Run a policy in an environment, and return the trajectory with its `truth` attached.
+
+    Parameters
+    ----------
+    policy
+        A `Policy`, or a function ``policy(history, rng)``. An `Autoregression` takes none.
+    horizon
+        The number of steps, counting those of `start`. A step is a pull, or a tick of an `LQR`.
+    start
+        A trajectory to continue, read or simulated. The policy sees it as its own past.
+    replicates
+        Return a list of this many trajectories: those that `study` analyses for the same seed.
+
+    Examples
+    --------
+    >>> import bvm_pymc as bvm
+    >>> bvm.simulate(bvm.Bandit([0, 0.3]), bvm.UCB(), horizon=1000, random_seed=1)
+    <Trajectory: gaussian bandit with 2 arms, 1,000 pulls>
+    """
+    count = 1 if replicates is None else replicates
+    experiment = Experiment(environment, policy, horizon, count, start, keep_rows=True)
+    entropy, size = entropy_of(random_seed), experiment.chunk_size
+    which = "The data" if start is None else f"The steps after {experiment.first:,}"
+    note = f"{which} are simulated, under {experiment.policy}."
+    logs = []
+    for chunk, first in enumerate(range(0, experiment.replicates, size)):
+        truths = np.tile(environment.truth, (min(size, experiment.replicates - first), 1))
+        state = experiment.run(entropy, chunk, truths).state
+        for rows, filled in zip(state.rows, state.filled, strict=True):
+            logs.append(trajectory_of(environment, rows[:filled], note))
+    return logs[0] if replicates is None else logs
