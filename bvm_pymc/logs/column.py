@@ -70,6 +70,12 @@ class Column:
         encoded = pc.dictionary_encode(self.values, null_encoding="encode").combine_chunks()
         return encoded.dictionary, np.asarray(encoded.indices)
 
+    def cast(self, kind: Any) -> Any:
+        """Return the values as another Arrow type, or raise `pyarrow.ArrowInvalid`."""
+        # A cast that fails is slow, so a few rows go first.
+        self.values.slice(0, 100).cast(kind)
+        return self.values.cast(kind)
+
     def keep(self, rows: Bools) -> "Column":
         return replace(self, values=self.values.filter(rows), kept=(*self.kept, rows))
 

@@ -14,7 +14,7 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.delimited import read_delimited
 from bvm_pymc.logs.excel import read_excel
 from bvm_pymc.logs.json_lines import read_json_lines
-from bvm_pymc.logs.table import Table, matched
+from bvm_pymc.logs.table import Request, Table, matched
 from bvm_pymc.logs.text import COMPRESSIONS, NAME_THE_ENCODING, TextFile
 from bvm_pymc.wording import shown
 
@@ -33,9 +33,9 @@ def find_files(patterns: Sequence[Any]) -> list[Path]:
     return paths
 
 
-def read_file(path: Path, wanted: Sequence[Any], encoding: str | None, sheet: str | None) -> Table:
+def read_file(path: Path, request: Request) -> Table:
     try:
-        return _read(path, wanted, encoding, sheet)
+        return _read(path, request)
     except (ValueError, pa.ArrowException, OSError, csv.Error) as error:
         if isinstance(error, LogError):
             cause = str(error)
@@ -46,18 +46,20 @@ def read_file(path: Path, wanted: Sequence[Any], encoding: str | None, sheet: st
         raise LogError(f"Cannot read '{path}'. {cause}") from error
 
 
-def _read(path: Path, wanted: Sequence[Any], encoding: str | None, sheet: str | None) -> Table:
+def _read(path: Path, request: Request) -> Table:
     suffix = _uncompressed(path).suffix.lower()
     if suffix in _WORKBOOKS:
-        return read_excel(path, wanted, sheet)
-    if sheet is not None:
+        return read_excel(path, request.wanted, request.sheet)
+    if request.sheet is not None:
         raise LogError("It is not a workbook. Leave out sheet.")
     if suffix in (".parquet", ".pq"):
         with pyarrow.parquet.ParquetFile(path) as file:
-            own = matched(wanted, file.schema_arrow.names)
+            own = matched(request.wanted, file.schema_arrow.names)
             return Table(file.read(own).select(own).columns)
-    reader = read_json_lines if suffix in (".jsonl", ".ndjson", ".json") else read_delimited
-    return reader(TextFile.at(path, encoding), wanted)
+    text = TextFile.at(path, request.encoding)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return read_json_lines(text, request.wanted)
+    return read_delimited(text, request)
 
 
 def _expanded(path: Path) -> list[Path]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.table import point_is_decimal
 from bvm_pymc.wording import shown
 
 _SPACE = "[ '\u00a0\u2009\u202f\u2019]"
@@ -33,7 +34,7 @@ def read_numbers(column: Column, decimal: str | None = None) -> Floats:
     elif pa.types.is_temporal(kind := column.values.type) or "binary" in str(kind):
         raise LogError(f"Column '{shown(column.name)}' holds {kind}. Convert it to numbers.")
     else:
-        numbers = np.asarray(pc.cast(column.values, pa.float64(), safe=False))
+        numbers = np.asarray(column.values.cast(pa.float64(), safe=False))
     if not -1e150 < numbers.min(initial=0) <= numbers.max(initial=0) < 1e150:
         column.refuse(
             ~(np.abs(numbers) < 1e150), ", which is not a usable number. Correct or remove it."
@@ -50,11 +51,9 @@ def is_missing(column: Column) -> Bools:
 
 
 def _parsed(column: Column, decimal: str | None) -> Floats:
-    if decimal == "." or (decimal is None and column.origin.delimiter in (None, ",")):
+    if point_is_decimal(column.origin.delimiter, decimal):
         with suppress(pa.ArrowInvalid):
-            # A cast that fails is slow, so a few rows go first.
-            column.values.slice(0, 1000).cast(pa.float64())
-            return np.asarray(column.values.cast(pa.float64()))
+            return np.asarray(column.cast(pa.float64()))
     text, position = column.distinct
     signs = pc.struct_field(pc.extract_regex(text, _CURRENCY), "sign")
     if len(currencies := pc.unique(signs.drop_null())) > 1:

@@ -12,6 +12,7 @@ from bvm_pymc.logs.arms import read_arms, read_batches, require_few_arms
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.rows import Rows
 from bvm_pymc.logs.sources import load
+from bvm_pymc.logs.table import Request
 from bvm_pymc.logs.times import read_times
 from bvm_pymc.normal import representative_normal
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
@@ -102,7 +103,7 @@ def read_log(
     )
     roles = [reward, arm, trials, time, batch, propensity, *names]
     wanted = [name for name in dict.fromkeys(roles) if name is not None]
-    data = Rows(load(source, wanted, encoding, sheet), decimal)
+    data = Rows(load(source, Request(wanted, [arm, batch], decimal, encoding, sheet)), decimal)
     if arm is not None:
         require_few_arms(data.columns[arm])
     data.settle_missing(reward, arm, missing)
@@ -137,7 +138,7 @@ def read_log(
         order = _order(times)
         rows = {name: None if values is None else values[order] for name, values in rows.items()}
         period = times[order]
-    ends = None if period is None else np.flatnonzero(np.r_[period[1:] != period[:-1], True]) + 1
+    ends = None if period is None else np.flatnonzero(np.r_[False, period[1:] != period[:-1], True])
     log = Trajectory(design, **rows, period_ends=ends, notes=tuple(notes))
     _require_information(log)
     return log
@@ -196,7 +197,10 @@ def _require_family(
     rule = f"{family} rewards are {family.rewards}"
     if trials is None:
         advice = "Correct it, choose another family, or set trials if rows are totals."
-        column.refuse(~family.accepts(rewards, np.ones(1)), f", but {rule}. {advice}")
+        # In parts, the family's temporary arrays stay in the processor's cache.
+        parts = np.array_split(rewards, len(rewards) // 2**16 + 1)
+        accepted = np.concatenate([family.accepts(part, np.ones(1)) for part in parts])
+        column.refuse(~accepted, f", but {rule}. {advice}")
         return
     if not family.summable:
         raise LogError(f"A total of {family} rewards is not sufficient. Give one row per reward.")

@@ -10,18 +10,16 @@ import pyarrow as pa
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, Origin
 from bvm_pymc.logs.files import find_files, read_file
-from bvm_pymc.logs.table import Table, from_cells, matched
+from bvm_pymc.logs.table import Request, Table, from_cells, matched
 
 
-def load(
-    source: Any, wanted: Sequence[Any], encoding: str | None, sheet: str | None
-) -> dict[Any, Column]:
+def load(source: Any, request: Request) -> dict[Any, Column]:
     patterns = source if isinstance(source, list | tuple) else [source]
     if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         paths = find_files(patterns)
-        tables = [read_file(path, wanted, encoding, sheet) for path in paths]
+        tables = [read_file(path, request) for path in paths]
     else:
-        paths, tables = [], [_read_frame(source, wanted)]
+        paths, tables = [], [_read_frame(source, request.wanted)]
     for path, table in zip(paths, tables, strict=False):
         if table.delimiter != tables[0].delimiter:
             raise LogError(
@@ -32,7 +30,7 @@ def load(
     origin = Origin(tables[0].delimiter, tuple(paths), tuple(starts))
     return {
         name: Column.cleaned(str(name), _joined([table.columns[k] for table in tables]), origin)
-        for k, name in enumerate(wanted)
+        for k, name in enumerate(request.wanted)
     }
 
 

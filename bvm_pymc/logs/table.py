@@ -11,13 +11,31 @@ from bvm_pymc.wording import listed, shown
 
 #: A header is looked for in this many rows, below any title.
 HEADER_ROWS = 50
+#: Whole numbers and ISO 8601 are unambiguous, and quick to parse in their millions.
+EXACT_TYPES = (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
+
+
+class Request(NamedTuple):
+    """What to read, and how."""
+
+    wanted: Sequence[Any]
+    #: The wanted columns whose text must stay as typed.
+    labels: Sequence[Any]
+    decimal: str | None
+    encoding: str | None
+    sheet: str | None
 
 
 class Table(NamedTuple):
     #: An Arrow array for each wanted column, in the order asked for.
     columns: list[Any]
-    #: The delimiter, if the values were read as text and have no types of their own.
+    #: The delimiter, if it was delimited text, whose labels have no types of their own.
     delimiter: str | None = None
+
+
+def point_is_decimal(delimiter: str | None, decimal: str | None) -> bool:
+    """Return whether 1.234 can be taken as it stands. Beside semicolons it may be 1234."""
+    return decimal == "." or (decimal is None and delimiter in (None, ","))
 
 
 def key(name: object) -> str:

@@ -15,7 +15,7 @@ NAME_THE_ENCODING = (
     "Name its encoding, as in encoding='cp1252' (--encoding cp1252), or save it as UTF-8."
 )
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_SAMPLE_BYTES = 2**22
+_SAMPLE_BYTES = 2**20
 # A sample that is all ASCII says nothing of the rest. Arrow skips a UTF-8 mark by itself.
 _READ_AS = {"ascii": "utf-8", "utf-8-sig": "utf-8"}
 

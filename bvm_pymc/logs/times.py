@@ -13,6 +13,7 @@ from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.numbers import read_numbers
+from bvm_pymc.logs.table import EXACT_TYPES
 from bvm_pymc.wording import shown
 
 _NUMBER = r"[+-]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)"
@@ -30,11 +31,9 @@ def read_times(column: Column, dayfirst: bool | None, decimal: str | None) -> Fl
         return np.asarray(column.values)
     if not column.is_text:
         return read_numbers(column)
-    # Whole numbers and ISO 8601 first: they are unambiguous, and quick in their millions.
-    for exact in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+    for exact in EXACT_TYPES:
         with suppress(pa.ArrowInvalid):
-            column.values.slice(0, 1).cast(exact)
-            return np.asarray(column.values.cast(exact).cast(pa.int64()))
+            return np.asarray(column.cast(exact).cast(pa.int64()))
     first = column.values[0].as_py()
     if re.fullmatch(_NUMBER, first):
         return read_numbers(column, decimal)

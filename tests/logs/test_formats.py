@@ -60,6 +60,11 @@ def test_an_accent_far_down_a_file(read):
     assert read(text.encode("cp1252"), encoding="cp1252").arms == ("plain label", "é")
 
 
+def test_spellings_that_change_far_down_a_file(read):
+    text = "arm,y,t\n" + "a,1,2024-01-02\n" * 200 + "a,0.5,1 Jan 2024\n"
+    assert read(text, time="t").reward.tolist() == [0.5] + [1] * 200
+
+
 def test_json_labels_stay_as_typed(read):
     lines = [{"arm": arm, "y": True} for arm in ("2024-01-01", "007", 2**63 + 1)]
     log = read("\n".join(map(json.dumps, lines)), "log.jsonl")
