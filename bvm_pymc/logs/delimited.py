@@ -24,6 +24,7 @@ from bvm_pymc.logs.text import NAME_THE_ENCODING, TextFile
 from bvm_pymc.wording import counted, shown
 
 _DELIMITERS = ",;\t|"
+_BLOCK_BYTES = 2**22
 _SCAN_BYTES = 2**18
 
 
@@ -95,6 +96,7 @@ def _parse(file: TextFile, layout: _Layout, types: dict[int, Any]) -> Table:
                     skip_rows=layout.skipped,
                     column_names=list(map(str, range(layout.width))),
                     encoding=file.encoding,
+                    block_size=_BLOCK_BYTES,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.delimiter,

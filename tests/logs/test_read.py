@@ -200,3 +200,11 @@ def test_aggregated_rows_estimate_sigma_from_their_residuals(covariates):
     residuals = (totals - trials * 0.5)[trials > 0] / np.sqrt(trials[trials > 0])
     assert log.statistics.rows.item() == 3
     assert log.statistics.rss.item() == pytest.approx(residuals @ residuals)
+
+
+def test_categories_are_read_as_their_text():
+    arm = pd.Categorical(["b ", None, "b", "a"], categories=["unused", "b", "b ", "a"])
+    frame = pd.DataFrame({"arm": arm, "y": ["1", " ", "0.5", "2"], "t": ["10", None, "9", "11"]})
+    log = bvm.read_log(frame.astype("category"), reward="y", arm="arm", time="t")
+    assert log.arms == ("a", "b")
+    assert (log.block.tolist(), log.reward.tolist()) == ([1, 1, 0], [0.5, 1, 2])
