@@ -1,5 +1,6 @@
 from . import families as families
 from .check.curve import washout_curve as washout_curve
+from .check.disagreement import disagreement as disagreement
 from .check.result import Washout as Washout
 from .check.washout import washout as washout
 from .errors import InputError as InputError
@@ -34,3 +35,4 @@ from .simulation.policies.uniform import Uniform as Uniform
 from .simulation.simulate import simulate as simulate
 from .trajectory import Trajectory as Trajectory
 from .tv.distance import Distance as Distance
+from .studies.study import study as study

@@ -32,3 +32,9 @@ def in_label_order[T](
     if missing := [label for index, label in enumerate(labels) if index not in found]:
         raise error(f"{what} has no entry for {listed(missing)}. Give one for each.")
     return [found[index] for index in range(len(labels))]
+
+
+def storable(labels: Sequence[Hashable]) -> list[Hashable]:
+    """Return labels that netCDF can hold: numbers as they are, and anything else as text."""
+    are_numbers = all(type(label) in (int, float) for label in labels)
+    return list(labels) if are_numbers else [str(label) for label in labels]

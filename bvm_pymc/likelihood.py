@@ -1,5 +1,6 @@
-"""The likelihood of each arm of a bandit, as a function of that arm's parameter."""
+"""The likelihood as a function of the parameters: arm by arm, or of the whole vector."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -127,3 +128,41 @@ class ArmLikelihoods:
             curvature = self.family.curvature(start + _TAYLOR_NODES[:, None] * step)
             divergence[index] = step**2 * (_TAYLOR_WEIGHTS @ curvature)
         return divergence
+
+
+def log_likelihood(
+    design: Design, statistics: Statistics, scale: Scale
+) -> Callable[[Floats], Floats]:
+    """Return the log likelihood of parameter vectors ``(n, p)``, with any unknown σ integrated out.
+
+    It is 0 at the MLE.
+    """
+    if design.is_bandit and not design.sigma_is_pooled:
+        arms, rows = ArmLikelihoods.of(design, statistics, scale), np.arange(design.size)
+        lower, upper = arms.range
+
+        def of_arms(theta: Floats) -> Floats:
+            inside = ((theta > lower) & (theta < upper)).all(axis=1)
+            return np.where(inside, arms.log_density(theta.T, rows).sum(axis=0), -np.inf)
+
+        return of_arms
+
+    def of_blocks(theta: Floats) -> Floats:
+        squares = excess_squares(statistics, theta)
+        if isinstance(design.sigma, np.ndarray):
+            return -0.5 * squares @ design.sigma**-2.0
+        rows, rss = statistics.rows, statistics.rss
+        if design.sigma_is_pooled:
+            return -rows.sum() / 2 * np.log1p(squares.sum(axis=1) / rss.sum())
+        return -np.log1p(squares / np.where(rows > 0, rss, 1)) @ rows / 2
+
+    return of_blocks
+
+
+def excess_squares(statistics: Statistics, theta: Floats) -> Floats:
+    """Return ``(n, blocks)``: how much each θ adds to each block's residual sum of squares."""
+    offset = theta.reshape(-1, *statistics.estimate.shape) - statistics.estimate
+    if offset.shape[-1] == 1:
+        return (offset[..., 0] * statistics.factor[:, 0, 0]) ** 2
+    fitted = offset.swapaxes(0, 1) @ statistics.factor.mT
+    return np.einsum("bni,bni->nb", fitted, fitted)

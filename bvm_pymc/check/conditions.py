@@ -13,8 +13,9 @@ from bvm_pymc.arrays import Bools
 from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.priors.marginals import Marginals, marginals_of
+from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_prior
+from bvm_pymc.priors.structure import independent_marginals
 from bvm_pymc.wording import counted, listed, shown
 
 #: "Near the estimate" means within this many standard errors.
@@ -139,7 +140,7 @@ _REQUIREMENTS = (
 
 
 def _regularity(data: Data, prior: Prior) -> _Regularity:
-    if marginals := marginals_of(prior, data.design.family.range(data.scale)):
+    if marginals := independent_marginals(prior, data.design.family.range(data.scale)):
         return _surveyed_regularity(data, marginals)
     if normal_prior(prior):
         return _Regularity(*(Condition(x, "yes: it is normal", True) for x in _REQUIREMENTS))

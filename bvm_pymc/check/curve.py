@@ -7,9 +7,11 @@ import numpy as np
 import xarray as xr
 
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold, verdict_of
+from bvm_pymc.check.washout import truth_for
 from bvm_pymc.families import Scale
+from bvm_pymc.labels import storable
 from bvm_pymc.posterior.base import Data, Gap
-from bvm_pymc.posterior.choose import compare
+from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import Prior, named_priors
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
@@ -24,6 +26,8 @@ def washout_curve(
     checkpoints: int | Sequence[int] = 50,
     scale: Scale = "mean",
     threshold: float = DEFAULT_THRESHOLD,
+    local: bool = False,
+    random_seed: Seed = 0,
 ) -> xr.Dataset:
     """Run the washout check at several points of a log, under one prior or several.
 
@@ -46,22 +50,22 @@ def washout_curve(
     named, steps = named_priors(priors, log.design), log.checkpoints(checkpoints)
     points, has_normal = [], []
     for statistics in log.statistics_at(steps):
-        data = Data(log.design, statistics, scale)
+        data = Data(log.design, statistics, scale, truth_for(log, local))
         has_normal.append(data.normal.exists)
-        points.append([_point(data, prior, threshold) for prior in named.values()])
+        points.append([_point(data, prior, threshold, random_seed) for prior in named.values()])
     variables = {}
     for name in points[0][0]:
         values = np.array([[point[name] for point in row] for row in points]).swapaxes(0, 1)
         variables[name] = (("prior", "step", "parameter")[: values.ndim], values)
     return xr.Dataset(
         {**variables, "has_normal": (("step", "parameter"), np.array(has_normal))},
-        coords={"prior": list(named), "step": steps, "parameter": list(log.parameters)},
+        coords={"prior": list(named), "step": steps, "parameter": storable(log.parameters)},
         attrs={"scale": scale, "threshold": threshold, "format_version": FORMAT_VERSION},
     )
 
 
-def _point(data: Data, prior: Prior, threshold: float) -> dict[str, Any]:
-    comparison, exists = compare(data, prior), data.normal.exists
+def _point(data: Data, prior: Prior, threshold: float, random_seed: Seed) -> dict[str, Any]:
+    comparison, exists = compare(data, prior, random_seed), data.normal.exists
     rest = comparison.joint(Gap.TV) if exists.any() else None
     tv, prior_effect = (rest, comparison.joint(Gap.PRIOR_EFFECT)) if exists.all() else (None, None)
     figures = {

@@ -13,7 +13,6 @@ from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
 from bvm_pymc.errors import InputError
-from bvm_pymc.families import Scale
 from bvm_pymc.labels import positions
 from bvm_pymc.posterior.base import Comparison, Gap
 from bvm_pymc.tv.distance import Distance
@@ -30,7 +29,8 @@ class Subject:
     #: Such as "bernoulli bandit with 6 arms, 8,400 pulls".
     log: str
     prior: str
-    scale: Scale
+    #: "mean", "natural", or "model" for a hand-written model.
+    scale: str
     #: What the parameters are on that scale, such as "the log-odds".
     quantity: str
     #: What a parameter is called: "arm" or "parameter".
@@ -40,6 +40,8 @@ class Subject:
     theorem: Theorem
     #: Assumptions that the user did not state.
     notes: tuple[str, ...] = ()
+    #: The health of any MCMC draws that came with it: `divergences`, `max_r_hat` and `min_ess`.
+    diagnostics: dict[str, float] | None = None
 
 
 class Washout:
@@ -65,11 +67,15 @@ class Washout:
         The joint TV of the other parameters, with those integrated out; None if there are none.
     method : str
         How the figures were computed.
+    diagnostics : dict or None
+        From `tv_distance`: the draws' `divergences`, `max_r_hat` and `min_ess`. Any trouble is
+        also in `notes`.
     """
 
     def __init__(self, subject: Subject, comparison: Comparison, threshold: float) -> None:
-        self.subject, self.threshold, self._comparison = subject, threshold, comparison
+        self.subject, self.threshold, self.comparison = subject, threshold, comparison
         self.scale, self.theorem = subject.scale, subject.theorem
+        self.diagnostics = subject.diagnostics
         reasons = subject.parameters["no_normal"]
         self.no_normal: dict[Hashable, str] = reasons[reasons != ""].to_dict()
         any_measured = len(self.no_normal) < len(reasons)
@@ -89,7 +95,7 @@ class Washout:
     @property
     def notes(self) -> tuple[str, ...]:
         """Assumptions made, and anything that limits the figures."""
-        return (*self.subject.notes, *self._comparison.notes)
+        return (*self.subject.notes, *self.comparison.notes)
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each parameter. Its distances are marginal: lower bounds on the joint.
@@ -120,7 +126,7 @@ class Washout:
         weights = self._weights(first, second)
         if (self._table["no_normal"] != "")[weights != 0].any():
             return Distance(1.0, 0.0)
-        return self._comparison.contrast(weights)
+        return self.comparison.contrast(weights)
 
     @cached_property
     def leading_contrast(self) -> tuple[Hashable, Hashable, Distance] | None:
@@ -144,6 +150,7 @@ class Washout:
             "bottleneck": self.bottleneck,
             "no_normal": {str(label): reason for label, reason in self.no_normal.items()},
             "theorem": {**asdict(self.theorem), "covers": self.theorem.covers},
+            "diagnostics": self.diagnostics,
             "notes": list(self.notes),
             "parameters": table.where(is_present, None).to_dict("records"),
         }
@@ -152,7 +159,7 @@ class Washout:
     def _table(self) -> pd.DataFrame:
         table = self.subject.parameters.copy()
         exists = table["no_normal"] == ""
-        figures = {gap: self._comparison.marginal(gap) for gap in Gap}
+        figures = {gap: self.comparison.marginal(gap) for gap in Gap}
         table.insert(0, "tv", np.where(exists, figures[Gap.TV].value, 1.0))
         table.insert(1, "tv_error", np.where(exists, figures[Gap.TV].error, 0.0))
         table.insert(2, "prior_effect", figures[Gap.PRIOR_EFFECT].value)

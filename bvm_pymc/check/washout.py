@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bvm_pymc.arrays import Floats
 from bvm_pymc.check.conditions import theorem_for
 from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold
+from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import compare
+from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import Prior, as_prior
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.wording import counted
@@ -23,6 +25,8 @@ def washout(
     *,
     scale: Scale = "mean",
     threshold: float = DEFAULT_THRESHOLD,
+    local: bool = False,
+    random_seed: Seed = 0,
 ) -> Washout:
     """Measure how far the posterior is from the representative normal, and say why.
 
@@ -33,7 +37,7 @@ def washout(
     Parameters
     ----------
     log
-        From `read_log`.
+        From `read_log` or `simulate`.
     prior
         A PyMC ``.dist()`` (a scalar one applies to each parameter independently), text such as
         ``"Beta(1, 1)"``, a `PerArm`, a function ``prior(dims)`` that creates PyMC variables and
@@ -42,6 +46,10 @@ def washout(
         ``"mean"`` or ``"natural"``. The prior and the normal are both on this scale.
     threshold
         The TV below which the prior counts as washed out.
+    local
+        Centre the normal at Theorem 3's local MLE, which needs the truth of a simulated log.
+    random_seed
+        For priors that need sampling. The default makes results repeatable.
 
     Examples
     --------
@@ -54,9 +62,18 @@ def washout(
     """
     require_trajectory(log)
     require_threshold(threshold)
-    data, matched = Data(log.design, log.statistics, scale), as_prior(prior, log.design)
-    comparison = compare(data, matched)
+    data = Data(log.design, log.statistics, scale, truth_for(log, local))
+    matched = as_prior(prior, log.design)
+    comparison = compare(data, matched, random_seed)
     return Washout(subject_of(data, matched, log.notes), comparison, threshold)
+
+
+def truth_for(log: Trajectory, local: bool) -> Floats | None:
+    if local and log.truth is None:
+        raise InputError(
+            "The local MLE needs the truth, which only a simulated log has. Leave local out."
+        )
+    return log.truth if local else None
 
 
 def subject_of(data: Data, prior: Prior, notes: tuple[str, ...]) -> Subject:
@@ -90,5 +107,5 @@ def subject_of(data: Data, prior: Prior, notes: tuple[str, ...]) -> Subject:
         noun="arm" if design.is_bandit else "parameter",
         parameters=parameters,
         theorem=theorem_for(data, prior),
-        notes=notes,
+        notes=notes if data.truth is None else (*notes, "The normal is at Theorem 3's local MLE."),
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.errors import PriorError
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.priors.survey import FAR, Survey
@@ -10,10 +10,25 @@ from bvm_pymc.tv.normals import NORMAL_BREAKS
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh
 
 _TAIL_BREAKS = np.array([12, 20, 60, 200, 1e3, 1e4, 1e5, 1e6, 1e8, 1e10, 1e13])
-_NEGLIGIBLE = -36.0
 
 
-def likelihood_breaks(likelihoods: ArmLikelihoods, core: Floats = NORMAL_BREAKS) -> Floats:
+def breaks(
+    likelihoods: ArmLikelihoods,
+    survey: Survey,
+    prior_row: Ints,
+    core: Floats = NORMAL_BREAKS,
+    negligible: float = -36.0,
+) -> Floats:
+    """Return where to cut each arm's line. Mass below exp(`negligible`) of the whole is left out."""
+    return np.hstack(
+        [
+            _likelihood_breaks(likelihoods, core, negligible),
+            _prior_breaks(likelihoods, survey, prior_row, negligible),
+        ]
+    )
+
+
+def _likelihood_breaks(likelihoods: ArmLikelihoods, core: Floats, negligible: float) -> Floats:
     """Return breaks that cover each likelihood, however heavy its tails."""
     centre, width = (x[:, None] for x in likelihoods.bulk)
     rows = np.arange(len(centre))
@@ -21,12 +36,14 @@ def likelihood_breaks(likelihoods: ArmLikelihoods, core: Floats = NORMAL_BREAKS)
     for side in (-1, 1):
         inner = np.r_[core[-1], _TAIL_BREAKS[:-1]]
         height = likelihoods.log_density(centre + side * width * inner, rows)
-        reached = height + np.log(inner) > _NEGLIGIBLE + 5
+        reached = height + np.log(inner) > negligible + 5
         breaks.append(np.where(reached, centre + side * width * _TAIL_BREAKS, np.nan))
     return np.clip(np.hstack(breaks), *likelihoods.range)
 
 
-def prior_breaks(likelihoods: ArmLikelihoods, survey: Survey, prior_row: Ints) -> Floats:
+def _prior_breaks(
+    likelihoods: ArmLikelihoods, survey: Survey, prior_row: Ints, negligible: float
+) -> Floats:
     """Return those of the prior's breaks that border a panel in which posterior mass can lie."""
     rows = np.arange(len(prior_row))
     centre, width = (x[:, None] for x in likelihoods.bulk)
@@ -40,7 +57,7 @@ def prior_breaks(likelihoods: ArmLikelihoods, survey: Survey, prior_row: Ints) -
     core = centre + width * np.array([-0.7, 0.1, 0.7])
     in_core = survey.log_density(core, prior_row) + likelihoods.log_density(core, rows)
     floor = np.fmax(least.max(axis=1), in_core.min(axis=1) + np.log(width[:, 0]))
-    matters = most > floor[:, None] + _NEGLIGIBLE
+    matters = most > floor[:, None] + negligible
     kept = np.pad(matters, [(0, 0), (0, 1)]) | np.pad(matters, [(0, 0), (1, 0)])
     return np.where(kept, breaks, np.nan)[:, kept.any(axis=0)]
 
@@ -52,15 +69,18 @@ def unseen_mass(mesh: Mesh, density: int, survey: Survey, prior_row: Ints) -> Fl
     return np.exp(np.minimum(np.nan_to_num(log_share, nan=-np.inf), 0))
 
 
+def beside_poles(mesh: Mesh, survey: Survey, prior_row: Ints) -> Bools:
+    """Return ``(panels, poles)``: whether each panel ends at each pole of its prior."""
+    at = survey.poles.at[prior_row[mesh.row]]
+    return (at == mesh.lower[:, None]) | (at == mesh.upper[:, None])
+
+
 def require_proper(mesh: Mesh, density: int, survey: Survey, prior_row: Ints) -> None:
     """Refuse a posterior whose mass runs off to where its prior is improper."""
     if survey.is_proper.all():
         return
     row = prior_row[mesh.row]
-    at_pole = (survey.poles.exponent[row] <= -1) & (
-        (survey.poles.at[row] == mesh.lower[:, None])
-        | (survey.poles.at[row] == mesh.upper[:, None])
-    )
+    at_pole = beside_poles(mesh, survey, prior_row) & (survey.poles.exponent[row] <= -1)
     at_end = (np.maximum(-mesh.lower, mesh.upper) > FAR / 1e40) | at_pole.any(axis=1)
     if ((mesh.values[density] @ WEIGHTS)[at_end & ~survey.is_proper[row]] > 1e-6).any():
         raise improper_posterior()

@@ -10,7 +10,8 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families import Scale
-from bvm_pymc.normal import RepresentativeNormal, representative_normal
+from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.normal import RepresentativeNormal, local_normal, representative_normal
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Design
 from bvm_pymc.tv.distance import Distance
@@ -38,15 +39,40 @@ class Data:
     design: Design
     statistics: Statistics
     scale: Scale
+    #: If given, the normal is Theorem 3's, at the local MLE.
+    truth: Floats | None = None
 
     @cached_property
     def normal(self) -> RepresentativeNormal:
+        if self.truth is not None:
+            return local_normal(self.design, self.statistics, self.scale, self.truth)
         return representative_normal(self.design, self.statistics, self.scale)
 
     @cached_property
     def measured(self) -> Ints:
         """The parameters that have a normal."""
         return np.flatnonzero(self.normal.exists)
+
+    @cached_property
+    def unbounded_blocks(self) -> Ints:
+        """Blocks whose likelihood is infinite somewhere, so that no prior gives a posterior.
+
+        Under 1/σ that is any block fitted perfectly. None of them has a normal.
+        """
+        if self.design.is_bandit and not self.design.sigma_is_pooled:
+            return np.flatnonzero(
+                ~ArmLikelihoods.of(self.design, self.statistics, self.scale).is_bounded
+            )
+        return np.flatnonzero((self.normal.sigma == 0) & (self.statistics.count > 0))
+
+    def without_unbounded(self) -> "Data":
+        """Return the data less `unbounded_blocks`, so that the others can be measured."""
+        if not len(self.unbounded_blocks):
+            return self
+        arrays = [np.array(array) for array in vars(self.statistics).values()]
+        for array in arrays:
+            array[self.unbounded_blocks] = 0
+        return Data(self.design, Statistics(*arrays), self.scale, self.truth)
 
 
 class Comparison(ABC):
@@ -69,6 +95,31 @@ class Comparison(ABC):
     def contrast(self, weights: Floats) -> Distance:
         """Return the marginal TV of ``weights @ θ``, which involves only measured parameters."""
 
+    @abstractmethod
+    def cdf(self, weights: Floats, point: float) -> float:
+        """Return the posterior probability that ``weights @ θ`` is at most `point`."""
+
     def whole_prior_effect(self) -> Distance | None:
         """Return the prior effect on every parameter, where some have no normal."""
         return None
+
+
+class NothingMeasured(Comparison):
+    """No parameter has a normal, so there is nothing to compute."""
+
+    method = "by definition"
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def joint(self, gap: Gap) -> Distance | None:
+        return None
+
+    def marginal(self, gap: Gap) -> Distances:
+        return Distances(*np.full((2, self._size), np.nan))
+
+    def contrast(self, weights: Floats) -> Distance:
+        return Distance(1.0, 0.0)
+
+    def cdf(self, weights: Floats, point: float) -> float:
+        return np.nan

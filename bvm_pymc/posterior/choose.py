@@ -1,22 +1,152 @@
 """Choose the method of comparison from the structure of the prior and the design."""
 
+from contextlib import suppress
+
+import numpy as np
+from scipy import linalg
+
+from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import PriorError
-from bvm_pymc.posterior.base import Comparison, Data
+from bvm_pymc.integration.bridge import bridge
+from bvm_pymc.integration.grid import MAX_DIMENSIONS, Unresolved
+from bvm_pymc.integration.mixture import Mixture
+from bvm_pymc.likelihood import ArmLikelihoods, log_likelihood
+from bvm_pymc.posterior import joint
+from bvm_pymc.posterior.arms import improper_posterior
+from bvm_pymc.posterior.base import Comparison, Data, NothingMeasured
+from bvm_pymc.posterior.collapsed import CollapsedNormal
 from bvm_pymc.posterior.conjugate import TwoNormals
-from bvm_pymc.posterior.independent import IndependentArms
+from bvm_pymc.posterior.independent import FLAT, POSTERIOR, IndependentArms
+from bvm_pymc.posterior.references import NormalReference, StudentReference
+from bvm_pymc.posterior.sampled import DrawsOnly, SampledComparison
+from bvm_pymc.posterior.shared import SharedHyperparameters, SharedSigma
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.priors.marginals import marginals_of
+from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_prior
+from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.tv.sampled import Density
+
+type Seed = int | np.random.Generator | None
+
+#: Beyond this many parameters, only posteriors that factor over arms can be integrated.
+MAX_COUPLED = 300
+_MOST_COLLAPSED_ARMS = 100
 
 
-def compare(data: Data, prior: Prior) -> Comparison:
+def compare(data: Data, prior: Prior, random_seed: Seed = 0) -> Comparison:
     """Return the most accurate comparison that this prior and design allow."""
     design = data.design
     require_within_range(prior, data.scale)
-    marginals = marginals_of(prior, design.family.range(data.scale))
-    if marginals and design.is_bandit and not design.sigma_is_pooled:
+    by_arm = design.is_bandit and not design.sigma_is_pooled
+    if by_arm and (marginals := _marginals(data, prior)):
         return IndependentArms(data, marginals)
-    if design.family.has_sigma and not design.sigma_is_unknown and (normal := normal_prior(prior)):
+    known_sigma = design.family.has_sigma and not design.sigma_is_unknown
+    if known_sigma and (normal := normal_prior(prior)):
         return TwoNormals(data, normal)
-    raise PriorError("This prior is not supported for this design.")
+    if not len(data.measured):
+        return NothingMeasured(design.size)
+
+    rng = np.random.default_rng(random_seed)
+    posterior = posterior_density(data.without_unbounded(), prior, data.measured, rng)
+    reference, shape = NormalReference.of(data), None
+    flat: Density | None = reference
+    if not known_sigma and by_arm:
+        shape = IndependentArms(data, None)
+        flat = shape.density(FLAT, data.measured)
+    elif not known_sigma:
+        flat = StudentReference(data, reference)
+    return SampledComparison(posterior, reference, flat, data.measured, design.size, rng, shape)
+
+
+def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Generator) -> Density:
+    """Return the posterior of the kept parameters, by the first method that applies."""
+    design, marginals = data.design, _marginals(data, prior)
+    if design.is_bandit and marginals:
+        if design.sigma_is_pooled:
+            with suppress(Unresolved):
+                return SharedSigma(data, marginals, kept)
+        elif density := IndependentArms(data, marginals).density(POSTERIOR, kept):
+            return density
+    structure = structure_of(prior)
+    closed_form = design.family.has_sigma and design.size <= MAX_COUPLED and structure.gaussian
+    conditional = structure.conditional
+    if conditional and design.is_bandit and not design.sigma_is_pooled:
+        on_grid = conditional.is_elementwise and not conditional.hyper.is_discrete
+        on_grid &= conditional.hyper.size <= MAX_DIMENSIONS
+        # The closed form is quicker, unless it has many arms or a σ for each to deal with.
+        if on_grid and not (
+            closed_form and design.size <= _MOST_COLLAPSED_ARMS and not design.sigma_is_unknown
+        ):
+            with suppress(Unresolved):
+                return SharedHyperparameters(data, conditional, kept, rng)
+    if design.size > MAX_COUPLED:
+        raise PriorError(
+            f"This prior and design tie {design.size:,} parameters together, and the limit is "
+            f"{MAX_COUPLED}. Use independent priors or up to {MAX_DIMENSIONS} shared "
+            "hyperparameters on a bandit, or a normal prior with sigma given."
+        )
+    if closed_form and not structure.latent.may_be_improper:
+        with suppress(Unresolved):
+            return CollapsedNormal(data, closed_form, kept, rng)
+    likelihood = log_likelihood(design, data.statistics, data.scale)
+    guess = _where_likelihood_lies(data, structure, rng)
+    return sampled_posterior(likelihood, guess, structure, marginals, kept, design.size, rng)
+
+
+def sampled_posterior(
+    likelihood: joint.LogLikelihood,
+    guess: Mixture,
+    structure: Structure,
+    marginals: Marginals | None,
+    kept: Ints,
+    cost: float,
+    rng: np.random.Generator,
+) -> Density:
+    """Return the posterior for any likelihood, which lies roughly where `guess` does."""
+    latent, conditional = structure.latent, structure.conditional
+    if conditional:
+        target = joint.conditional_target(likelihood, guess, conditional, marginals, rng)
+    else:
+        target = joint.latent_target(likelihood, latent, rng)
+    if latent.may_be_improper:
+        joint.require_integrable(target.log_density, target.guess.means[0], target.guess.roots[0].T)
+    try:
+        if conditional:
+            posterior = joint.JointPosterior(target, kept, cost, rng)
+            integral = posterior.integral
+        else:
+            integral = bridge(target, int(np.clip(2e7 / cost, 3e4, 5e5)), 0.01, rng)
+    except (Unresolved, np.linalg.LinAlgError) as error:
+        raise PriorError(
+            "No posterior could be found: the prior has no density where the data point, or the "
+            "posterior is improper. Check the prior's hyperparameters, bounds and Potentials."
+        ) from error
+    if latent.may_be_improper and joint.has_run_away(integral, target):
+        raise improper_posterior()
+    if conditional:
+        return posterior
+    return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
+
+
+def _marginals(data: Data, prior: Prior) -> Marginals | None:
+    return independent_marginals(prior, data.design.family.range(data.scale))
+
+
+def _where_likelihood_lies(data: Data, structure: Structure, rng: np.random.Generator) -> Mixture:
+    """Return a normal around the MLE, as wide as the prior where the data say nothing."""
+    normal, design = data.normal, data.design
+    if design.is_bandit and not design.sigma_is_pooled:
+        mean, width = ArmLikelihoods.of(design, data.statistics, data.scale).bulk
+        root, null = np.diag(width), np.diag(1.0 * (data.statistics.count == 0))
+    else:
+        mean, root = normal.mean, linalg.block_diag(*normal.root)
+        null = linalg.block_diag(*normal.directions.null)
+    if null.any():
+        draws = structure.latent.draw_theta(1024, rng)
+        spread = 1.0 if draws is None else np.diag(joint.robust_guess(draws).roots[0])
+        basis = linalg.orth(null)
+        if draws is not None:
+            mean = mean + basis @ basis.T @ (np.median(draws, axis=0) - mean)
+        root = np.hstack([root, basis * np.linalg.norm(basis.T * spread, axis=1)])
+    return Mixture.normal(mean, root)

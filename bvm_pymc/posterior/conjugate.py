@@ -1,9 +1,10 @@
 """A normal prior and Gaussian rewards with known σ: two normals, diagonalised together."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
@@ -46,11 +47,18 @@ class TwoNormals(Comparison):
         return Distances(*(np.where(exists, x, np.nan) for x in self._marginals))
 
     def contrast(self, weights: Floats) -> Distance:
+        shift, sd, se = self._of_sum(weights)
+        return against_standard(np.array([shift / se]), np.array([sd / se])).joint(np.arange(1))
+
+    def cdf(self, weights: Floats, point: float) -> float:
+        shift, sd, _ = self._of_sum(weights)
+        return float(special.ndtr((point - weights @ self._data.normal.mean - shift) / sd))
+
+    def _of_sum(self, weights: Floats) -> tuple[Any, Any, Any]:
+        """Return a weighted sum's posterior mean less its MLE, its posterior sd, and its se."""
         direction = weights.reshape(len(self._basis), 1, -1) @ self._basis
-        direction /= np.linalg.norm(direction)
         shift = np.sum(direction[:, 0] * self._shift)
-        pair = against_standard(np.array([shift]), np.linalg.norm(direction @ self._root)[None])
-        return pair.joint(np.arange(1))
+        return shift, np.linalg.norm(direction @ self._root), np.linalg.norm(direction)
 
     @cached_property
     def _marginals(self) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """Independent arms: quadrature on each arm, then convolution."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import special
@@ -9,28 +9,41 @@ from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
+from bvm_pymc.posterior.references import ProductDensity
 from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.priors.survey import Survey
+from bvm_pymc.priors.survey import survey as survey_of
 from bvm_pymc.tv.contrast import contrast_distance
 from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.normals import NORMAL_BREAKS
 from bvm_pymc.tv.product import Pair
 from bvm_pymc.tv.quadrature import integrate
 
 POSTERIOR, FLAT, NORMAL = range(3)
 
 
+@cache
+def _flat_survey() -> Survey:
+    return survey_of(lambda points, row: np.zeros_like(points), np.zeros((1, 1)))
+
+
 class IndependentArms(Comparison):
     method = "quadrature on each arm, joined by convolution"
 
-    def __init__(self, data: Data, marginals: Marginals) -> None:
-        self._data = data
+    def __init__(self, data: Data, marginals: Marginals | None) -> None:
+        """Without `marginals`, only the likelihood's shape is measured."""
+        self._data, self._marginals = data, marginals
         self._likelihoods = likelihoods = ArmLikelihoods.of(
             data.design, data.statistics, data.scale
         )
-        survey, prior_row = marginals.survey, marginals.row
+        survey = marginals.survey if marginals else _flat_survey()
+        prior_row = marginals.row if marginals else np.zeros(data.design.size, dtype=np.intp)
         self._has_normal = has_normal = data.normal.exists.ravel()
         self._mean = mean = np.where(has_normal, data.normal.mean.ravel(), 0.0)
         self._sd = sd = np.where(has_normal, data.normal.sd.ravel(), 1.0)
-        present = np.stack([likelihoods.is_bounded, likelihoods.is_integrable, has_normal])
+        present = np.stack(
+            [likelihoods.is_bounded & bool(marginals), likelihoods.is_integrable, has_normal]
+        )
 
         def log_densities(points: Floats, row: Ints) -> Floats:
             flat = likelihoods.log_density(points, row)
@@ -39,11 +52,12 @@ class IndependentArms(Comparison):
             logs[~present[:, row]] = -np.inf
             return logs
 
-        breaks = (
-            arms.likelihood_breaks(likelihoods),
-            arms.prior_breaks(likelihoods, survey, prior_row),
-        )
-        self.mesh = integrate(log_densities, np.hstack(breaks))
+        breaks = arms.breaks(likelihoods, survey, prior_row)
+        if data.truth is not None:
+            # The local normal need not lie where the likelihood does.
+            own = np.clip(mean[:, None] + sd[:, None] * NORMAL_BREAKS, *likelihoods.range)
+            breaks = np.hstack([breaks, own])
+        self.mesh = integrate(log_densities, breaks)
         arms.require_proper(self.mesh, POSTERIOR, survey, prior_row)
         self._unseen = arms.unseen_mass(self.mesh, POSTERIOR, survey, prior_row)
         if (self._unseen > 1e-4).any():
@@ -71,6 +85,26 @@ class IndependentArms(Comparison):
         rows = np.flatnonzero(weights)
         found = contrast_distance(self.mesh, rows, weights[rows], self._mean[rows], self._sd[rows])
         return found.widened(self._unseen[rows].sum())
+
+    def cdf(self, weights: Floats, point: float) -> float:
+        rows = np.flatnonzero(weights)
+        if len(rows) == 1:
+            [below] = self.mesh.cdf(POSTERIOR, rows[0], point / weights[rows])
+            return float(below if weights[rows[0]] > 0 else 1 - below)
+        # The widest term is exact, and is averaged over draws of the others.
+        density = ProductDensity(self.mesh, POSTERIOR, self._likelihoods, rows)
+        terms = density.draw(0, 2**13, np.random.default_rng(0)) * weights[rows]
+        last = int(np.subtract(*np.quantile(terms, [0.9, 0.1], axis=0)).argmax())
+        rest = point - np.delete(terms, last, axis=1).sum(axis=1)
+        below = self.mesh.cdf(POSTERIOR, rows[last], rest / weights[rows[last]]).mean()
+        return float(below if weights[rows[last]] > 0 else 1 - below)
+
+    def density(self, which: int, kept: Ints) -> ProductDensity | None:
+        """Return the posterior or the flat-prior posterior of these arms, if it is proper."""
+        if not np.isfinite(self.mesh.log_total[which, kept]).all():
+            return None
+        marginals = self._marginals if which == POSTERIOR else None
+        return ProductDensity(self.mesh, which, self._likelihoods, kept, marginals)
 
     def _available(self, gap: Gap) -> Bools:
         has_flat = self._likelihoods.is_integrable | (gap is Gap.TV)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import PriorError
-from bvm_pymc.labels import in_label_order
+from bvm_pymc.labels import in_label_order, storable
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.per_arm import PerArm
 from bvm_pymc.priors.text import parse_prior
@@ -61,13 +61,21 @@ class Prior:
         return model
 
     @cached_property
+    def fingerprint(self) -> Hashable:
+        """A key that is equal for priors with the same variables, names and numbers."""
+        return variables.model_fingerprint(self.model)
+
+    @cached_property
     def parts(self) -> list[Part] | None:
         """Independent parts that each have a density of their own, if the prior has that form."""
         parts = self.given_parts
         if parts is None:
-            if self.model.potentials or variables.has_custom_transform(self.model):
+            model = self.model
+            pieces = variables.pieces(model[THETA])
+            if model.potentials or any(piece.ndim > 1 for piece in pieces):
                 return None
-            pieces = variables.pieces(self.model[THETA])
+            if any(variables.has_custom_transform(model, rv) for rv in model.free_RVs):
+                return None
             ends = np.cumsum([variables.size_of(piece) for piece in pieces])
             indices = np.split(np.arange(self.design.size), ends[:-1])
             parts = [Part(*part) for part in zip(indices, pieces, strict=True)]
@@ -90,7 +98,7 @@ class Prior:
 def new_model(design: Design) -> Any:
     """Return an empty model with the design's coordinates, apart from any model that is open."""
     coords = {"parameter": design.parameters, "arm": design.arms, "covariate": design.covariates}
-    return pm.Model(coords={name: values for name, values in coords.items() if values}, model=None)
+    return pm.Model(coords={name: storable(x) for name, x in coords.items() if x}, model=None)
 
 
 def as_prior(prior: Any, design: Design) -> Prior:

@@ -18,11 +18,13 @@ import pytensor.tensor as pt
 from cachetools import LRUCache
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.utils import CheckParameterValue
+from pymc.pytensorf import find_rng_nodes
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar import Cast
@@ -33,9 +35,36 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 type Function = Callable[..., list[Any]]
 
 _REWRITES = RewriteDatabaseQuery(
-    include=["fast_compile", "stabilize", "canonicalize"], exclude=["cxx_only"]
+    include=[
+        "fast_compile",
+        "stabilize",
+        "canonicalize",
+        "batched_vector_b_solve_to_matrix_b_solve",
+    ],
+    exclude=["cxx_only"],
 )
-MODE = Mode("py", _REWRITES)
+
+
+@node_rewriter([Elemwise])
+def _as_ufuncs(fgraph: Any, node: Any) -> list[Variable] | None:
+    """Spell out the operations that PyTensor would otherwise loop over in Python."""
+    x, *others = node.inputs
+    match type(node.op.scalar_op).__name__:
+        case "Softplus":
+            result = pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))
+        case "Log1mexp":
+            result = pt.switch(x < np.log(0.5), pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))
+        case "Clip":
+            result = pt.minimum(pt.maximum(x, others[0]), others[1])
+        case "Second":
+            result = pt.switch(pt.eq(x, x), others[0], others[0])
+        case _:
+            return None
+    return [result.astype(node.outputs[0].dtype)]
+
+
+# Last of all, so that no rewrite puts them together again.
+MODE = Mode("py", _REWRITES.register((dfs_rewriter(_as_ufuncs), 1000)))
 _TAKE_ANY_NUMBERS = (Elemwise, DimShuffle, Blockwise, MakeVector, Join)
 _compiled: LRUCache = LRUCache(256)
 # A PyTensor function keeps its working values in itself, and the compiler's flags are global.
@@ -73,15 +102,27 @@ def evaluated(variables: Sequence[Variable]) -> list[Any]:
     return numeric([], variables)()
 
 
-def draws(variable: Variable, count: int) -> Any:
-    """Return seeded draws of a distribution, along a new first axis."""
-    import pymc as pm
-    from pymc.distributions.shape_utils import change_dist_size
+def sampler(outputs: Sequence[Variable]) -> Callable[[np.random.Generator], list[Any]]:
+    """Return a function that draws these variables once, without touching their own streams."""
+    streams = find_rng_nodes(outputs)
+    given = [stream.type() for stream in streams]
+    outputs = graph_replace(outputs, dict(zip(streams, given, strict=True))) if streams else outputs
+    key = _structure(list(toposort(outputs)), [], outputs), "sampler"
+    with _lock, interpreted():
+        if key not in _compiled:
+            _compiled[key] = pytensor.function(given, outputs, mode=MODE, on_unused_input="ignore")
+        function = _compiled[key]
 
-    if isinstance(variable.owner.op, MeasurableOp):
-        variable, count = change_dist_size(variable, count, expand=True), 1
-    with _lock, pytensor.config.change_flags(cxx="", linker="py"), np.errstate(all="ignore"):
-        return pm.draw(variable, count, random_seed=0, mode=MODE)
+    def draw(rng: np.random.Generator) -> list[Any]:
+        with _lock, interpreted(), np.errstate(all="ignore"):
+            return function(*rng.spawn(len(given)))
+
+    return draw
+
+
+def interpreted() -> Any:
+    """Without these flags, constant folding and inner graphs would call a compiler."""
+    return pytensor.config.change_flags(cxx="", linker="py")
 
 
 def fingerprint(outputs: Sequence[Variable]) -> Hashable:
@@ -115,7 +156,7 @@ def value_of(leaf: Variable) -> Any:
 
 def _is_number(x: Variable) -> bool:
     is_tensor = isinstance(x, Constant | SharedVariable) and isinstance(x.type, pt.TensorType)
-    return is_tensor and x.dtype != "bool"
+    return is_tensor and x.dtype != "bool" and 0 not in x.type.shape
 
 
 def _leaves(nodes: list[Any], outputs: Sequence[Variable]) -> list[Variable]:
@@ -176,6 +217,10 @@ def _compile(
     batched: bool,
 ) -> Function:
     new = {x: pt.tensor(dtype="float64", shape=x.type.shape) for x in [*inputs, *numbers]}
+    for x in _leaves(nodes, outputs):
+        # The function outlives this graph, so it must not see later changes to its data.
+        if isinstance(x, SharedVariable) and isinstance(x.type, pt.TensorType):
+            new.setdefault(x, pt.constant(value_of(x), dtype=x.dtype))
     for node in nodes:
         operands = [new.get(x, x) for x in node.inputs]
         if isinstance(node.op, CheckParameterValue):
@@ -187,11 +232,10 @@ def _compile(
         new.update(zip(node.outputs, results, strict=True))
     arguments, results = [new[x] for x in inputs], [new.get(x, x) for x in outputs]
     if batched:
-        batches = [pt.tensor(dtype="float64", shape=(None, *x.type.shape)) for x in arguments]
-        results = vectorize_graph(results, dict(zip(arguments, batches, strict=True)))
-        arguments = batches
-    # Without these flags, constant folding and inner graphs would call a compiler.
-    with pytensor.config.change_flags(cxx="", linker="py"):
+        stacked = [pt.tensor(dtype="float64", shape=(None, *x.type.shape)) for x in arguments]
+        results = vectorize_graph(results, dict(zip(arguments, stacked, strict=True)))
+        arguments = stacked
+    with interpreted():
         return pytensor.function(
             [*arguments, *(new[x] for x in numbers)],
             results,

@@ -67,11 +67,11 @@ def _survey_of(parts: list[Part], within: Range) -> Survey:
 
     def draw() -> Floats | None:
         count = int(np.clip(_DRAWS // starts[-1], 200, 100_000))
-        try:
-            drawn = [graphs.draws(part.variable, count) for part in parts]
-        except NotImplementedError:
+        samplers = [variables.sampler([part.variable], count) for part in parts]
+        if None in samplers:
             return None
-        return np.vstack([np.reshape(x, (count, -1)).T for x in drawn])
+        rng = np.random.default_rng(0)
+        return np.vstack([draw(rng)[0].reshape(count, -1).T for draw in samplers if draw])
 
     own = [landmarks(graphs.numbers_in(part.variable), _rows(part), within) for part in parts]
     width = max(x.shape[1] for x in own)

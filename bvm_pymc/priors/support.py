@@ -6,11 +6,12 @@ from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.priors.marginals import marginals_of
+from bvm_pymc.priors.structure import independent_marginals, structure_of
 from bvm_pymc.wording import shown
 
 #: A prior may have this much mass outside the range, which is cut off.
 MAX_OUTSIDE = 0.01
+_DRAWS = 8192
 
 
 def require_within_range(prior: Prior, scale: Scale) -> None:
@@ -40,6 +41,13 @@ def require_within_range(prior: Prior, scale: Scale) -> None:
 
 
 def _share_outside(prior: Prior, lower: float, upper: float) -> Floats:
-    if marginals := marginals_of(prior, (lower, upper)):
+    if marginals := independent_marginals(prior, (lower, upper)):
         return marginals.survey.share_outside(lower, upper)[marginals.row]
-    raise NotImplementedError
+    latent, rng = structure_of(prior).latent, np.random.default_rng(0)
+    # With a Potential or a flat variable there are no draws to count, and the range cuts the prior.
+    draws = None if latent.potentials else latent.draw_theta(_DRAWS, rng)
+    if draws is None:
+        return np.zeros(1)
+    outside = ((draws < lower) | (draws > upper)).mean(axis=0)
+    # Among many parameters, some share would pass the limit by chance alone.
+    return np.where(outside > MAX_OUTSIDE + 3 * np.sqrt(MAX_OUTSIDE / _DRAWS), outside, 0.0)

@@ -45,7 +45,7 @@ class Poles(NamedTuple):
 class Survey:
     """A map of each row's prior."""
 
-    _raw: LogDensity
+    raw: LogDensity
     poles: Poles
     #: ``(rows, any)``, sorted and padded with NaN: panels on which the prior is smooth.
     breaks: Floats
@@ -59,7 +59,7 @@ class Survey:
     missing: Floats
 
     def log_density(self, points: Floats, row: Ints) -> Floats:
-        return _without_poles(self._raw, self.poles)(points, row)
+        return _without_poles(self.raw, self.poles)(points, row)
 
     @property
     def is_proper(self) -> Bools:
@@ -78,7 +78,7 @@ class Survey:
 def survey(
     log_density: LogDensity,
     landmarks: Floats,
-    draw: Callable[[], Floats | None],
+    draw: Callable[[], Floats | None] | None = None,
     tolerance: float = 1e-10,
 ) -> Survey:
     """Map each row's prior.
@@ -113,7 +113,7 @@ def survey(
         rounding = 100 * tolerance + np.minimum(10 * mesh.error[0], 1e-6)
         missing = np.where(np.abs(missing) > rounding, missing, 0.0)
         missing[mesh.log_total[0] == -np.inf] = 0
-        if not missing.any() or search == _SEARCHES:
+        if not missing.any() or search == _SEARCHES or draw is None:
             break
         if draws is None and (draws := draw()) is None:
             missing[:] = 0

@@ -1,11 +1,11 @@
 """Questions about PyMC random variables, and copying them into a model."""
 
 import inspect
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.shape_utils import change_dist_size
@@ -14,10 +14,11 @@ from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import MeasurableOp
 from pymc.pytensorf import constant_fold
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import walk
 from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bvm_pymc.priors import graphs
@@ -57,7 +58,9 @@ def is_elementwise_in(variable: Any, source: Any) -> bool:
     """Return whether each entry of a variable depends on the matching entry of `source` alone."""
     if variable is source:
         return True
-    if not variable.owner or not isinstance(variable.owner.op, Elemwise | ViewOp | SpecifyShape):
+    op = variable.owner.op if variable.owner else None
+    is_scalar_draw = isinstance(op, RandomVariable) and not any(op.ndims_params)
+    if not (is_scalar_draw or isinstance(op, Elemwise | ViewOp | SpecifyShape)):
         return False
     inputs = [x for x in variable.owner.inputs if source in graphs.ancestors([x])]
     return bool(inputs) and all(is_elementwise_in(x, source) for x in inputs)
@@ -81,14 +84,64 @@ def density(variable: Any, value: Any) -> Any | None:
     return None if sources(log_density) else log_density
 
 
+def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], list[Any]] | None:
+    """Return a function that draws the variables jointly, or None if they cannot be drawn."""
+    many: dict[Any, Any] = {}
+    try:
+        for source in in_order({source for x in outputs for source in sources(x)}):
+            many[source] = _repeated(source, many, count)
+        draw = graphs.sampler(vectorize_graph(outputs, many))
+    except NotImplementedError:
+        once = graphs.sampler(outputs)
+
+        def draw(rng: np.random.Generator) -> list[Any]:
+            return [np.stack(x) for x in zip(*(once(rng) for _ in range(count)), strict=True)]
+
+    try:
+        draw(np.random.default_rng(0))
+    except NotImplementedError:
+        return None
+    return draw
+
+
+def _repeated(source: Any, parents: dict[Any, Any], count: int) -> Any:
+    """Return a draw with a new first axis, given its parents with theirs."""
+    if len(sources(source)) == 1:
+        return change_dist_size(source, count, expand=True)
+    op = source.owner.op
+    batch_ndim = source.ndim - op.ndim_supp
+
+    def aligned(parameter: Any, core_ndim: int) -> Any:
+        if not sources(parameter):
+            return parameter
+        missing = batch_ndim + core_ndim - parameter.ndim
+        return pt.expand_dims(vectorize_graph(parameter, parents), tuple(range(1, 1 + missing)))
+
+    size = (count, *shape_of(source)[:batch_ndim])
+    if isinstance(op, MixtureRV):
+        _, weights, *components = source.owner.inputs
+        return op.rv_op(aligned(weights, 1), *(_repeated(x, parents, count) for x in components))
+    if getattr(op, "ndims_params", None) is None:
+        raise NotImplementedError
+    parameters = list(map(aligned, op.dist_params(source.owner), op.ndims_params))
+    if isinstance(op, RandomVariable):
+        return op.make_node(op.rng_param(source.owner), size, *parameters).outputs[1]
+    return op.rebuild_rv(*parameters, size=size)
+
+
+def in_order(draws: Iterable[Any]) -> list[Any]:
+    """Return random variables with parents first, in an order that is the same on every run."""
+    return sorted(draws, key=lambda x: (len(sources(x)), x.name or "", x.auto_name))
+
+
 def pieces(vector: Any) -> list[Any]:
     """Split a stacked or concatenated vector into what it was made from."""
     op = vector.owner.op if vector.owner else None
     if isinstance(op, ViewOp | SpecifyShape):
         return pieces(vector.owner.inputs[0])
-    if isinstance(op, Reshape) and vector.owner.inputs[0].ndim == 1:
+    if isinstance(op, Reshape) and vector.ndim == 1:
         return pieces(vector.owner.inputs[0])
-    if isinstance(op, MakeVector | Join):
+    if isinstance(op, MakeVector | Join) and vector.ndim == 1:
         inputs = [x for x in vector.owner.inputs if x.dtype.startswith("float")]
         return [piece for x in inputs for piece in pieces(x)]
     if isinstance(op, pt.elemwise.DimShuffle) and vector.owner.inputs[0].ndim == 0:
@@ -99,23 +152,48 @@ def pieces(vector: Any) -> list[Any]:
 def shape_of(variable: Any) -> tuple[int, ...]:
     if None not in variable.type.shape:
         return variable.type.shape
-    with pytensor.config.change_flags(cxx="", linker="py"):
+    with graphs.interpreted():
         [shape] = constant_fold([variable.shape], raise_not_constant=False)
         if not isinstance(shape, np.ndarray):
             shape = shape.eval(mode=graphs.MODE)
     return tuple(int(length) for length in shape)
 
 
+def unstacked(vector: Any, parts: list[Any]) -> dict[Any, Any]:
+    """Cut a vector into values for these variables."""
+    values, start = {}, 0
+    for part in parts:
+        shape, stop = shape_of(part), start + size_of(part)
+        values[part] = pt.specify_shape(vector[start:stop].reshape(shape), shape)
+        start = stop
+    return values
+
+
 def size_of(variable: Any) -> int:
     return int(np.prod(shape_of(variable)))
 
 
-def has_custom_transform(model: Any) -> bool:
-    """Return whether a variable has a transform, such as `ordered`, that changes its support."""
-    return any(
-        type(model.rvs_to_transforms[rv]) not in (type(None), type(_default_transform(op, rv)))
-        for rv in model.free_RVs
-        for op in [rv.owner.op]
+def has_custom_transform(model: Any, rv: Any) -> bool:
+    """Return whether a variable has a transform, such as `ordered`, that may change its support."""
+    transform = model.rvs_to_transforms[rv]
+    default = _default_transform(rv.owner.op, rv)
+    return transform is not None and type(transform) is not type(default)
+
+
+def model_fingerprint(model: Any) -> Hashable:
+    """Return a key that is equal for models with the same variables, names and numbers."""
+    named = list(model.named_vars.values())
+    transforms = []
+    for rv in model.free_RVs:
+        # Some transforms hold bounds of their own, which only applying them brings out.
+        if has_custom_transform(model, rv):
+            transforms.append(model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs))
+    kinds = tuple(type(model.rvs_to_transforms[rv]) for rv in model.free_RVs)
+    return (
+        tuple(model.named_vars),
+        len(model.potentials),
+        kinds,
+        graphs.fingerprint(named + transforms),
     )
 
 
@@ -123,9 +201,8 @@ def register(variable: Any, name: str, size: int, dims: tuple[str, ...] | None) 
     """Copy a distribution into the open model, as a vector of this size."""
     model = pm.modelcontext(None)
     copies: dict[Any, Any] = {}
-    ordered = sorted(sources(variable), key=lambda source: len(sources(source)))
-    for number, source in enumerate(ordered):
-        fresh = pytensor.graph.graph_replace(source, copies, strict=False) if copies else source
+    for number, source in enumerate(in_order(sources(variable))):
+        fresh = graph_replace(source, copies, strict=False) if copies else source
         new_shape = (size,) if variable.ndim == 0 else ()
         fresh = change_dist_size(fresh, new_shape, expand=True)
         if source is variable:

@@ -27,3 +27,10 @@ class Distance(NamedTuple):
         """Return the same figure with a further error, which never reaches past both 0 and 1."""
         value = min(max(float(self.value), 0.0), 1.0)
         return type(self)(value, min(float(self.error + error), max(value, 1 - value)))
+
+    def at_most(self, bound: "Distance | None") -> Self:
+        """Return a marginal distance held below the joint one, which may be known more exactly."""
+        if bound is None or self.upper <= bound.upper or self.lower > bound.upper:
+            return self
+        value = min(self.value, bound.value)
+        return type(self)(value, max(bound.upper - value, value - self.lower))

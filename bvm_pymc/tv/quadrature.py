@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
 
@@ -24,7 +25,7 @@ MAX_PANELS_PER_ROW = 4000
 # Lobatto nodes include a panel's ends, so a jump cannot hide between two panels.
 _INNER = np.sort(legendre.legroots(legendre.legder(np.eye(ORDER)[-1])).real)
 NODES = (np.r_[-1.0, _INNER, 1.0] + 1) / 2
-_TO_LEGENDRE = np.linalg.inv(legendre.legvander(2 * NODES - 1, ORDER - 1))
+_TO_LEGENDRE: Floats = np.linalg.inv(legendre.legvander(2 * NODES - 1, ORDER - 1))
 _TO_INTEGRAL = legendre.legint(_TO_LEGENDRE, lbnd=-1, scl=0.5)
 WEIGHTS = _TO_LEGENDRE[0]
 
@@ -35,12 +36,37 @@ _CUTS = np.stack([_EVEN_CUTS, _GRADED_CUTS, 1 - _GRADED_CUTS[::-1]])
 
 def interpolation(shares: Floats) -> Floats:
     """Return the matrix from values at `NODES` to values at these shares of a panel."""
-    return np.dot(legendre.legvander(2 * shares - 1, ORDER - 1), _TO_LEGENDRE)
+    return legendre.legvander(2 * shares - 1, ORDER - 1) @ _TO_LEGENDRE  # type: ignore[return-value]
 
 
 def integration(shares: Floats) -> Floats:
     """Return the matrix from values at `NODES` to integrals up to these shares of a panel."""
     return legendre.legvander(2 * shares - 1, ORDER) @ _TO_INTEGRAL
+
+
+_UP_TO_NODES = integration(NODES)
+
+
+def interpolant(
+    function: Callable[[Floats], Floats], breaks: Floats, tolerance: float
+) -> Callable[[Floats], Floats]:
+    """Return a quick copy of a costly function. It calls the original where that is not smooth."""
+    lower, upper = breaks[:-1], breaks[1:]
+    values = function(_points(lower, upper, NODES)[0].ravel()).reshape(-1, ORDER)
+    is_smooth = np.isfinite(values).all(axis=1)
+    values[~is_smooth] = 0
+    is_smooth &= roughness(values) < tolerance * (1 + np.abs(values).min(axis=1) / 30)
+    coefficients = _TO_LEGENDRE @ values.T
+
+    def copy(points: Floats) -> Floats:
+        panel = (np.searchsorted(breaks, points) - 1).clip(0, len(lower) - 1)
+        shares = _shares(lower[panel], upper[panel], points)
+        found = legendre.legval(2 * shares - 1, coefficients[:, panel], tensor=False)
+        if (hard := ~is_smooth[panel] | (points < breaks[0]) | (points > breaks[-1])).any():
+            found[hard] = function(points[hard])
+        return found
+
+    return copy
 
 
 def roughness(values: Floats) -> Floats:
@@ -82,6 +108,17 @@ class Mesh:
         shares = _shares(lower[panel], upper[panel], points)
         coefficients = (_TO_INTEGRAL @ values.T)[:, panel]
         return before[panel] + legendre.legval(2 * shares - 1, coefficients, tensor=False)
+
+    def quantiles(self, density: int, scores: Floats) -> Floats:
+        """Return ``(rows, scores)``: each row's quantiles at the levels Φ(score), |score| ≤ 7."""
+        below = np.maximum(self.values[density], 0) @ _UP_TO_NODES.T
+        before = np.cumsum(below[:, -1]) - below[:, -1]
+        below += (before - before[self.starts[self.row]])[:, None]
+        # Offset by row, one interpolation serves all. In scores, a normal's quantiles are linear.
+        keys = special.ndtri(below.clip(1e-14, 1 - 1e-14)) + 20 * self.row[:, None]
+        wanted = scores + 20 * np.arange(len(self.starts) - 1)[:, None]
+        points, _ = _points(self.lower, self.upper, NODES)
+        return np.interp(wanted, np.maximum.accumulate(keys.ravel()), points.ravel())
 
     def bulk(self, density: int, row: int, tail: float) -> tuple[float, float]:
         """Return a range that leaves out at most `tail` of one density's mass on each side."""

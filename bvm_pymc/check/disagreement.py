@@ -1,0 +1,49 @@
+"""Would a sceptic agree? The distance between the posteriors of two priors."""
+
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.errors import LogError
+from bvm_pymc.families import Scale
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.choose import Seed
+from bvm_pymc.posterior.two_priors import distance_between_posteriors
+from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.wording import listed
+
+
+def disagreement(
+    log: Trajectory, prior: Any, other: Any, *, scale: Scale = "mean", random_seed: Seed = 0
+) -> Distance:
+    """Return the TV between the posteriors of two priors, with its error.
+
+    It is the most by which two people who hold these priors, and have both seen the log, differ on
+    the probability of any statement about the parameters. No normal is involved, so arms that have
+    none count too.
+
+    Examples
+    --------
+    >>> import pandas as pd, bvm_pymc as bvm
+    >>> totals = pd.DataFrame({"arm": ["a"], "clicks": [20], "views": [1000]})
+    >>> log = bvm.read_log(totals, reward="clicks", arm="arm", trials="views", family="bernoulli")
+    >>> round(bvm.disagreement(log, "Beta(1, 40)", "Beta(1, 1)").value, 3)
+    0.07
+    """
+    require_trajectory(log)
+    data = Data(log.design, log.statistics, scale)
+    require_posterior(data)
+    priors = as_prior(prior, log.design), as_prior(other, log.design)
+    return distance_between_posteriors(data, *priors, np.random.default_rng(random_seed))
+
+
+def require_posterior(data: Data) -> None:
+    """Refuse a log whose posterior is improper under every prior."""
+    if len(blocks := data.unbounded_blocks):
+        labels = [data.design.arms[block] for block in blocks] if data.design.arms else ["the log"]
+        raise LogError(
+            f"The posterior is improper, because the rewards of {listed(labels)} do not vary. "
+            "Give sigma, or sigma='pooled', if they are Gaussian; or leave those arms out."
+        )

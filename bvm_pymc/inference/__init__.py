@@ -1,0 +1,1 @@
+"""PyMC models and ArviZ results: build, sample, store and check."""

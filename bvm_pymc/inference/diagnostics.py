@@ -1,0 +1,81 @@
+"""Whether MCMC draws can be trusted."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.check.result import Subject
+from bvm_pymc.posterior.base import Comparison
+from bvm_pymc.wording import counted, listed
+
+MAX_R_HAT = 1.01
+MIN_ESS_PER_CHAIN = 100
+_LEVELS = np.array([0.1, 0.5, 0.9])
+_MOST_COMPARED = 40
+
+
+def with_diagnostics(
+    subject: Subject, idata: Any, theta: Floats, comparison: Comparison
+) -> tuple[Subject, list[str]]:
+    """Return the subject with the draws' health added, and any trouble in sentences.
+
+    `theta` is ``(chains, draws, parameters)``.
+    """
+    statistics = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
+    chains, draws = theta.shape[:2]
+    columns = [x.values.reshape(chains, draws, -1) for x in idata["posterior"].data_vars.values()]
+    everything = np.concatenate(
+        [theta, *(x for x in columns if not np.array_equal(x, theta))], axis=2
+    )
+    moves = np.ptp(everything, axis=(0, 1)) > 0
+    moves[: theta.shape[2]] = True
+    with np.errstate(all="ignore"):
+        axes = {"chain_axis": 0, "draw_axis": 1}
+        ess = np.nan_to_num(array_stats.ess(everything[..., moves], **axes))
+        halves = np.concatenate(np.split(everything[:, : draws // 2 * 2, moves], 2, axis=1))
+        r_hat = array_stats.rhat(everything[..., moves] if chains > 1 else halves, **axes)
+    r_hat = float(np.nan_to_num(r_hat, nan=99, posinf=99).max())
+
+    trouble = []
+    if divergences:
+        trouble.append(
+            f"The sampler had {counted(divergences, 'divergence')}. Raise target_accept, or write "
+            "the prior in non-centred form."
+        )
+    if r_hat > MAX_R_HAT or ess.min() < MIN_ESS_PER_CHAIN * chains:
+        trouble.append(
+            f"The chains mixed poorly: R-hat up to {r_hat:.3f}, effective sample size down to "
+            f"{ess.min():.0f}. Run them for longer."
+        )
+    if astray := _astray(subject, theta, ess, comparison):
+        trouble.append(
+            f"The draws of {listed(astray, 3)} do not follow the posterior: the sampler has "
+            "probably missed a spike or a mode."
+        )
+    diagnostics = {
+        "divergences": divergences,
+        "max_r_hat": r_hat,
+        "min_ess": float(ess.min()),
+        "trouble": bool(trouble),
+    }
+    note = " ".join([*trouble, "TV does not come from those draws, so it is unaffected."])
+    notes = (*subject.notes, note) if trouble else subject.notes
+    return dataclasses.replace(subject, notes=notes, diagnostics=diagnostics), trouble
+
+
+def _astray(subject: Subject, theta: Floats, ess: Floats, comparison: Comparison) -> list[Any]:
+    """Return the parameters whose draws' quantiles are not the posterior's. R-hat cannot tell."""
+    measured = np.flatnonzero(subject.parameters["no_normal"] == "")
+    astray = []
+    for index in measured[:: len(measured) // _MOST_COMPARED + 1]:
+        weights = np.zeros(theta.shape[2])
+        weights[index] = 1
+        found = [comparison.cdf(weights, x) for x in np.quantile(theta[..., index], _LEVELS)]
+        allowed = 0.02 + 5 * np.sqrt(_LEVELS * (1 - _LEVELS) / max(ess[index], 1))
+        if (np.abs(found - _LEVELS) > allowed).any():
+            astray.append(subject.parameters.index.tolist()[index])
+    return astray

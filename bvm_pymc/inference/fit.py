@@ -1,0 +1,143 @@
+"""Sample a log's posterior with nutpie and return it as ArviZ expects."""
+
+import dataclasses
+import logging
+import threading
+from typing import Any
+
+import numpy as np
+import nutpie
+import xarray as xr
+from cachetools import LRUCache, cached
+
+from bvm_pymc.check.disagreement import require_posterior
+from bvm_pymc.check.result import Washout
+from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
+from bvm_pymc.check.washout import subject_of
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Scale
+from bvm_pymc.inference import groups
+from bvm_pymc.inference.diagnostics import with_diagnostics
+from bvm_pymc.inference.model import data_of, model_of
+from bvm_pymc.inference.stored import GROUP, to_dataset
+from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.choose import Seed, compare
+from bvm_pymc.priors.forms import THETA, Prior, as_prior
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+
+_log = logging.getLogger("bvm_pymc")
+_NUTPIE_NAMES = {"max_treedepth": "maxdepth"}
+
+
+def fit(
+    log: Trajectory,
+    prior: Any,
+    *,
+    scale: Scale = "mean",
+    draws: int = 1000,
+    tune: int = 500,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+    log_likelihood: bool = False,
+    log_prior: bool = False,
+    **sampler_arguments: Any,
+) -> xr.DataTree:
+    """Sample the posterior, and return it beside the prior and the representative normal.
+
+    The model is compiled once for each prior and set of parameters; new data reuses it.
+
+    Parameters
+    ----------
+    log_likelihood
+        Add each row's log likelihood, which `az.loo` and `az.psense_summary` need.
+    log_prior
+        Add the log prior, `Potential`s included, which `az.psense_summary` needs.
+    **sampler_arguments
+        Passed to `nutpie.sample`, such as ``target_accept=0.95``.
+
+    Returns
+    -------
+    xarray.DataTree
+        ``posterior``, ``prior`` and ``representative_normal`` hold ``theta`` over ``parameter``.
+        A flat prior has no ``prior`` group, and the normal has only the parameters for which it
+        exists. ``washout`` holds the check, which `tv_distance` reads.
+    """
+    require_trajectory(log)
+    if min(draws, tune, chains) < 1:
+        raise InputError("draws, tune and chains must each be at least 1.")
+    if log_likelihood:
+        groups.require_room_for_rows(log, chains * draws)
+    data, matched = Data(log.design, log.statistics, scale), as_prior(prior, log.design)
+    require_posterior(data)
+    # First, as it refuses an improper posterior, which NUTS would sample without complaint.
+    comparison = compare(data, matched)
+    rng = np.random.default_rng(random_seed)
+    settings = {_NUTPIE_NAMES.get(name, name): value for name, value in sampler_arguments.items()}
+    settings = {"save_warmup": False, "seed": int(rng.integers(2**31)), **settings}
+    try:
+        idata = nutpie.sample(
+            _with_data(data, matched),
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=cores,
+            progress_bar=progressbar,
+            **settings,
+        )
+    except (AttributeError, TypeError, ValueError) as error:
+        if not sampler_arguments:
+            raise
+        raise InputError(f"nutpie refused {sampler_arguments}: {error}") from error
+
+    subject = subject_of(data, matched, log.notes)
+    subject, trouble = with_diagnostics(subject, idata, idata.posterior[THETA].values, comparison)
+    for sentence in trouble:
+        _log.warning(sentence)
+    idata[GROUP] = to_dataset(Washout(subject, comparison, DEFAULT_THRESHOLD), data)
+    groups.add_references(idata, data, matched, rng)
+    if log_likelihood:
+        groups.add_log_likelihood(idata, log, data)
+    if log_prior:
+        groups.add_log_prior(idata, matched)
+    return idata
+
+
+def _key(data: Data, prior: Prior) -> Any:
+    design = data.design
+    noise = design.sigma_is_unknown, design.sigma_is_pooled
+    labels = repr((design.arms, design.covariates))
+    return prior.fingerprint, type(design.family), str(design.family), labels, noise, data.scale
+
+
+@cached(LRUCache(8), key=_key, lock=threading.Lock())
+def _compiled(data: Data, prior: Prior) -> tuple[Any, slice | None]:
+    """Return the compiled model, and θ's place in its position if θ is sampled as it is."""
+    model = model_of(data, prior)
+    compiled, start = nutpie.compile_pymc_model(model), 0
+    for value in model.value_vars:
+        if value.name == THETA:
+            return compiled, slice(start, start + data.design.size)
+        start += int(np.prod(compiled.shapes[value.name]))
+    return compiled, None
+
+
+def _with_data(data: Data, prior: Prior) -> Any:
+    compiled, place = _compiled(data, prior)
+    used = {variable.name for variable in compiled.shared_var_keys}
+    compiled = compiled.with_data(**{k: v for k, v in data_of(data).items() if k in used})
+    if place is None or data.design.family.has_sigma:
+        return compiled
+    centre, width = ArmLikelihoods.of(data.design, data.statistics, data.scale).bulk
+
+    def start_within_range(seed: int) -> np.ndarray:
+        # PyMC's own start, the prior's centre ± 1, lies outside a range such as (0, 1).
+        position = compiled.initial_point_func(seed).copy()
+        position[place] = centre + width * np.random.default_rng(seed).uniform(
+            -0.5, 0.5, len(width)
+        )
+        return position
+
+    return dataclasses.replace(compiled, initial_point_func=start_within_range)

@@ -1,0 +1,150 @@
+"""The groups that `fit` adds to nutpie's result."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+import xarray as xr
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.integration.points import resample
+from bvm_pymc.labels import storable
+from bvm_pymc.likelihood import excess_squares
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.forms import THETA, Prior
+from bvm_pymc.priors.latent import finite, replaced, total
+from bvm_pymc.trajectory import Trajectory
+
+SAMPLE = ("chain", "draw")
+MAX_ROW_VALUES = 250_000_000
+_PRIOR_BATCHES = 50
+
+
+def add_references(idata: xr.DataTree, data: Data, prior: Prior, rng: np.random.Generator) -> None:
+    """Add draws of the representative normal, of the prior, and of any unknown σ."""
+    posterior = idata["posterior"].to_dataset()
+    theta, normal = posterior[THETA], data.normal
+    noise = rng.standard_normal((*theta.shape[:2], *normal.mle.shape))
+    with np.errstate(invalid="ignore"):
+        draws = normal.mle + np.einsum("bij,cdbj->cdbi", normal.root, noise)
+    draws = theta.copy(data=draws.reshape(theta.shape)).isel(parameter=data.measured)
+    idata["representative_normal"] = xr.Dataset({THETA: draws})
+    if (prior_draws := _prior_draws(posterior, data, prior, rng)) is not None:
+        idata["prior"] = prior_draws
+    if data.design.sigma_is_unknown:
+        idata["posterior_sigma"] = _sigma_draws(theta, data, rng)
+
+
+def _prior_draws(
+    posterior: xr.Dataset, data: Data, prior: Prior, rng: np.random.Generator
+) -> xr.Dataset | None:
+    """Return draws like the posterior's, with `Potential`s and the range taken into account."""
+    model, count = prior.model, posterior.sizes["chain"] * posterior.sizes["draw"]
+    names = [name for name in map(str, posterior.data_vars) if variables.sources(model[name])]
+    weighted = [total(model.potentials)] if model.potentials else []
+    draw = variables.sampler([*(model[name] for name in names), *weighted], count)
+    if draw is None or any(variables.has_custom_transform(model, rv) for rv in model.free_RVs):
+        return None
+    lower, upper = data.design.family.range(data.scale)
+    batches, logs = [], np.empty(0)
+    for _ in range(_PRIOR_BATCHES):
+        batches.append(batch := draw(rng))
+        theta = batch[names.index(THETA)]
+        inside = ((theta >= lower) & (theta <= upper)).all(axis=1)
+        logs = np.r_[logs, np.where(inside, finite(batch[-1]) if weighted else 0.0, -np.inf)]
+        weights = np.exp(logs - max(logs.max(), -1e300))
+        effective = weights.sum() ** 2 / max(weights @ weights, 1e-300)
+        if effective >= 0.9 * count:
+            break
+    if effective < min(100, count / 2):
+        return None
+    chosen = rng.permutation(resample(weights, count, rng))
+    arrays = (np.concatenate(parts)[chosen] for parts in zip(*batches, strict=True))
+    return xr.Dataset(
+        {
+            name: posterior[name].copy(data=values.reshape(posterior[name].shape))
+            for name, values in zip(names, arrays, strict=False)
+        }
+    )
+
+
+def _sigma_draws(theta: xr.DataArray, data: Data, rng: np.random.Generator) -> xr.Dataset:
+    """Draw σ given each θ. It has a group of its own, as its prior 1/σ cannot be drawn from."""
+    design, statistics = data.design, data.statistics
+    squares = statistics.rss + excess_squares(statistics, theta.values.reshape(-1, design.size))
+    coords: dict[str, Any] = {dim: theta[dim] for dim in SAMPLE}
+    if design.sigma_is_pooled or not design.arms:
+        squares, rows = squares.sum(axis=1), statistics.rows.sum()
+    else:
+        pulled = np.flatnonzero(statistics.rows)
+        squares, rows = squares[:, pulled], statistics.rows[pulled]
+        coords["arm"] = np.array(storable(design.arms))[pulled]
+    sigma = np.sqrt(squares / rng.chisquare(rows, squares.shape))
+    return xr.Dataset(
+        {"sigma": (list(coords), sigma.reshape(*theta.shape[:2], *sigma.shape[1:]))}, coords
+    )
+
+
+def require_room_for_rows(log: Trajectory, draws: int) -> None:
+    if len(log.reward) * draws > MAX_ROW_VALUES:
+        raise InputError(
+            f"A log likelihood for {len(log.reward):,} rows and {draws:,} draws is past the limit "
+            f"of {MAX_ROW_VALUES:,} values. Use fewer draws or chains, or a sample of the rows."
+        )
+
+
+def add_log_likelihood(idata: xr.DataTree, log: Trajectory, data: Data) -> None:
+    """Add the log likelihood of every row, in the log's order."""
+    design, theta = data.design, idata["posterior"][THETA]
+    trials = np.ones(len(log.reward)) if log.trials is None else log.trials
+    rows = np.flatnonzero(trials)
+    block, reward, trials = log.block[rows], log.reward[rows], trials[rows]
+    inputs = [pt.tensor(shape=(None,)) for _ in range(3)]
+    own = variables.density(design.family.distribution(*inputs[:2]), inputs[2])
+    function = graphs.numeric(inputs, [own])
+    draws = theta.values.reshape(-1, *design.shape)
+    means = draws if data.scale == "mean" else design.family.to_mean(draws)
+    logs = np.empty((len(draws), len(rows)))
+    covariates = 1.0 if log.covariates is None else log.covariates[rows]
+    sigmas = _sigma_by_block(idata, data, len(draws))
+    for chunk in np.array_split(
+        np.arange(len(draws)), min(logs.size * design.shape[1] // 2**18 + 1, len(draws))
+    ):
+        mean, sigma = (means[chunk][:, block] * covariates).sum(axis=-1), sigmas[chunk][:, block]
+        flat = (
+            np.broadcast_to(x, mean.shape).ravel() for x in (mean / sigma, trials, reward / sigma)
+        )
+        logs[chunk] = function(*flat)[0].reshape(mean.shape) - np.log(sigma)
+    coords = {**{dim: theta[dim] for dim in SAMPLE}, "row": rows}
+    values = logs.reshape(*theta.shape[:2], -1)
+    idata["log_likelihood"] = xr.Dataset({"reward": ((*SAMPLE, "row"), values)}, coords)
+    idata["observed_data"] = xr.Dataset({"reward": ("row", reward)}, {"row": rows})
+
+
+def _sigma_by_block(idata: xr.DataTree, data: Data, draws: int) -> Floats:
+    sigma = np.tile(data.normal.sigma, (draws, 1))
+    if data.design.sigma_is_unknown:
+        sigma[:, data.statistics.rows > 0] = idata["posterior_sigma"]["sigma"].values.reshape(
+            draws, -1
+        )
+    return sigma
+
+
+def add_log_prior(idata: xr.DataTree, prior: Prior) -> None:
+    """Add each variable's log prior density, and each `Potential`, which PyMC's own omits."""
+    model, posterior = prior.model, idata["posterior"].to_dataset()
+    values = {rv: pt.tensor(shape=variables.shape_of(rv)) for rv in model.free_RVs}
+    terms = {x.name: replaced(x, values).sum() for x in model.potentials}
+    for rv, value in values.items():
+        parents = {x: y for x, y in values.items() if x is not rv}
+        terms[rv.name] = variables.density(replaced(rv, parents), value)
+    shape = posterior[THETA].shape[:2]
+    arrays = [posterior[rv.name].values.reshape(-1, *x.type.shape) for rv, x in values.items()]
+    logs = graphs.numeric(list(values.values()), list(terms.values()), batched=True)(*arrays)
+    group = xr.Dataset(coords=posterior.coords)
+    for name, own in zip(terms, logs, strict=True):
+        dims = posterior[name].dims[: own.ndim + 1] if name in posterior else SAMPLE
+        group[name] = dims, own.reshape(*shape, *own.shape[1:])
+    idata["log_prior"] = group

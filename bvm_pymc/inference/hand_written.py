@@ -1,0 +1,160 @@
+"""The washout check for a model that the user wrote and sampled."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+import xarray as xr
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.check.conditions import Theorem
+from bvm_pymc.check.result import Subject, Washout
+from bvm_pymc.errors import InputError, PriorError
+from bvm_pymc.inference.diagnostics import with_diagnostics
+from bvm_pymc.inference.own_likelihood import OwnLikelihood
+from bvm_pymc.integration.grid import Unresolved
+from bvm_pymc.integration.mixture import Mixture
+from bvm_pymc.integration.particles import Target
+from bvm_pymc.posterior.choose import MAX_COUPLED, sampled_posterior
+from bvm_pymc.posterior.joint import JointPosterior, require_integrable
+from bvm_pymc.posterior.references import NormalReference
+from bvm_pymc.posterior.sampled import SampledComparison
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.latent import LatentPrior, replaced
+from bvm_pymc.priors.structure import Structure
+from bvm_pymc.wording import counted, listed
+
+_OUTSIDE = (
+    "A hand-written model lies outside the theorems of Du, Nair and Janson (their Appendix F), so "
+    "nothing promises that TV tends to 0. The figure for these data holds all the same."
+)
+_DRAWS_COMPARED = 50
+
+
+def check_model(
+    idata: xr.DataTree,
+    model: Any,
+    names: Sequence[str] | None,
+    threshold: float,
+    rng: np.random.Generator,
+) -> Washout:
+    likelihood = OwnLikelihood(model, names)
+    if likelihood.size > MAX_COUPLED:
+        raise InputError(
+            f"The likelihood has {likelihood.size:,} parameters; the limit is {MAX_COUPLED}."
+        )
+    _require_own_draws(idata, model)
+    draws = _draws_of(likelihood.variables, idata, model)
+    labels = [label for x in likelihood.variables for label in _labels(x, model)]
+    flat_draws = draws.reshape(-1, likelihood.size)
+    spread = np.maximum(flat_draws.std(axis=0), 1e-12)
+    mle, root = likelihood.maximum(np.median(flat_draws, axis=0), spread, labels)
+
+    kept = np.arange(sum(map(variables.size_of, likelihood.compared)))
+    guess, cost = Mixture.normal(mle, root), likelihood.size + likelihood.rows / 4
+    vector = pt.concatenate([x.ravel() for x in likelihood.variables])
+    structure = Structure(LatentPrior(model, vector))
+    posterior = sampled_posterior(likelihood, guess, structure, None, kept, cost, rng)
+    flat = None
+    with suppress(PriorError, Unresolved):
+        require_integrable(likelihood, mle, root.T)
+        flat = JointPosterior(Target(likelihood, guess), kept, 2 * cost, rng)
+    normal = NormalReference(mle[kept], root[kept])
+    comparison = SampledComparison(posterior, normal, flat, kept, len(kept), rng)
+
+    columns = {"mle": mle, "se": np.linalg.norm(root, axis=1), "no_normal": ""}
+    potentials = [x.name for x in model.potentials]
+    subject = Subject(
+        log=f"hand-written model, {counted(likelihood.rows, 'observation')}",
+        prior=f"the model's, on {listed([x.name for x in likelihood.compared])}",
+        scale="model",
+        quantity="",
+        noun="parameter",
+        parameters=pd.DataFrame(columns, pd.Index(labels, name="parameter")).iloc[kept],
+        theorem=Theorem(None, _OUTSIDE, ()),
+        notes=(f"The Potential {listed(potentials)} counts as prior.",) if potentials else (),
+    )
+    subject, _ = with_diagnostics(subject, idata, draws[..., kept], comparison)
+    return Washout(subject, comparison, threshold)
+
+
+def _labels(variable: Any, model: Any) -> list[str]:
+    shape = variables.shape_of(variable)
+    dims = model.named_vars_to_dims.get(variable.name) or [None] * len(shape)
+    axes = [model.coords.get(dim) or range(length) for dim, length in zip(dims, shape, strict=True)]
+    return [variable.name + (f"[{', '.join(map(str, at))}]" if at else "") for at in product(*axes)]
+
+
+def _draws_of(outputs: list[Any], idata: xr.DataTree, model: Any) -> Floats:
+    """Return ``(chains, draws, values)`` of expressions, from the draws of the free variables."""
+    posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
+    values = {rv: pt.tensor(shape=variables.shape_of(rv)) for rv in model.free_RVs}
+    arrays = [posterior[rv.name].values.reshape(-1, *x.type.shape) for rv, x in values.items()]
+    typed = {rv: x.astype(rv.dtype) for rv, x in values.items()}
+    vector = pt.concatenate([replaced(x, typed).ravel() for x in outputs])
+    [found] = graphs.numeric(list(values.values()), [vector], batched=True)(*arrays)
+    return found.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+
+
+def _require_own_draws(idata: xr.DataTree, model: Any) -> None:
+    def refuse(reason: str) -> InputError:
+        return InputError(
+            f"This DataTree does not belong to the model: {reason}. Pass the model that was "
+            "sampled, with the data that it had then, or sample again."
+        )
+
+    posterior = idata["posterior"].to_dataset()
+    for rv in model.free_RVs:
+        if rv.name not in posterior:
+            raise refuse(f"it has no draws of '{rv.name}'")
+        if posterior[rv.name].transpose("chain", "draw", ...).shape[2:] != variables.shape_of(rv):
+            raise refuse(f"'{rv.name}' has another shape")
+    recorded = idata["observed_data"] if "observed_data" in idata.children else {}
+    for rv in model.observed_RVs:
+        [own] = graphs.evaluated([model.rvs_to_values[rv]])
+        if rv.name in recorded and not np.array_equal(
+            np.ravel(own), recorded[rv.name].values.ravel()
+        ):
+            raise refuse(f"the observations of '{rv.name}' differ")
+    if _log_density_differs(idata, model):
+        raise refuse("its draws came from another prior or likelihood")
+
+
+def _log_density_differs(idata: xr.DataTree, model: Any) -> bool:
+    """Compare the log density that the sampler recorded with the model's, up to a constant."""
+    statistics = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    name = next((name for name in ("lp", "logp") if name in statistics), None)
+    # A compound step records each block's own density, and Bambi rewrites the draws it returns.
+    is_rewritten = idata["posterior"].attrs.get("modeling_interface") == "bambi"
+    if name is None or is_rewritten or model.discrete_value_vars or statistics[name].ndim != 2:
+        return False
+    few = xr.DataTree.from_dict(
+        {"posterior": idata["posterior"].to_dataset().isel(chain=[0], draw=slice(_DRAWS_COMPARED))}
+    )
+    recorded = (
+        statistics[name]
+        .sel(chain=few["posterior"]["chain"], draw=few["posterior"]["draw"])
+        .values.ravel()
+    )
+    free = []
+    for rv in model.free_RVs:
+        transform = model.rvs_to_transforms[rv]
+        free.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+    points = _draws_of(free, few, model)[0]
+    vector = pt.tensor(shape=(points.shape[1],))
+    by_variable = variables.unstacked(vector, free)
+    values = {
+        model.rvs_to_values[rv]: by_variable[x] for rv, x in zip(model.free_RVs, free, strict=True)
+    }
+    with graphs.interpreted():
+        function = graphs.numeric([vector], [replaced(model.logp(), values)])
+    own = np.array([function(point)[0] for point in points])
+    # Samplers differ on the sign.
+    spread = (
+        min(np.ptp(own - recorded), np.ptp(own + recorded)) if np.isfinite(own).all() else np.inf
+    )
+    return bool(spread > 1e-4 + 1e-9 * np.abs(recorded).max())

@@ -1,0 +1,103 @@
+"""A PyMC model on sufficient statistics."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bvm_pymc.check.disagreement import require_posterior
+from bvm_pymc.families import Scale
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.priors.forms import Prior, as_prior, new_model
+from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+
+OBSERVED = "statistic"
+
+
+def build_model(log: Trajectory, prior: Any, *, scale: Scale = "mean") -> Any:
+    """Return a plain `pm.Model` of a log under a prior.
+
+    The parameters are ``theta``, along the dimension ``parameter``. The likelihood uses only
+    sufficient statistics, so sampling costs the same however many rows there are. An unknown σ is
+    integrated out under 1/σ.
+
+    Its observed variable has an entry for each arm, not for each row. For `az.loo`, use
+    ``fit(..., log_likelihood=True)``.
+    """
+    require_trajectory(log)
+    return model_of(Data(log.design, log.statistics, scale), as_prior(prior, log.design))
+
+
+def model_of(data: Data, prior: Prior) -> Any:
+    require_within_range(prior, data.scale)
+    require_posterior(data)
+    with new_model(data.design) as model:
+        theta = prior.create()
+        given = {name: pm.Data(name, values) for name, values in data_of(data).items()}
+        observe = _observe_gaussian if data.design.family.has_sigma else _observe_totals
+        observe(theta, data, {name.removeprefix("log_"): x for name, x in given.items()})
+    return model
+
+
+def data_of(data: Data) -> dict[str, np.ndarray]:
+    """Return the model's `pm.Data` by name. Nothing else in it depends on the rewards."""
+    design, statistics = data.design, data.statistics
+    if not design.family.has_sigma:
+        pulled = np.flatnonzero(statistics.count)
+        totals = statistics.count * statistics.estimate[:, 0]
+        # Totals of counts come back from an average, a rounding error away from whole.
+        totals = np.where(np.abs(totals - totals.round()) < 1e-13 * totals, totals.round(), totals)
+        arrays = {"arms": pulled, "pulls": statistics.count[pulled], "totals": totals[pulled]}
+    else:
+        arrays = {"factor": statistics.factor, "estimate": statistics.estimate}
+        if design.sigma_is_unknown:
+            arrays |= {"rows": statistics.rows, "rss": statistics.rss}
+        else:
+            arrays["sigma"] = np.array(data.normal.sigma)
+    return {f"log_{name}": values for name, values in arrays.items()}
+
+
+def _observe_totals(theta: Any, data: Data, given: dict[str, Any]) -> None:
+    family, own = data.design.family, theta[given["arms"]]
+    lower, upper = family.range(data.scale)
+
+    def logp(total: Any, parameter: Any, pulls: Any) -> Any:
+        if family.summable:
+            mean = parameter if data.scale == "mean" else family.to_mean(parameter)
+            log_density = pm.logp(family.distribution(mean, pulls), total)
+        else:
+            natural = family.to_natural(parameter) if data.scale == "mean" else parameter
+            log_density = natural * total - pulls * family.log_partition(natural)
+        return log_density
+
+    pm.CustomDist(OBSERVED, own, given["pulls"], logp=logp, observed=given["totals"])
+    if np.isfinite([lower, upper]).any():
+        inside = pt.all((theta >= lower) & (theta <= upper))
+        pm.Potential("within_range", pt.switch(inside, 0.0, -np.inf))
+
+
+def _observe_gaussian(theta: Any, data: Data, given: dict[str, Any]) -> None:
+    design = data.design
+
+    def logp(estimate: Any, parameters: Any, factor: Any, *noise: Any) -> Any:
+        offset = parameters - estimate
+        squares = ((factor * offset[:, None, :]).sum(axis=-1) ** 2).sum(axis=-1)
+        if not design.sigma_is_unknown:
+            return (-0.5 * squares / noise[0] ** 2).sum()
+        rows, rss = noise
+        if design.sigma_is_pooled:
+            squares, rows, rss = squares.sum(), rows.sum(), rss.sum()
+        return (-rows / 2 * pt.log1p(squares / pt.switch(rows > 0, rss, 1.0))).sum()
+
+    noise = [given[name] for name in ("rows", "rss", "sigma") if name in given]
+    pm.CustomDist(
+        OBSERVED,
+        theta.reshape(design.shape),
+        given["factor"],
+        *noise,
+        logp=logp,
+        signature=f"(b,w),(b,w,w),{','.join(['(b)'] * len(noise))}->(b,w)",
+        observed=given["estimate"],
+    )

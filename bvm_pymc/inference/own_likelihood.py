@@ -1,0 +1,143 @@
+"""The likelihood of a hand-written model: its parameters, its MLE and its information."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.traversal import walk
+from pytensor.tensor.shape import Shape, Shape_i
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.latent import finite, replaced, total
+from bvm_pymc.wording import listed
+
+_NEWTON_STEPS = 100
+_VALUES_AT_ONCE = 2**16
+
+
+class OwnLikelihood:
+    """The observed variables' log density, as a function of one vector of parameters.
+
+    The vector holds the named variables, then any others that the likelihood depends on.
+    """
+
+    def __init__(self, model: Any, names: Sequence[str] | None) -> None:
+        if not model.observed_RVs:
+            raise InputError(
+                "The model has no observed variable, so it has no likelihood. Write the "
+                "likelihood with observed=, using pm.CustomDist if need be, not as a Potential."
+            )
+        if unknown := [name for name in names or () if name not in model.named_vars]:
+            raise InputError(
+                f"The model has no {listed(unknown)}, only {listed([*model.named_vars])}."
+            )
+        named = [model[name] for name in dict.fromkeys(names or ())]
+        direct = _direct_parameters(model, named)
+        if names is None and (simpler := _fewer_parameters(model, direct)):
+            direct = simpler
+        if unused := [x.name for x in named if x not in direct]:
+            raise InputError(
+                f"The likelihood does not depend on {listed(unused)} directly, so it has no MLE. "
+                f"Choose var_names among {listed([x.name for x in direct])}."
+            )
+        if discrete := [x.name for x in direct if not x.dtype.startswith("float")]:
+            raise InputError(f"{listed(discrete)} is discrete and has no normal. Sum it out first.")
+        self.compared = named or direct
+        self.variables = [*self.compared, *(x for x in direct if x not in self.compared)]
+        self.size = sum(map(variables.size_of, self.variables))
+        self.vector = pt.tensor(shape=(self.size,))
+        observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        values = variables.unstacked(self.vector, self.variables)
+        terms = []
+        for rv, value in observed.items():
+            others = {x: y for x, y in observed.items() if x is not rv}
+            terms.append(pm.logp(replaced(rv, values | others), value, warn_rvs=False))
+        self._total = total(terms)
+        self.rows = sum(variables.size_of(value) for value in observed.values())
+
+    def __call__(self, points: Floats) -> Floats:
+        chunks = np.array_split(
+            points, min(len(points) * self.rows // _VALUES_AT_ONCE + 1, len(points))
+        )
+        return finite(np.concatenate([self._batched(chunk)[0] for chunk in chunks]))
+
+    def maximum(self, start: Floats, spread: Floats, labels: list[str]) -> tuple[Floats, Floats]:
+        """Return the MLE and a root of the inverse observed information, by Newton's method."""
+        point, [height] = start, self(start[None])
+        for _ in range(_NEWTON_STEPS):
+            gradient, information = self._derivatives(point)
+            if not np.isfinite(information).all() or not np.isfinite(height):
+                break
+            scale = (
+                np.where(np.diag(information) > 0, np.abs(np.diag(information)), spread**-2.0)
+                ** -0.5
+            )
+            curvatures, axes = np.linalg.eigh(information * np.outer(scale, scale))
+            root = scale[:, None] * axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-12))
+            pull = root.T @ gradient
+            if pull @ pull < 1e-12 + 1e-15 * abs(height):
+                # A likelihood that only flattens out, as under separation, has no peak to fall from.
+                falls = height - self(point + np.vstack([root.T, -root.T]))
+                flat = (falls.reshape(2, -1).min(axis=0) < 0.05) | (curvatures < 1e-12)
+                if not flat.any():
+                    return point + root @ pull, root
+                raise _no_mle(np.abs(axes[:, flat]).max(axis=1) > 0.1, labels)
+            trials = point + 0.5 ** np.arange(0, 40, 1.5)[:, None] * (root @ pull)
+            heights = self(trials)
+            best = int(np.argmax(heights >= heights.max() - 1e-13 * abs(height)))
+            point, height = trials[best], heights[best]
+        raise _no_mle(np.abs(np.nan_to_num(gradient * spread, nan=1)) > 1e-3, labels)
+
+    def _derivatives(self, point: Floats) -> tuple[Floats, Floats]:
+        gradients, rows = zip(
+            *(self._along(point, axis) for axis in np.eye(self.size)), strict=True
+        )
+        return gradients[0], -(np.array(rows) + np.array(rows).T) / 2
+
+    @cached_property
+    def _batched(self) -> graphs.Function:
+        return graphs.numeric([self.vector], [self._total], batched=True)
+
+    @cached_property
+    def _along(self) -> graphs.Function:
+        """The gradient, and its derivative along a direction."""
+        direction = self.vector.type()
+        with graphs.interpreted():
+            gradient = pt.grad(rewrite_pregrad(self._total), self.vector)
+        change = pt.grad(gradient @ direction, self.vector, disconnected_inputs="ignore")
+        return graphs.numeric([self.vector, direction], [gradient, change])
+
+
+def _direct_parameters(model: Any, stops: list[Any]) -> list[Any]:
+    ends = {*stops, *model.free_RVs}
+
+    def inputs(x: Any) -> list[Any]:
+        is_end = x in ends or not x.owner or isinstance(x.owner.op, Shape | Shape_i)
+        return [] if is_end else x.owner.inputs
+
+    reached = ends.intersection(walk(model.observed_RVs, inputs))
+    return [x for x in model.named_vars.values() if x in reached]
+
+
+def _fewer_parameters(model: Any, direct: list[Any]) -> list[Any] | None:
+    """Prefer a `Deterministic` that stands for more variables than it has, as in mu + tau * z."""
+    for candidate in model.deterministics:
+        trial = _direct_parameters(model, [candidate])
+        if sum(map(variables.size_of, trial)) < sum(map(variables.size_of, direct)):
+            return trial
+    return None
+
+
+def _no_mle(involved: np.ndarray, labels: list[str]) -> InputError:
+    names = listed([label for label, own in zip(labels, involved, strict=True) if own] or labels)
+    return InputError(
+        f"The MLE cannot be found: the likelihood has no single peak in {names}. It may lie on a "
+        "boundary or at infinity, as with an arm that has no successes, or the parameters may be "
+        "redundant. Collect more data, or name identified parameters in var_names."
+    )

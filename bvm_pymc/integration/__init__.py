@@ -1,0 +1,1 @@
+"""Integrate an unnormalised density of several variables, on plain arrays."""

@@ -1,0 +1,126 @@
+"""The integral of a density, by importance sampling confirmed from the density's own side.
+
+With weights w = f / r under a proposal r, and a(x) = min(1, cap / w), the integral is
+E_r[w·a] / E_f[a]. The numerator has bounded terms and takes Sobol points. The denominator is 1
+where the proposal covers the density, and otherwise measures what the proposal misses.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.integration.grid import Unresolved
+from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
+from bvm_pymc.integration.particles import Particles, Target
+from bvm_pymc.integration.points import GROUPS, resample, sampling_error
+
+_CAP = 12.0
+
+
+@dataclass(frozen=True)
+class Integral:
+    log_total: float
+    #: Of `log_total`: three standard errors.
+    error: float
+    #: ``(groups, n, width)`` and ``(groups, n)``: weighted draws. Each group's weights sum to 1.
+    points: Floats
+    weights: Floats
+    proposal: Mixture
+
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        return self.points[group, resample(self.weights[group], count, rng)]
+
+
+def bridge(
+    target: Target, evaluations: int, tolerance: float, rng: np.random.Generator
+) -> Integral:
+    """Integrate to a relative tolerance, or as nearly as about that many evaluations allow."""
+    width = len(target.guess.means[0])
+    per_group = int(np.clip(2 ** round(np.log2(evaluations / 4000)), max(16, width), 256))
+    particles = Particles(target, GROUPS * per_group, rng)
+    if not particles.arrived:
+        raise Unresolved
+    fitted = best_mixture(particles.points, rng)
+    particles.mix(fitted.widened(), 2)
+    proposal = _polished(target, best_mixture(particles.points, rng), 4 * GROUPS * per_group, rng)
+
+    def log_weights(points: Floats) -> Floats:
+        return target.log_density(points) - proposal.log_density(points)
+
+    def proposed(count: int) -> tuple[Floats, Floats]:
+        points = np.stack([proposal.draw(count, rng) for _ in range(GROUPS)])
+        return points, np.stack([log_weights(group) for group in points])
+
+    def snapshots(number: int) -> tuple[Floats, Floats]:
+        points, logs = [], []
+        for _ in range(number):
+            particles.mix(proposal, 1)
+            points.append(particles.points.reshape(GROUPS, per_group, width).copy())
+            logs.append(
+                (particles.logs - proposal.log_density(particles.points)).reshape(GROUPS, -1)
+            )
+        return np.hstack(points), np.hstack(logs)
+
+    count, sweeps, drift = 4 * per_group, 2, 0.0
+    outer, inner = proposed(count), snapshots(sweeps)
+    log_cap = float(np.log(_CAP) + _level(outer[1]))
+    most = 2 ** int(np.log2(max(evaluations / 2 / GROUPS, count)))
+    while True:
+        reached = np.exp(np.minimum(outer[1] - log_cap, 0))
+        covered = np.exp(np.minimum(log_cap - inner[1], 0))
+        outer_error, inner_error = (_relative_error(x.mean(axis=1)) for x in (reached, covered))
+        if max(outer[1].max(), inner[1].max()) > log_cap - np.log(_CAP / 3):
+            # With uneven weights, mass too small for any draw to have met may lie beyond.
+            inner_error += 1 / (covered.size * covered.mean())
+        if outer_error > 0.7 * tolerance and count < most:
+            count = min(
+                most, count * 2 ** int(np.ceil(np.log2((outer_error / tolerance) ** 2 * 2)))
+            )
+            outer = proposed(count)
+        elif (
+            inner_error + drift > 0.7 * tolerance
+            and sweeps * 30 * covered[:, :per_group].size < evaluations
+        ):
+            # Earlier sweeps become burn-in, and show whether the particles are still drifting.
+            sweeps *= 2
+            inner = snapshots(sweeps)
+            later = np.exp(np.minimum(log_cap - inner[1], 0)).mean(axis=1)
+            change = abs(np.log(later.mean() / covered.mean()))
+            drift = change if change > np.hypot(inner_error, _relative_error(later)) else 0.0
+        else:
+            break
+    totals = reached.mean(axis=1) / covered.mean()
+    weights = np.hstack([reached / count / totals.mean(), (1 - covered) / covered.shape[1]])
+    return Integral(
+        log_total=log_cap + float(np.log(totals.mean())),
+        error=float(np.hypot(outer_error, inner_error) + drift),
+        points=np.hstack([outer[0], inner[0]]),
+        weights=weights / weights.sum(axis=1, keepdims=True),
+        proposal=proposal,
+    )
+
+
+def _polished(target: Target, mixture: Mixture, count: int, rng: np.random.Generator) -> Mixture:
+    """Refit to weighted Sobol points, which pin the moments down better than the particles do."""
+    for _ in range(2):
+        proposal = mixture.widened()
+        points = proposal.draw(count, rng)
+        logs = target.log_density(points) - proposal.log_density(points)
+        weights = np.exp(np.minimum(logs - _level(logs), np.log(_CAP)))
+        if weights.sum() ** 2 < 0.25 * count * (weights**2).sum():
+            break
+        mixture = mixture.refit(points, weights, 3)
+    return mixture.widened()
+
+
+def _level(log_weights: Floats) -> float:
+    """Return the log of the mean weight, leaving out the few that would dominate it."""
+    logs = np.sort(log_weights, axis=None)
+    if logs[-8] == -np.inf:
+        raise Unresolved
+    return float(log_sum(np.minimum(logs, logs[-8])) - np.log(len(logs)))
+
+
+def _relative_error(by_group: Floats) -> float:
+    return float(sampling_error(by_group) / by_group.mean())

@@ -1,0 +1,132 @@
+"""The trapezoid rule in up to three dimensions, on a grid that grows to cover the density.
+
+For a smooth density the rule converges faster than any power of the step. A second grid, offset
+by half a step, has the leading errors with the opposite sign, so the two bracket the integral.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.integration.mixture import log_sum
+
+MAX_DIMENSIONS = 3
+_FINER = 1.6
+_MAX_CLIMBS = 80
+
+
+class Unresolved(Exception):
+    """The density needs more nodes than are allowed."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Two offset grids. Each has nodes ``(n, m)`` and the log of each node's mass."""
+
+    log_density: Callable[[Floats], Floats]
+    step: Floats
+    #: Nodes more than this far below the peak, in logs, end the grid.
+    depth: float
+    max_nodes: int
+    nodes: tuple[Floats, Floats]
+    log_masses: tuple[Floats, Floats]
+
+    @property
+    def log_total(self) -> float:
+        return float(log_sum(np.concatenate(self.log_masses)) - np.log(2))
+
+    @property
+    def error(self) -> float:
+        """Of `log_total`."""
+        first, second = map(log_sum, self.log_masses)
+        return float(abs(first - second) / 2 + 30 * np.exp(-self.depth))
+
+    def refined(self) -> "Grid":
+        """Return the grid with a shorter step, or raise `Unresolved`."""
+        if len(self.nodes[0]) * _FINER ** len(self.step) > self.max_nodes:
+            raise Unresolved
+        nodes, logs = np.vstack(self.nodes), np.concatenate(self.log_masses)
+        seeds = nodes[np.argsort(-logs)[: np.count_nonzero(logs > logs.max() - self.depth + 2)]]
+        return _filled(self.log_density, seeds, self.step / _FINER, self.depth, self.max_nodes)
+
+
+def cover(
+    log_density: Callable[[Floats], Floats], starts: Floats, tolerance: float, max_nodes: int
+) -> Grid:
+    """Integrate to a relative tolerance, or as nearly as `max_nodes` allows.
+
+    The grid grows from the highest peak, and from every start that is not far below it.
+    """
+    depth = 6 - np.log(tolerance)
+    heights = log_density(starts)
+    if not np.isfinite(heights).any():
+        raise Unresolved
+    if starts.shape[1] == 0:
+        return Grid(log_density, np.empty(0), np.inf, 0, (starts[:1],) * 2, (heights[:1],) * 2)
+    spread = np.subtract(*np.quantile(starts, [0.75, 0.25], axis=0))
+    peak, height, step = _climb(log_density, starts[heights.argmax()], heights.max(), spread / 2)
+    seeds = np.vstack([peak, starts[heights > height - depth]])
+    grid = _filled(log_density, seeds, np.minimum(step, spread), depth, max_nodes)
+    try:
+        while grid.error > tolerance:
+            grid = grid.refined()
+    except Unresolved:
+        if grid.error > 0.02:
+            raise
+    return grid
+
+
+def _climb(
+    log_density: Callable[[Floats], Floats], point: Floats, height: float, step: Floats
+) -> tuple[Floats, float, Floats]:
+    """Return a peak, its height, and steps of about one conditional standard deviation."""
+    moves = np.array([move for move in product((-1, 0, 1), repeat=len(point)) if any(move)])
+    on_axis = np.abs(moves).sum(axis=1) == 1
+    for _ in range(_MAX_CLIMBS):
+        around = log_density(point + moves * step)
+        fall = np.minimum(height - around[on_axis], 1e4) @ np.abs(moves[on_axis])
+        wanted = 1.2 * step / np.sqrt(np.clip(fall, 0.2, 100))
+        if around.max() > height + 0.5:
+            best = moves[around.argmax()]
+            point, height = point + best * step, float(around.max())
+            step = np.where(best != 0, np.maximum(wanted, 1.5 * step), wanted)
+        elif (fall < 6).all():
+            return point, height, wanted
+        else:
+            step = np.minimum(wanted, step)
+    raise Unresolved
+
+
+def _filled(
+    log_density: Callable[[Floats], Floats], seeds: Floats, step: Floats, depth: float, most: int
+) -> Grid:
+    """Flood outwards on both grids at once. Indices count half steps: all even, or all odd."""
+    width = len(step)
+    diagonal = np.array(list(product((-1, 1), repeat=width)))
+    reach = np.vstack([diagonal, 2 * np.eye(width, dtype=int), -2 * np.eye(width, dtype=int)])
+    if width == 1:
+        reach = np.arange(-8, 9)[:, None]
+    logs: dict[tuple[int, ...], float] = {}
+    frontier = 2 * np.round((seeds - seeds[0]) / step).astype(np.int64)
+    while len(frontier):
+        around = np.vstack([frontier, (frontier[:, None] + reach).reshape(-1, width)])
+        new = [key for key in map(tuple, np.unique(around, axis=0).tolist()) if key not in logs]
+        if not new:
+            break
+        if len(logs) + len(new) > 2 * most:
+            raise Unresolved
+        found = log_density(seeds[0] + np.array(new) * step / 2)
+        logs.update(zip(new, found, strict=True))
+        frontier = np.array(new)[found > max(logs.values()) - depth]
+    indices, masses = np.array(list(logs)), np.array(list(logs.values())) + np.log(step).sum()
+    matters = masses > masses.max() - depth - 2
+    even, odd = (matters & (indices[:, 0] % 2 == parity) for parity in (0, 1))
+    if not (even.any() and odd.any()):
+        raise Unresolved
+    nodes = seeds[0] + indices * step / 2
+    return Grid(
+        log_density, step, depth, most, (nodes[even], nodes[odd]), (masses[even], masses[odd])
+    )

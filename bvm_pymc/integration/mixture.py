@@ -1,0 +1,151 @@
+"""A mixture of normals, fitted to weighted points and used to propose new ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.integration.points import normals, resample
+
+_WIDE_SHARE, _WIDE_SCALE = 1 / 16, 2.0
+
+
+def log_sum(logs: Floats, axis: int = 0) -> Floats:
+    """Return log Σ exp, several times faster than SciPy's on large arrays."""
+    peak = np.maximum(logs.max(axis=axis, keepdims=True), -1e300)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(logs - peak).sum(axis=axis)) + peak.squeeze(axis)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: Floats
+    means: Floats
+    #: Lower-triangular roots of the covariances.
+    roots: Floats
+
+    @classmethod
+    def normal(cls, mean: Floats, root: Floats) -> "Mixture":
+        """Return one normal, given any root of its covariance."""
+        return cls(np.ones(1), mean[None], np.linalg.qr(root.T, "r").T[None])
+
+    @classmethod
+    def fit(
+        cls, points: Floats, components: int, rng: np.random.Generator, steps: int = 12
+    ) -> "Mixture":
+        """Fit equally weighted points by EM, from a split by position or by scale."""
+        whole = cls._of_shares(points, np.ones((1, len(points))))
+        if components == 1:
+            return whole
+        standard = whole.whitened(0, points)
+        seeds = standard[rng.choice(len(points), components, replace=False)]
+        nearest = ((seeds**2).sum(axis=1) - 2 * standard @ seeds.T).argmin(axis=1)
+        mixture = cls._of_shares(points, np.eye(components)[nearest].T)
+        return mixture.refit(points, np.ones(len(points)), steps)
+
+    def refit(self, points: Floats, weights: Floats, steps: int) -> "Mixture":
+        mixture = self
+        for _ in range(steps if len(self.weights) > 1 else 1):
+            logs = mixture.log_components(points)
+            mixture = self._of_shares(points, np.exp(logs - log_sum(logs)) * weights)
+        return mixture
+
+    @classmethod
+    def _of_shares(cls, points: Floats, shares: Floats) -> "Mixture":
+        width = points.shape[1]
+        effective = shares.sum(axis=1) ** 2 / np.maximum((shares**2).sum(axis=1), 1e-300)
+        shares = shares[effective >= min(2 * width + 4, effective.max())]
+        totals = shares.sum(axis=1)
+        means = shares @ points / totals[:, None]
+        roots = []
+        for share, mean in zip(shares / totals[:, None], means, strict=True):
+            centred = (points - mean) * np.sqrt(share)[:, None]
+            covariance = centred.T @ centred
+            floor = 1e-12 * np.diag(covariance) + (1e-15 * mean) ** 2 + 1e-200
+            roots.append(np.linalg.cholesky(covariance + np.diag(floor)))
+        return cls(totals / totals.sum(), means, np.array(roots))
+
+    def widened(self) -> "Mixture":
+        """Add a wide copy of each component, which guards the tails."""
+        weights = np.r_[(1 - _WIDE_SHARE) * self.weights, _WIDE_SHARE * self.weights]
+        roots = np.concatenate([self.roots, _WIDE_SCALE * self.roots])
+        return Mixture(weights, np.tile(self.means, (2, 1)), roots)
+
+    def whitened(self, component: int, points: Floats) -> Floats:
+        return (points - self.means[component]) @ self._inverses[component].T
+
+    def log_components(self, points: Floats) -> Floats:
+        squares = [
+            np.einsum("ij,ij->i", *[self.whitened(component, points)] * 2)
+            for component in range(len(self.weights))
+        ]
+        return self._log_heights[:, None] - 0.5 * np.array(squares)
+
+    def log_density(self, points: Floats) -> Floats:
+        return log_sum(self.log_components(points))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Return Sobol points, with each component in its exact share."""
+        counts = np.bincount(resample(self.weights, count, rng), minlength=len(self.weights))
+        return np.vstack(
+            [
+                mean + normals(own, len(mean), rng) @ root.T
+                for own, mean, root in zip(counts, self.means, self.roots, strict=True)
+            ]
+        )
+
+    def reordered(self, order: Ints) -> "Mixture":
+        """Return the mixture of these coordinates, in this order."""
+        roots = np.linalg.qr(self.roots[:, order].mT, "r").mT
+        return Mixture(self.weights, self.means[:, order], roots)
+
+    def complete(
+        self, first: Floats, copies: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Draw the remaining coordinates given the first ones, `copies` times for each row.
+
+        Returns whole points ``(rows, copies, width)`` and the conditional log density of each.
+        """
+        rows, known = first.shape
+        margin = self.reordered(np.arange(known))
+        logs = margin.log_components(first)
+        log_margin = log_sum(logs)
+        levels = (np.arange(copies) + rng.random((rows, 1))) / copies
+        chosen = (np.cumsum(np.exp(logs - log_margin), axis=0)[:-1, :, None] < levels).sum(axis=0)
+        points = np.empty((rows, copies, self.means.shape[1]))
+        points[..., :known] = first[:, None]
+        for component, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
+            row, copy = np.nonzero(chosen == component)
+            centre = (first - mean[:known]) @ self._inverses[component, :known, :known].T
+            centre = mean[known:] + centre @ root[known:, :known].T
+            noise = rng.standard_normal((len(row), len(mean) - known))
+            points[row, copy, known:] = centre[row] + noise @ root[known:, known:].T
+        joint = self.log_density(points.reshape(rows * copies, -1)).reshape(rows, copies)
+        return points, joint - log_margin[:, None]
+
+    @cached_property
+    def _inverses(self) -> Floats:
+        return np.linalg.inv(self.roots)
+
+    @cached_property
+    def _log_heights(self) -> Floats:
+        diagonals = np.abs(np.diagonal(self.roots, axis1=1, axis2=2))
+        return np.log(self.weights) - np.log(diagonals * np.sqrt(2 * np.pi)).sum(axis=1)
+
+
+def best_mixture(points: Floats, rng: np.random.Generator) -> Mixture:
+    """Add components for as long as they predict held-out points better."""
+    train, test = np.array_split(
+        points[rng.permutation(len(points))[:4096]], [min(len(points), 4096) * 3 // 4]
+    )
+    best = Mixture.fit(train, 1, rng)
+    score = best.widened().log_density(test).mean()
+    for components in (3, 8):
+        if len(train) < 6 * components * points.shape[1]:
+            break
+        trial = Mixture.fit(train, components, rng)
+        if (trial_score := trial.widened().log_density(test).mean()) < score + 0.01:
+            break
+        best, score = trial, trial_score
+    return best

@@ -1,0 +1,173 @@
+"""Draws from a density by tempering and Metropolis moves, for all particles at once.
+
+Importance sampling cannot see mass that its proposal misses. These draws can: besides local
+moves, they jump to wherever the prior has mass, one coordinate or all at a time.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
+from bvm_pymc.integration.points import resample
+
+_MAX_TEMPERATURES = 300
+_BINS = 128
+
+
+@dataclass(frozen=True)
+class Target:
+    """An unnormalised density and what is known of its shape."""
+
+    log_density: Callable[[Floats], Floats]
+    #: A first guess at the density.
+    guess: Mixture
+    #: Draws ``(n, width)`` from the prior, if it can be drawn from.
+    prior_draws: Floats | None = None
+    #: The log density of those draws, up to a constant.
+    log_prior: Callable[[Floats], Floats] | None = None
+    #: Edges ``(width, any)`` of cells that the prior's narrow features fill, if they are known.
+    cells: Floats | None = None
+    #: The first so many coordinates may be scaled by the exponential of any later one.
+    scaled: int = 0
+
+
+class Particles:
+    def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
+        self._target, self._rng, self._count = target, rng, count
+        self._base = target.guess.widened()
+        self._heat = 0.0
+        self._cells = target.cells
+        if self._cells is None and target.prior_draws is not None:
+            self._cells = np.quantile(target.prior_draws, np.linspace(0, 1, _BINS + 1), axis=0).T
+        self._scale = 1.0
+        self.points = rng.permutation(self._base.draw(count, rng))
+        self.logs = target.log_density(self.points)
+        if np.isfinite(self.logs).mean() < 0.05 and target.prior_draws is not None:
+            # The guess lies outside the prior's support, so start from the prior instead.
+            draws = target.prior_draws[np.isfinite(target.log_density(target.prior_draws))]
+            if len(draws) > 4 * draws.shape[1]:
+                self._base = Mixture.fit(draws, 1, rng).widened()
+                self.points = rng.permutation(self._base.draw(count, rng))
+                self.logs = target.log_density(self.points)
+        #: False if no region of positive density was reached.
+        self.arrived = np.isfinite(self.logs).sum() > self.points.shape[1] + 2 and self._temper()
+
+    def mix(self, proposal: Mixture, sweeps: int) -> None:
+        """Move every particle, leaving the density invariant."""
+        whole = Mixture.fit(self.points, 1, self._rng)
+        width = self.points.shape[1]
+        for _ in range(sweeps):
+            self._jump_to_prior()
+            self._jump_to(proposal)
+            self._walk(whole)
+            self._rescale()
+            self._jump_to(proposal)
+            if self._cells is not None:
+                for _ in range(min(width, 8)):
+                    self._jump_in_one(whole)
+
+    def _temper(self) -> bool:
+        for _ in range(_MAX_TEMPERATURES):
+            gain = self.logs - self._base.log_density(self.points)
+            alive = np.isfinite(gain)
+
+            def shortfall(rise: float, gain: Floats = gain[alive]) -> float:
+                logs = rise * gain
+                return float(np.log(len(gain) / 2) - 2 * log_sum(logs) + log_sum(2 * logs))
+
+            rise = 1 - self._heat
+            if shortfall(rise) > 0:
+                low = np.log(1e-300)
+                rise = np.exp(optimize.brentq(lambda x: shortfall(np.exp(x)), low, np.log(rise)))
+            self._heat = min(self._heat + rise, 1.0)
+            weights = np.exp(np.where(alive, rise * (gain - gain[alive].max()), -np.inf))
+            chosen = self._rng.permutation(resample(weights, self._count, self._rng))
+            self.points, self.logs = self.points[chosen], self.logs[chosen]
+            whole = Mixture.fit(self.points, 1, self._rng)
+            for _ in range(3):
+                self._jump_to(whole.widened())
+                self._walk(whole)
+                self._rescale()
+            if self._heat > 1 - 1e-12:
+                self._heat = 1.0
+                self.mix(best_mixture(self.points, self._rng).widened(), 2)
+                return True
+        return False
+
+    def _accept(self, proposed: Floats, log_correction: Floats | float) -> float:
+        logs = self._target.log_density(proposed)
+        with np.errstate(invalid="ignore"):
+            log_odds = self._heat * (logs - self.logs) + log_correction
+            if self._heat < 1:
+                base = self._base.log_density(proposed) - self._base.log_density(self.points)
+                log_odds += (1 - self._heat) * base
+            moved = log_odds > -self._rng.standard_exponential(self._count)
+        self.points[moved], self.logs[moved] = proposed[moved], logs[moved]
+        return float(moved.mean())
+
+    def _jump_to(self, proposal: Mixture) -> None:
+        proposed = self._rng.permutation(proposal.draw(self._count, self._rng))
+        self._accept(proposed, proposal.log_density(self.points) - proposal.log_density(proposed))
+
+    def _jump_to_prior(self) -> None:
+        draws, log_prior = self._target.prior_draws, self._target.log_prior
+        if draws is not None and log_prior is not None:
+            proposed = draws[self._rng.integers(len(draws), size=self._count)]
+            with np.errstate(invalid="ignore"):
+                self._accept(proposed, log_prior(self.points) - log_prior(proposed))
+
+    def _walk(self, whole: Mixture) -> None:
+        noise = self._rng.standard_normal(self.points.shape) @ whole.roots[0].T
+        size = self._scale * 2 / np.sqrt(self.points.shape[1])
+        rate = self._accept(
+            self.points + size * self._rng.lognormal(0, 0.7, (self._count, 1)) * noise, 0.0
+        )
+        self._scale = min(self._scale * np.exp(2 * (rate - 0.3)), 2.0)
+
+    def _rescale(self) -> None:
+        """Change a log scale and the spread that it governs together, to pass through funnels."""
+        scaled, width, rng = self._target.scaled, self.points.shape[1], self._rng
+        if not 0 < scaled < width:
+            return
+        shift = rng.normal(0, 1, self._count) * rng.lognormal(-0.7, 0.7, self._count)
+        growth = shift * rng.choice([1, 1, 0.5, -0.5], self._count)
+        about_mean = rng.random(self._count) < 0.6
+        proposed = self.points.copy()
+        proposed[np.arange(self._count), rng.integers(scaled, width, self._count)] += shift
+        centre = (self.points[:, :scaled].mean(axis=1) * about_mean)[:, None]
+        proposed[:, :scaled] = centre + (proposed[:, :scaled] - centre) * np.exp(growth)[:, None]
+        self._accept(proposed, growth * (scaled - about_mean))
+
+    def _jump_in_one(self, whole: Mixture) -> None:
+        """Redraw one coordinate, from the prior's cells or near the bulk."""
+        assert self._cells is not None
+        rng, everyone = self._rng, np.arange(self._count)
+        covariance = self._target.guess.roots[0] @ self._target.guess.roots[0].T
+        axis = rng.integers(self.points.shape[1], size=self._count)
+        edges, bins = self._cells[axis], self._cells.shape[1] - 1
+        mean = whole.means[0, axis]
+        sd = np.maximum(np.linalg.norm(whole.roots[0], axis=1), np.sqrt(np.diag(covariance)))[axis]
+
+        def log_proposal(values: Floats) -> Floats:
+            cell = (edges <= values[:, None]).sum(axis=1)
+            inner = cell.clip(1, bins)
+            width = edges[everyone, inner] - edges[everyone, inner - 1]
+            in_cells = np.where(cell == inner, 1 / (bins * np.maximum(width, 1e-300)), 0.0)
+            near = np.exp(-0.5 * ((values - mean) / sd) ** 2) / (sd * np.sqrt(2 * np.pi))
+            return np.log(in_cells + near + 1e-300)
+
+        cell = rng.integers(bins, size=self._count)
+        in_cell = rng.uniform(edges[everyone, cell], edges[everyone, cell + 1])
+        old = self.points[everyone, axis]
+        new = np.where(rng.random(self._count) < 0.5, in_cell, rng.normal(mean, sd))
+        # Half the time the others follow along their regression, as in a correlated design.
+        follow = rng.random((self._count, 1)) < 0.5
+        proposed = (
+            self.points + follow * (new - old)[:, None] * (covariance / np.diag(covariance)).T[axis]
+        )
+        proposed[everyone, axis] = new
+        self._accept(proposed, log_proposal(old) - log_proposal(new))

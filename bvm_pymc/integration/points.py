@@ -1,0 +1,44 @@
+"""Scrambled Sobol points, and resampling."""
+
+import numpy as np
+from cachetools import LRUCache, cached
+from scipy import special
+from scipy.stats import qmc
+
+from bvm_pymc.arrays import Floats, Ints
+
+#: Sampling errors come from the spread among this many independent groups.
+GROUPS = 16
+#: Student's t for `GROUPS` − 1 degrees of freedom, at the level of three standard errors.
+_THREE_SE = 3.586
+_BITS = 30
+
+
+def sampling_error(by_group: Floats) -> Floats:
+    """Return three standard errors of the mean over the first axis, which runs over groups."""
+    return _THREE_SE * by_group.std(axis=0, ddof=1) / np.sqrt(len(by_group))
+
+
+def uniforms(count: int, width: int, rng: np.random.Generator) -> Floats:
+    """Return evenly spread points of the open unit cube, each by itself uniform on it."""
+    digits = _sobol(int(np.ceil(np.log2(max(count, 1)))), width)[:count]
+    # A random digital shift keeps the spacing, and costs far less than a new scramble.
+    return ((digits ^ rng.integers(2**_BITS, size=width, dtype=np.int32)) + 0.5) / 2**_BITS
+
+
+def normals(count: int, width: int, rng: np.random.Generator) -> Floats:
+    return special.ndtri(uniforms(count, width, rng))
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Return indices in proportion to the weights, by systematic resampling."""
+    below = np.cumsum(weights)
+    return np.searchsorted(below, (np.arange(count) + rng.random()) / count * below[-1])
+
+
+@cached(LRUCache(2**23, getsizeof=lambda points: min(points.size, 2**23)))
+def _sobol(log2_count: int, width: int) -> Ints:
+    if width == 0:
+        return np.empty((2**log2_count, 0), np.int32)
+    points = qmc.Sobol(width, bits=_BITS, rng=0).random_base2(log2_count)
+    return (points * 2**_BITS).astype(np.int32)

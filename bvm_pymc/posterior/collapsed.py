@@ -1,0 +1,176 @@
+"""Gaussian rewards under a prior that is normal given its other variables.
+
+Given those variables and any unknown σ, the posterior and its normaliser are in closed form. So
+only they are integrated numerically, and the posterior is a mixture of normals.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy import linalg
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.integration.bridge import Integral, bridge
+from bvm_pymc.integration.grid import MAX_DIMENSIONS, Grid, Unresolved, cover
+from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.integration.particles import Target
+from bvm_pymc.integration.points import normals, resample
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.joint import robust_guess
+from bvm_pymc.priors.gaussian_form import GaussianForm
+from bvm_pymc.priors.latent import finite
+from bvm_pymc.tv.sampled import Density
+
+# A component narrower than this share of the posterior's width overlaps nothing.
+_NARROWEST = 1e-5
+
+
+class CollapsedNormal(Density):
+    def __init__(
+        self, data: Data, form: GaussianForm, kept: Ints, rng: np.random.Generator
+    ) -> None:
+        design, statistics = data.design, data.statistics
+        self._data, self._form, self._kept = data, form, kept
+        self._factor = linalg.block_diag(*statistics.factor)
+        # Each block's place among the unknown σ; one that has no rows needs none.
+        has_rows = statistics.rows > 0
+        self._sigma_of = np.cumsum(has_rows) - 1 if not design.sigma_is_pooled else 0 * has_rows
+        sigmas = int(self._sigma_of.max() + 1) if design.sigma_is_unknown else 0
+        self._rows, self._rss = (
+            np.bincount(self._sigma_of[has_rows], x[has_rows])[:sigmas]
+            for x in (statistics.rows, statistics.rss)
+        )
+        self._work = (design.size + form.width) * form.width**2 / 1000 + 5
+        hyper = form.draw(4096, rng) if form.draw else rng.normal(0, 2, (4096, form.hyper.size))
+        log_sigma = np.log(self._rss / self._rows) / 2
+        spread = rng.standard_t(3, (4096, sigmas)) / np.sqrt(self._rows)
+        starts = np.hstack([hyper.clip(-1e30, 1e30), log_sigma + spread])
+        self.grid: Grid | None = None
+        self._integral: Integral | None = None
+        self._components = 256
+        if starts.shape[1] <= MAX_DIMENSIONS and not form.hyper.is_discrete:
+            with suppress(Unresolved):
+                most = int(np.clip(1e6 / self._work, 300, 20_000))
+                self.grid = cover(self.log_evidence, starts[: min(most // 8, 512)], 1e-5, most)
+        if self.grid is None:
+            target = Target(self.log_evidence, robust_guess(starts), starts)
+            self._integral = bridge(target, int(np.clip(2e6 / self._work, 2e4, 3e5)), 3e-3, rng)
+        self.method = "closed form given the hyperparameters, which are " + (
+            "put on a grid" if self.grid else "sampled"
+        )
+        self.target = 6e-4 if self.grid else 2.5e-3
+        self._frame = None
+        draws = np.vstack([self.draw(group, 64 + 4 * len(kept), rng) for group in range(2)])
+        self._frame = Mixture.fit(draws, 1, rng)
+        self._prepare()
+
+    def log_evidence(self, latents: Floats) -> Floats:
+        chunks = min(int(len(latents) * self._work / 2e4) + 1, len(latents))
+        return np.concatenate([self._solved(x)[0] for x in np.array_split(latents, chunks)])
+
+    def _solved(self, latents: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return the log evidence, the prior's mean and root, and R of the least squares in ε."""
+        form, data = self._form, self._data
+        hyper, log_sigma = np.split(latents, [form.hyper.size], axis=1)
+        with np.errstate(all="ignore"):
+            mean, root = form.moments(hyper)
+            logs = (
+                form.log_hyper(hyper)
+                - log_sigma @ self._rows
+                - np.exp(-2 * log_sigma) @ self._rss / 2
+            )
+            sigma = (
+                np.exp(log_sigma)[:, self._sigma_of] if log_sigma.size else data.normal.sigma[None]
+            )
+            offset = data.statistics.estimate.ravel() - mean
+            fitted = self._factor @ np.concatenate([root, offset[..., None]], axis=2)
+            fitted /= np.repeat(sigma, data.design.shape[1], axis=1)[..., None]
+            is_valid = (np.abs(fitted) < 1e100).all(axis=(1, 2))
+            fitted[~is_valid] = 0
+            standard = np.broadcast_to(
+                np.eye(form.width, form.width + 1), (len(latents), form.width, form.width + 1)
+            )
+            triangle = np.linalg.qr(np.concatenate([fitted, standard], axis=1), "r")
+            diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
+            logs -= np.log(diagonal[:, :-1]).sum(axis=1) + diagonal[:, -1] ** 2 / 2
+        return np.where(is_valid, finite(logs), -np.inf), mean, root, triangle
+
+    def _normals(self, latents: Floats) -> tuple[Floats, Floats]:
+        """Return the posterior mean and root of the kept parameters, given each row."""
+        _, mean, root, triangle = self._solved(latents)
+        root = root[:, self._kept] @ np.linalg.inv(triangle[:, :-1, :-1])
+        return mean[:, self._kept] + (root @ triangle[:, :-1, -1:])[..., 0], root
+
+    def _quadratics(self, latents: Floats, log_weights: Floats) -> Floats:
+        """Return each weighted component's log density, as coefficients of `_features`."""
+        assert self._frame is not None
+        mean, root = self._normals(latents)
+        width, frame = len(self._kept), self._frame
+        mean, root = frame.whitened(0, mean), np.linalg.inv(frame.roots[0]) @ root
+        floor = np.broadcast_to(_NARROWEST * np.eye(width), (len(mean), width, width))
+        triangle = np.linalg.qr(np.concatenate([root.mT, floor], axis=1), "r")
+        inverse = np.linalg.inv(triangle)
+        precision = inverse @ inverse.mT
+        linear = (precision @ mean[..., None])[..., 0]
+        scales = np.abs(np.diagonal(triangle, axis1=1, axis2=2) * np.diag(frame.roots[0]))
+        constant = log_weights - np.log(scales * np.sqrt(2 * np.pi)).sum(axis=1)
+        row, column = np.triu_indices(width)
+        quadratic = -precision[:, row, column] * np.where(row == column, 0.5, 1.0)
+        return np.column_stack([quadratic, linear, constant - (linear * mean).sum(axis=1) / 2])
+
+    def _prepare(self) -> None:
+        self._by_group: dict[int, tuple[Floats, Floats]] = {}
+        if self.grid:
+            self.error = self.grid.error
+            self._halves = [
+                self._quadratics(nodes, logs - self.grid.log_total)
+                for nodes, logs in zip(self.grid.nodes, self.grid.log_masses, strict=True)
+            ]
+        components = len(self._halves[0]) if self.grid else self._components
+        work = components * (1 + len(self._kept) ** 2 / 300) + len(self._kept) ** 2 / 4
+        self.most_points = 2 ** int(np.clip(np.log2(6e6 / work), 8, 15))
+
+    def refine(self) -> bool:
+        if self.grid:
+            try:
+                if len(self.grid.nodes[0]) > 1000 or not len(self.grid.step):
+                    return False
+                self.grid = self.grid.refined()
+            except Unresolved:
+                return False
+        elif self._components * self._work < 1e4:
+            self._components *= 4
+        else:
+            return False
+        self._prepare()
+        return True
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        assert self._frame is not None
+        halves = self._halves if self.grid else []
+        if self._integral:
+            # Components are draws of the posterior itself, so no normaliser enters.
+            for group in rng.choice(len(self._integral.points), 2, replace=False):
+                latents = self._integral.draw(group, self._components, rng)
+                latents, counts = np.unique(latents, axis=0, return_counts=True)
+                halves = [*halves, self._quadratics(latents, np.log(counts / counts.sum()))]
+        row, column = np.triu_indices(points.shape[1])
+        logs = []
+        for chunk in np.array_split(points, len(points) // 256 + 1):
+            z = self._frame.whitened(0, chunk)
+            features = np.column_stack([z[:, row] * z[:, column], z, np.ones(len(z))])
+            logs.append([log_sum(features @ half.T, axis=1) for half in halves])
+        return np.hstack(logs)
+
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        distinct = min(count, int(np.clip(1e4 / self._work, 64, 1024)))
+        if self.grid:
+            logs = np.concatenate(self.grid.log_masses)
+            latents = np.vstack(self.grid.nodes)[resample(np.exp(logs - logs.max()), count, rng)]
+        else:
+            assert self._integral is not None
+            latents = np.repeat(self._integral.draw(group, distinct, rng), -(-count // distinct), 0)
+        starts = np.flatnonzero(np.r_[True, np.diff(latents[:count], axis=0).any(axis=1)])
+        means, roots = self._normals(latents[starts])
+        noise = np.split(normals(count, self._form.width, rng), starts[1:])
+        return np.vstack([m + z @ root.T for m, root, z in zip(means, roots, noise, strict=True)])

@@ -1,0 +1,145 @@
+"""Any posterior with a density: importance sampling, confirmed by draws from the posterior."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.integration.bridge import Integral, bridge
+from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.integration.particles import Target
+from bvm_pymc.posterior.arms import improper_posterior
+from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.priors.latent import LatentPrior
+from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.tv.sampled import Density
+
+type LogLikelihood = Callable[[Floats], Floats]
+
+#: How many numbers the evaluations of one posterior may work through.
+_BUDGET = 1.2e7
+
+
+class JointPosterior(Density):
+    """The first coordinates are the parameters. All but those kept are integrated out."""
+
+    def __init__(self, target: Target, kept: Ints, cost: float, rng: np.random.Generator) -> None:
+        """`cost` is the work of one evaluation, counted in parameters."""
+        self._target, self._kept = target, kept
+        width = len(target.guess.means[0])
+        self._order = np.r_[kept, np.setdiff1d(np.arange(width), kept)]
+        self._copies = 0 if width == len(kept) else 8
+        self._evaluations = int(np.clip(_BUDGET / max(cost, width), 3e4, 1e6))
+        self.target = 2.5e-3 if self._copies else 5e-4
+        self.integral = bridge(target, self._evaluations, 2 * self.target, rng)
+        self._proposal = self.integral.proposal.reordered(self._order)
+        self.error = self.integral.error
+        self.method = "importance sampling with Sobol points, confirmed by posterior draws"
+        if self._copies:
+            self.method += ", with other unknowns integrated out by sampling"
+
+    @property
+    def most_points(self) -> int:  # type: ignore[override]
+        return 2 ** int(max(np.log2(self._evaluations / 16 / max(self._copies / 2, 1)), 7))
+
+    def refine(self) -> bool:
+        if not 0 < self._copies * 4096 < self._evaluations / 2:
+            return False
+        self._copies *= 2
+        return True
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        restore = np.argsort(self._order)
+        if not self._copies:
+            return self._target.log_density(points[:, restore])[None] - self.integral.log_total
+        halves = []
+        for _ in range(2):
+            whole, log_proposal = self._proposal.complete(points, self._copies, rng)
+            logs = self._target.log_density(whole.reshape(-1, len(restore))[:, restore])
+            halves.append(log_sum(logs.reshape(log_proposal.shape) - log_proposal, axis=1))
+        return np.array(halves) - np.log(self._copies) - self.integral.log_total
+
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        return self.integral.draw(group, count, rng)[:, self._kept]
+
+
+def conditional_target(
+    log_likelihood: LogLikelihood,
+    guess: Mixture,
+    conditional: Conditional,
+    marginals: Marginals | None,
+    rng: np.random.Generator,
+) -> Target:
+    """Return the posterior of θ and the hyperparameters, given where the likelihood lies."""
+    size, prior = conditional.prior.size, conditional.prior
+
+    def log_density(points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            logs = conditional.log_joint(points) + log_likelihood(points[:, :size])
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    draws = conditional.draw and conditional.draw(16384, rng).clip(-1e30, 1e30)
+    if conditional.hyper.size:
+        hyper = (
+            rng.normal(0, 2, (256, conditional.hyper.size)) if draws is None else draws[:, size:]
+        )
+        own = robust_guess(hyper)
+        guess = Mixture.normal(
+            np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
+        )
+    cells = _cells(marginals) if marginals and not conditional.hyper.size else None
+    log_prior = None if prior.potentials else conditional.log_joint
+    return Target(log_density, guess, draws, log_prior, cells, scaled=size)
+
+
+def latent_target(
+    log_likelihood: LogLikelihood, prior: LatentPrior, rng: np.random.Generator
+) -> Target:
+    """Return the posterior of the prior's own variables, for when θ has no density."""
+
+    def log_density(points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            logs = prior.log_density(points) + log_likelihood(prior.theta(points))
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    draws = prior.draw(16384, rng)
+    if draws is None:
+        return Target(log_density, robust_guess(rng.normal(0, 2, (256, prior.latents.size))))
+    return Target(log_density, robust_guess(draws), draws.clip(-1e30, 1e30))
+
+
+def robust_guess(draws: Floats) -> Mixture:
+    """Return independent normals with the draws' central ranges, however heavy their tails."""
+    low, high = np.quantile(draws.clip(-1e30, 1e30), [0.1, 0.9], axis=0)
+    return Mixture.normal((low + high) / 2, np.diag(np.maximum(high - low, 1e-12) / 2.4))
+
+
+def require_integrable(log_density: LogLikelihood, centre: Floats, directions: Floats) -> None:
+    """Refuse a density that falls no faster than 1/distance along some row of `directions`."""
+    rays = np.vstack([directions, -directions])
+    for near, far in ((30, 60), (1e6, 1e12)):
+        at_near, at_far = (log_density(centre + distance * rays) for distance in (near, far))
+        if (np.isfinite(at_near + at_far) & (at_far > at_near - np.log(far / near))).any():
+            raise improper_posterior()
+
+
+def _cells(marginals: Marginals) -> Floats | None:
+    """Return the edges of each prior's densest panels, which hold any spike however rare."""
+    survey = marginals.survey
+    if not survey.is_proper.all():
+        return None
+    rows = []
+    for breaks, log_mass in zip(survey.breaks, survey.log_mass, strict=True):
+        holding = np.flatnonzero(log_mass > -23)
+        rows.append(breaks[holding[0] : holding[-1] + 2])
+    most = max(map(len, rows))
+    spread = [np.interp(np.linspace(0, 1, most), np.linspace(0, 1, len(x)), x) for x in rows]
+    return np.array(spread)[marginals.row]
+
+
+def has_run_away(integral: Integral, target: Target) -> bool:
+    """Return whether the draws have spread further than any proper posterior's would."""
+    points = integral.draw(0, 256, np.random.default_rng(0))
+    low, high = np.quantile(target.guess.whitened(0, points), [0.25, 0.75], axis=0)
+    return bool((high - low).max() > 1e4)

@@ -1,0 +1,142 @@
+"""Comparisons for posteriors that are not products, by sampling."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.integration.points import GROUPS
+from bvm_pymc.posterior.base import Comparison, Distances, Gap
+from bvm_pymc.posterior.references import NormalReference, Reference
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
+
+NO_DENSITY = (
+    "The parameters have no density of their own under this prior, or none that PyMC can derive, "
+    "so TV is only bounded from below. For an exact figure, give each parameter a continuous "
+    "variable that it depends on one-to-one."
+)
+WIDE = "The figures are wide because this posterior is hard to integrate; the truth lies within."
+
+
+class DrawsOnly(Density):
+    """A posterior that can be drawn from but not evaluated."""
+
+    method = "a lower bound from posterior draws"
+
+    def __init__(self, draw: Callable[[int, int, np.random.Generator], Floats]) -> None:
+        self._draw = draw
+
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        return self._draw(group, count, rng)
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        raise NotImplementedError
+
+
+def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distance:
+    if isinstance(q, DrawsOnly):
+        p, q = q, p
+    if isinstance(q, DrawsOnly):
+        return Distance.between(0, 1)
+    if isinstance(p, DrawsOnly):
+        draws = np.stack([rng.permutation(p.draw(group, 1024, rng)) for group in range(GROUPS)])
+        return witnessed_distance(draws, q, rng)
+    return sampled_distance(p, q, rng)
+
+
+class SampledComparison(Comparison):
+    """Compares densities of the measured parameters.
+
+    `flat` is the flat-prior posterior: the normal itself if they are the same, None if improper.
+    `exact_shape` supplies the likelihood's shape where quadrature can give it.
+    """
+
+    def __init__(
+        self,
+        posterior: Density,
+        normal: NormalReference,
+        flat: Density | None,
+        measured: Ints,
+        size: int,
+        rng: np.random.Generator,
+        exact_shape: Comparison | None = None,
+    ) -> None:
+        self.method = posterior.method  # type: ignore[attr-defined]
+        self._pairs = {
+            Gap.TV: (posterior, normal),
+            Gap.PRIOR_EFFECT: (posterior, flat),
+            Gap.LIKELIHOOD_SHAPE: (flat, normal),
+        }
+        self._posterior, self._normal, self._measured, self._size = (
+            posterior,
+            normal,
+            measured,
+            size,
+        )
+        self._exact_shape = exact_shape
+        # A stream for each figure, so that none depends on which were asked for before it.
+        self._seed = rng.integers(2**63)
+        self._joint, self._marginal = cache(self._joint_of), cache(self._marginal_of)
+        self._draws = cache(self._draws_of)
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        if isinstance(self._posterior, DrawsOnly):
+            return (NO_DENSITY,)
+        tv = self.joint(Gap.TV)
+        return (WIDE,) if tv and tv.error > 0.02 else ()
+
+    def joint(self, gap: Gap) -> Distance | None:
+        if gap is Gap.LIKELIHOOD_SHAPE and self._exact_shape:
+            return self._exact_shape.joint(gap)
+        return self._joint(*self._pairs[gap])
+
+    def marginal(self, gap: Gap) -> Distances:
+        if gap is Gap.LIKELIHOOD_SHAPE and self._exact_shape:
+            return self._exact_shape.marginal(gap)
+        return self._marginal(*self._pairs[gap])
+
+    def contrast(self, weights: Floats) -> Distance:
+        own = weights[self._measured]
+        levels = self._normal.cdf_of_sum(own, self._draws(self._posterior) @ own)
+        return marginal_distance(levels).at_most(self.joint(Gap.TV))
+
+    def cdf(self, weights: Floats, point: float) -> float:
+        return float(np.mean(self._draws(self._posterior) @ weights[self._measured] <= point))
+
+    def _joint_of(self, p: Density | None, q: Density | None) -> Distance | None:
+        if p is None or q is None:
+            return None
+        return Distance(0.0, 0.0) if p is q else distance_between(p, q, self._stream(0))
+
+    def _marginal_of(self, p: Density | None, q: Density | None) -> Distances:
+        figures = np.full((self._size, 2), np.nan)
+        if p is not None and q is not None:
+            joint = self._joint(p, q)
+            for coordinate, parameter in enumerate(self._measured):
+                found = Distance(0.0, 0.0) if p is q else self._of_coordinate(p, q, coordinate)
+                figures[parameter] = found.at_most(joint)
+        return Distances(*figures.T)
+
+    def _of_coordinate(self, p: Density, q: Density, coordinate: int) -> Distance:
+        values = self._draws(p)[..., coordinate]
+        if isinstance(q, Reference):
+            return marginal_distance(q.cdf(coordinate, values))
+        own = self._draws(q)[..., coordinate]
+        ordered = np.sort(own, axis=None)
+        return marginal_distance(*(np.searchsorted(ordered, x) / own.size for x in (values, own)))
+
+    def _draws_of(self, density: Density) -> Floats:
+        rng = self._stream(1)
+        return np.stack(
+            [density.draw(group, self._draws_per_group, rng) for group in range(GROUPS)]
+        )
+
+    @cached_property
+    def _draws_per_group(self) -> int:
+        return 2 ** int(np.clip(np.log2(2**17 / len(self._measured)), 9, 13))
+
+    def _stream(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, purpose])

@@ -1,0 +1,205 @@
+"""Arms that are independent given a few shared unknowns: hyperparameters, or one σ.
+
+The shared unknowns go on a grid. At each node every arm is a one-dimensional integral, so the
+posterior's normaliser comes from quadrature alone, spikes and funnels included.
+"""
+
+from abc import abstractmethod
+from contextlib import suppress
+
+import numba
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.integration.grid import Grid, Unresolved, cover
+from bvm_pymc.integration.mixture import log_sum
+from bvm_pymc.integration.points import resample, uniforms
+from bvm_pymc.likelihood import ArmLikelihoods, excess_squares
+from bvm_pymc.posterior import arms
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.references import at_scores
+from bvm_pymc.priors import graphs
+from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.priors.local import conditional_rows
+from bvm_pymc.priors.marginals import Marginals, landmarks
+from bvm_pymc.priors.survey import Survey, survey
+from bvm_pymc.tv.quadrature import integrate
+from bvm_pymc.tv.sampled import Density
+
+_SCORES = np.linspace(-4.5, 4.5, 73)
+_CORE = np.array([-7.5, -3.5, 0, 3.5, 7.5])
+_ROWS_AT_ONCE = 3000
+_TOLERANCE = 1e-5
+
+
+class _MixtureOfProducts(Density):
+    grid: Grid
+
+    def __init__(self, data: Data, kept: Ints) -> None:
+        self._data, self._kept = data, kept
+        self._others = np.setdiff1d(np.arange(data.design.size), kept)
+        #: By node: the log integral of the arms that are not kept, and the kept arms' quantiles.
+        self._at_node: dict[bytes, tuple[float, Floats, float]] = {}
+
+    @abstractmethod
+    def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, Survey, Ints]:
+        """Return each node's log weight, and a likelihood and a prior for each node and arm."""
+
+    def _cover(self, starts: Floats, tolerance: float) -> None:
+        most = int(np.clip(250_000 / self._data.design.size, 400, 20_000))
+        self._adopt(cover(self._log_evidence, starts, tolerance, most))
+
+    def _adopt(self, grid: Grid) -> None:
+        self.grid = grid
+        self._nodes = np.vstack(grid.nodes)
+        self._weights = np.exp(np.concatenate(grid.log_masses) - grid.log_total) / 2
+        rest, tables, errors = zip(*(self._at_node[x.tobytes()] for x in self._nodes), strict=True)
+        self._log_rest = np.array(rest) + np.log(grid.step).sum() - grid.log_total
+        self._tables = np.vstack(tables)
+        self.error = grid.error + float(self._weights @ errors)
+
+    def _log_evidence(self, nodes: Floats) -> Floats:
+        chunks = min(len(nodes) * self._data.design.size // _ROWS_AT_ONCE + 1, len(nodes))
+        return np.concatenate([self._integrated(x) for x in np.array_split(nodes, chunks)])
+
+    def _integrated(self, nodes: Floats) -> Floats:
+        log_weight, likelihoods, priors, prior_row = self._rows(nodes)
+        mesh = integrate(
+            lambda x, row: (
+                likelihoods.log_density(x, row) + priors.log_density(x, prior_row[row])
+            )[None],
+            arms.breaks(likelihoods, priors, prior_row, _CORE, -18.0),
+            _TOLERANCE,
+        )
+        arms.require_proper(mesh, 0, priors, prior_row)
+        by_arm = mesh.log_total.reshape(len(nodes), -1)
+        tables = mesh.quantiles(0, _SCORES).reshape(*by_arm.shape, -1)[:, self._kept]
+        # The roughness of a panel overstates the error of its integral by orders of magnitude.
+        errors = mesh.error[0] / 10 + arms.unseen_mass(mesh, 0, priors, prior_row)
+        rest = log_weight + by_arm[:, self._others].sum(axis=1)
+        figures = zip(rest, tables, errors.reshape(by_arm.shape).sum(axis=1), strict=True)
+        self._at_node.update(zip((node.tobytes() for node in nodes), figures, strict=True))
+        return log_weight + by_arm.sum(axis=1)
+
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        width = len(self._kept)
+        levels = uniforms(count, width + 1, rng)
+        node = np.empty(count, dtype=np.intp)
+        node[np.argsort(levels[:, 0])] = resample(self._weights, count, rng)
+        row = node[:, None] * width + np.arange(width)
+        return at_scores(self._tables, _SCORES, row, special.ndtri(levels[:, 1:]))
+
+
+class SharedSigma(_MixtureOfProducts):
+    """Independent priors and one unknown σ."""
+
+    method = "quadrature over sigma and each arm, then Sobol points"
+
+    def __init__(self, data: Data, marginals: Marginals, kept: Ints) -> None:
+        super().__init__(data, kept)
+        self._marginals = marginals
+        self.most_points = int(np.clip(2**20 // len(kept), 2**10, 2**15))
+        self.target = 6e-4 if len(kept) > 4 else 5e-5
+        width = (2 * data.statistics.rows.sum()) ** -0.5
+        steps = np.r_[-width, 0, width, np.arange(0.5, 6, 0.5)]
+        self._cover(np.log(data.normal.sigma[0]) + steps[:, None], 1e-6)
+
+    def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, Survey, Ints]:
+        data, precision = self._data, np.exp(-2 * nodes[:, 0].clip(-300, 300))
+        statistics = data.statistics
+        weight = np.outer(precision, statistics.count).ravel()
+        average = np.tile(statistics.estimate.ravel(), len(nodes))
+        log_weight = -statistics.rows.sum() * nodes[:, 0] - statistics.rss.sum() * precision / 2
+        likelihoods = ArmLikelihoods(data.design.family, data.scale, weight, average)
+        return (
+            log_weight,
+            likelihoods,
+            self._marginals.survey,
+            np.tile(self._marginals.row, len(nodes)),
+        )
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        # With a pooled σ only an arm that was never pulled is left out, and it has no likelihood.
+        statistics, marginals = self._data.statistics, self._marginals
+        theta = np.zeros((len(points), self._data.design.size))
+        theta[:, self._kept] = points
+        half_rows = statistics.rows.sum() / 2
+        squares = statistics.rss.sum() + excess_squares(statistics, theta).sum(axis=1)
+        logs = special.gammaln(half_rows) - np.log(2) - half_rows * np.log(squares / 2)
+        prior = marginals.survey.log_density(points.T, marginals.row[self._kept])
+        log_rest = self._log_rest[0] - self._rows(self._nodes[:1])[0][0] - np.log(self.grid.step[0])
+        return (logs + np.where(prior < np.inf, prior, -np.inf).sum(axis=0) + log_rest)[None]
+
+
+class SharedHyperparameters(_MixtureOfProducts):
+    """A hierarchical prior on a bandit."""
+
+    method = "grid over the hyperparameters, quadrature on each arm, then stratified sampling"
+    target = 2.5e-3
+
+    def __init__(
+        self, data: Data, conditional: Conditional, kept: Ints, rng: np.random.Generator
+    ) -> None:
+        super().__init__(data, kept)
+        self._conditional = conditional
+        self._likelihoods = ArmLikelihoods.of(data.design, data.statistics, data.scale)
+        self._numbers = graphs.numbers_in(conditional.prior.vector)
+        self.levels = int(np.clip(2 ** round(np.log2(1024 / len(kept))), 32, 512))
+        self.most_points = 2**12
+        size, count = data.design.size, 12 * conditional.hyper.size
+        starts = rng.normal(0, 2, (count, conditional.hyper.size))
+        if conditional.draw:
+            starts = conditional.draw(count, rng)[:, size:].clip(-1e30, 1e30)
+        self._cover(starts, 1e-3)
+
+    def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, Survey, Ints]:
+        conditional, size = self._conditional, self._data.design.size
+        each = 1 if conditional.is_exchangeable else size
+        marks = np.hstack(
+            [
+                np.tile(landmarks(self._numbers, each, self._likelihoods.range), (len(nodes), 1)),
+                np.repeat(conditional.constrained(nodes), each, axis=0),
+            ]
+        )
+        priors = survey(conditional_rows(conditional, nodes), marks, tolerance=_TOLERANCE / 10)
+        likelihoods = self._likelihoods.take(np.tile(np.arange(size), len(nodes)))
+        prior_row = np.arange(len(nodes) * size) // (size // each)
+        return conditional.log_hyper(nodes), likelihoods, priors, prior_row
+
+    def refine(self) -> bool:
+        with suppress(Unresolved):
+            if len(self._nodes) * self._data.design.size < 30_000 and len(self._nodes) < 3000:
+                self._adopt(self.grid.refined())
+                return True
+        return False
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        # The conditional prior is tabulated at each coordinate's distinct values.
+        columns = [np.unique(column, return_inverse=True) for column in points.T]
+        values = np.tile(self._likelihoods.bulk[0], (max(len(x) for x, _ in columns), 1))
+        for arm, (distinct, _) in zip(self._kept, columns, strict=True):
+            values[: len(distinct), arm] = distinct
+        lower, upper = self._likelihoods.range
+        table = self._conditional.log_each(
+            np.broadcast_to(values, (len(self._nodes), *values.shape)), self._nodes
+        )
+        own = self._likelihoods.log_density(values.T, np.arange(values.shape[1]))
+        own[(lower >= values.T) | (upper <= values.T)] = -np.inf
+        table = np.ascontiguousarray((table.T + own[..., None])[self._kept])
+        logs = _summed_rows(table, np.array([index for _, index in columns])) + self._log_rest
+        halves = np.split(logs, [len(self.grid.nodes[0])], axis=1)
+        return np.stack([log_sum(half, axis=1) for half in halves])
+
+
+@numba.njit(cache=True, nogil=True)
+def _summed_rows(table: Floats, index: Ints) -> Floats:
+    """Return Σₖ table[k, index[k, i]] for each i."""
+    sums = np.zeros((index.shape[1], table.shape[2]))
+    for first in range(0, index.shape[1], 32):
+        for arm in range(len(table)):
+            for point in range(first, min(first + 32, index.shape[1])):
+                row, total = table[arm, index[arm, point]], sums[point]
+                for node in range(len(row)):
+                    total[node] += row[node]
+    return sums

@@ -1,0 +1,193 @@
+"""A prior as the density of θ given its hyperparameters, however the user wrote it.
+
+Each piece of θ must be an invertible function of one random variable, its *carrier*, once the
+others are fixed. So ``mu + tau * z`` and ``Normal(mu, tau)`` come out the same.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV, NormalRV
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
+
+
+class Conditional:
+    """log π(θ | h) and log π(h), with h unconstrained. `conditional_prior` builds one."""
+
+    def __init__(
+        self,
+        prior: LatentPrior,
+        hyper: Latents,
+        theta: Any,
+        given: Any,
+        own: list[Any],
+        values: Any,
+    ) -> None:
+        self.prior, self.hyper = prior, hyper
+        self._theta, self._given, self._own, self._values = theta, given, own, values
+        #: Whether the parameters are independent given h.
+        self.is_elementwise = given.ndim == 1
+        #: Whether h is one variable with an entry for each parameter, which acts on that alone.
+        self.is_local = False
+
+    def log_joint(self, points: Floats) -> Floats:
+        """Return the log density of rows that hold θ and then h."""
+        return finite(np.broadcast_to(self._joint(points)[0], len(points)))
+
+    def log_hyper(self, hyper: Floats) -> Floats:
+        return finite(np.broadcast_to(self._of_hyper(hyper)[0], len(hyper)))
+
+    def constrained(self, hyper: Floats) -> Floats:
+        """Return the hyperparameters on their own scales."""
+        return np.hstack([x.reshape(len(hyper), -1) for x in self._of_hyper(hyper)[1:]])
+
+    def log_each(self, theta: Floats, hyper: Floats) -> Floats:
+        """Return log π(θₖ | h) for θ ``(G, any, p)`` and h ``(G, m)``; with h's own if local."""
+        rows = theta.reshape(-1, theta.shape[2])
+        [logs] = self._each(rows, np.repeat(hyper, theta.shape[1], axis=0))
+        return finite(np.broadcast_to(logs, rows.shape)).reshape(theta.shape)
+
+    @cached_property
+    def draw(self) -> Any:
+        """Draws rows of θ and h without the `Potential`s, or is None if the prior is flat."""
+        return self.hyper.sampler(self.prior.vector)
+
+    @cached_property
+    def is_exchangeable(self) -> bool:
+        """Whether every parameter has the same conditional prior."""
+        rng = np.random.default_rng(0)
+        size = self.prior.size
+        rows = self.draw(32, rng) if self.draw else rng.random((32, size + self.hyper.size))
+        theta, hyper = np.repeat(rows[:, None, :1], size, axis=2), rows[:, size:]
+        logs = self.log_each(theta, np.repeat(hyper[:, :1], size, 1) if self.is_local else hyper)
+        return bool(np.isfinite(logs).any() and (logs == logs[..., :1]).all())
+
+    @cached_property
+    def _joint(self) -> graphs.Function:
+        size = self.prior.size
+        point = pt.tensor(shape=(size + self.hyper.size,))
+        parts = {self._theta: point[:size], self.hyper.vector: point[size:]}
+        parts = {x: pt.specify_shape(part, x.type.shape) for x, part in parts.items()}
+        return graphs.numeric(
+            [point], [replaced(total([self._given, *self._own]), parts)], batched=True
+        )
+
+    @cached_property
+    def _of_hyper(self) -> graphs.Function:
+        values = [self._values[rv] for rv in self.hyper.rvs]
+        return graphs.numeric([self.hyper.vector], [total(self._own), *values], batched=True)
+
+    @cached_property
+    def _each(self) -> graphs.Function:
+        each = self._given + self._own[0] if self.is_local else self._given
+        return graphs.numeric([self._theta, self.hyper.vector], [each], batched=True)
+
+
+def conditional_prior(prior: LatentPrior) -> Conditional | None:
+    """Return the prior in conditional form, or None if θ has no such density."""
+    pieces = variables.pieces(prior.vector)
+    carriers = [_carrier(prior, piece, pieces) for piece in pieces]
+    if None in carriers or len(set(carriers)) < len(carriers):
+        return None
+    others = [rv for rv in prior.rvs if rv not in carriers]
+    is_elementwise = (
+        not prior.potentials
+        and all(
+            getattr(carrier.owner.op, "ndim_supp", None) == 0
+            and variables.is_elementwise_in(piece, carrier)
+            and not variables.has_custom_transform(prior.model, carrier)
+            and not set(carriers).intersection(set(variables.sources(piece)) - {carrier})
+            for piece, carrier in zip(pieces, carriers, strict=True)
+        )
+        and not any(set(carriers).intersection(variables.sources(rv)) for rv in others)
+    )
+    local = [rv for rv in others if is_elementwise and _is_local(rv, pieces, others)]
+    indicators = [rv for rv in local if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)][:1]
+    hyper = Latents(prior.model, [rv for rv in others if rv not in indicators])
+
+    theta = pt.tensor(shape=(prior.size,))
+    values, own = hyper.unpack(variables.unstacked(theta, pieces))
+    if indicators:
+        given = _summed_over(indicators[0], pieces[0], values)
+    else:
+        terms = [_density_of(prior, piece, values) for piece in pieces]
+        if None in terms:
+            return None
+        terms += [replaced(potential, values) for potential in prior.potentials]
+        given = pt.concatenate([x.ravel() for x in terms]) if is_elementwise else total(terms)
+    if given is None or variables.sources(given):
+        return None
+    conditional = Conditional(prior, hyper, theta, given, list(own.values()), values)
+    conditional.is_local = len(local) == len(others) == 1 and not indicators
+    return conditional
+
+
+def _carrier(prior: LatentPrior, piece: Any, pieces: list[Any]) -> Any:
+    def has_full_support(rv: Any) -> bool:
+        free = Latents(prior.model, [rv])
+        return not free.is_discrete and free.size == variables.size_of(piece)
+
+    if variables.is_random(piece):
+        return piece if has_full_support(piece) else None
+    sources = variables.sources(piece)
+    candidates = [
+        rv
+        for rv in sources
+        if rv not in pieces
+        and has_full_support(rv)
+        and not variables.has_custom_transform(prior.model, rv)
+        and not any(rv in variables.sources(other)[1:] for other in prior.rvs)
+    ]
+    # In z * scale either could serve, but only z reaches every value.
+    candidates.sort(
+        key=lambda rv: (
+            prior.model.rvs_to_transforms[rv] is not None,
+            not isinstance(rv.owner.op, NormalRV),
+        )
+    )
+    discrete = any(not rv.dtype.startswith("float") for rv in sources)
+    # Times an indicator, a carrier has a density only where the indicator is not 0.
+    return candidates[0] if candidates and not discrete else None
+
+
+def _is_local(rv: Any, pieces: list[Any], others: list[Any]) -> bool:
+    return (
+        len(pieces) == 1
+        and variables.shape_of(rv) == variables.shape_of(pieces[0])
+        and rv.ndim == 1
+        and getattr(rv.owner.op, "ndim_supp", None) == 0
+        and variables.is_elementwise_in(pieces[0], rv)
+        and not any(rv in variables.sources(other)[1:] for other in others)
+    )
+
+
+def _density_of(prior: LatentPrior, piece: Any, values: dict[Any, Any]) -> Any:
+    value = values[piece]
+    given = replaced(piece, {x: y for x, y in values.items() if x is not piece})
+    if len(variables.sources(given)) != 1:
+        return None
+    density = variables.density(given, value)
+    if variables.is_random(piece) and variables.has_custom_transform(prior.model, piece):
+        free = prior.model.rvs_to_transforms[piece].forward(value, *given.owner.inputs)
+        density = pt.switch(pt.isnan(free).any(), -np.inf, density)
+    return density
+
+
+def _summed_over(indicator: Any, piece: Any, values: dict[Any, Any]) -> Any:
+    """Return the elementwise density with a discrete local variable summed out."""
+    [probability] = indicator.owner.op.dist_params(indicator.owner)
+    is_binary = isinstance(indicator.owner.op, BernoulliRV)
+    others = {x: y for x, y in values.items() if x is not piece}
+    terms = []
+    for option in range(2 if is_binary else variables.shape_of(probability)[-1]):
+        chosen = pt.constant(np.full(variables.shape_of(indicator), option, indicator.dtype))
+        density = variables.density(replaced(piece, {**others, indicator: chosen}), values[piece])
+        if density is None:
+            return None
+        terms.append(density + variables.density(replaced(indicator, others), chosen))
+    return pt.logsumexp(pt.stack(terms), axis=0)

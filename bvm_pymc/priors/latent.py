@@ -1,0 +1,156 @@
+"""A prior as PyMC holds it: a joint density over its random variables, made unconstrained."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pytensor.graph.replace import graph_replace
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import PriorError
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.forms import THETA, Prior
+
+_BATCH = 4096
+
+
+def replaced(expression: Any, values: dict[Any, Any]) -> Any:
+    """Return the expression with variables replaced by their values."""
+    if expression in values:
+        return values[expression]
+    return graph_replace(expression, values, strict=False) if values else expression
+
+
+class Latents:
+    """Some of a model's random variables, as functions of one unconstrained vector.
+
+    A discrete variable is the floor of its coordinate, which gives it a density too.
+    """
+
+    def __init__(self, model: Any, rvs: Sequence[Any]) -> None:
+        self.rvs = variables.in_order(rvs)
+        self._transforms = [model.rvs_to_transforms[rv] for rv in self.rvs]
+        self._free = [
+            rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+            for rv, transform in zip(self.rvs, self._transforms, strict=True)
+        ]
+        self.size = sum(map(variables.size_of, self._free))
+        self.vector = pt.tensor(shape=(self.size,))
+        self.is_discrete = any(not rv.dtype.startswith("float") for rv in self.rvs)
+
+    def unpack(self, known: dict[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """Return `known` with each variable's value added, and each one's log density."""
+        values, terms = dict(known), {}
+        cut = variables.unstacked(self.vector, self._free).values()
+        for rv, transform, free in zip(self.rvs, self._transforms, cut, strict=True):
+            conditional = replaced(rv, values)
+            inputs = conditional.owner.inputs
+            value = free if transform is None else transform.backward(free, *inputs)
+            if not rv.dtype.startswith("float"):
+                value = pt.floor(free).astype(rv.dtype)
+            value = pt.specify_shape(value, variables.shape_of(rv))
+            term = variables.density(conditional, value)
+            if term is None:
+                raise PriorError(f"PyMC has no density for '{rv.name}'. Give it a logp.")
+            if transform is not None:
+                jacobian = transform.log_jac_det(free, *inputs)
+                term = (
+                    term + jacobian if term.ndim == jacobian.ndim else term.sum() + jacobian.sum()
+                )
+            values[rv], terms[rv] = value, term
+        return values, terms
+
+    def sampler(self, *others: Any) -> Callable[[int, np.random.Generator], Floats] | None:
+        """Return a function that draws rows of `others` followed by the vector, if one exists."""
+        outputs = [*others, *self._free]
+        draw = variables.sampler(outputs, _BATCH) if outputs else lambda rng: []
+        if draw is None:
+            return None
+
+        def rows(count: int, rng: np.random.Generator) -> Floats:
+            batches = []
+            for _ in range(-(-count // _BATCH)):
+                columns = [x.reshape(_BATCH, -1) for x in draw(rng)]
+                for index, x in enumerate(columns[len(others) :], len(others)):
+                    columns[index] = x if x.dtype.kind == "f" else x + rng.random(x.shape)
+                batches.append(np.hstack([np.empty((_BATCH, 0)), *columns]))
+            return np.vstack(batches)[:count]
+
+        return rows
+
+
+class LatentPrior:
+    """The parameters θ as a function of all the prior's random variables."""
+
+    def __init__(self, model: Any, theta: Any) -> None:
+        self.model, self.vector = model, theta
+        self.size = variables.size_of(theta)
+        self.potentials = list(model.potentials)
+        self.rvs = variables.in_order(
+            {rv for x in (theta, *self.potentials) for rv in variables.sources(x)}
+        )
+        if strangers := [rv for rv in self.rvs if rv not in model.free_RVs]:
+            raise PriorError(
+                f"The prior uses a {variables.summarise(strangers[0])} draw that is not in its "
+                "model. Create it with a name, as pm.Normal('x'), not with .dist()."
+            )
+        #: Whether its mass may be infinite.
+        self.may_be_improper = bool(self.potentials) or any(
+            isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in self.rvs
+        )
+
+    @classmethod
+    def of(cls, prior: Prior) -> "LatentPrior":
+        return cls(prior.model, prior.model[THETA])
+
+    @cached_property
+    def latents(self) -> Latents:
+        return Latents(self.model, self.rvs)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats | None:
+        """Return latent vectors drawn without the `Potential`s, or None if the prior is flat."""
+        return self._sampler and self._sampler(count, rng)
+
+    def draw_theta(self, count: int, rng: np.random.Generator) -> Floats | None:
+        """Return parameter vectors drawn without the `Potential`s, or None if the prior is flat."""
+        draw = self._theta_sampler
+        return draw and draw(count, rng)
+
+    def theta(self, latents: Floats) -> Floats:
+        """Return θ for each latent vector."""
+        return self._function(latents)[0]
+
+    def log_density(self, latents: Floats) -> Floats:
+        """Return the log density of each latent vector, `Potential`s included."""
+        return finite(self._function(latents)[1])
+
+    def log_potential(self, latents: Floats) -> Floats:
+        """Return the log weight that the `Potential`s give each latent vector."""
+        return finite(np.broadcast_to(self._function(latents)[2], len(latents)))
+
+    @cached_property
+    def _sampler(self) -> Any:
+        return self.latents.sampler()
+
+    @cached_property
+    def _theta_sampler(self) -> Any:
+        return Latents(self.model, []).sampler(self.vector)
+
+    @cached_property
+    def _function(self) -> graphs.Function:
+        values, terms = self.latents.unpack({})
+        potential = total(replaced(x, values) for x in self.potentials)
+        outputs = [replaced(self.vector, values), total(terms.values()) + potential, potential]
+        return graphs.numeric([self.latents.vector], outputs, batched=True)
+
+
+def total(terms: Any) -> Any:
+    return sum((term.sum() for term in terms), pt.constant(0.0, dtype="float64"))
+
+
+def finite(logs: Floats) -> Floats:
+    """Return log densities with NaN and +∞, which arise only on edges, as −∞."""
+    return np.where(logs < np.inf, logs, -np.inf)

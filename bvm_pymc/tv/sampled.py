@@ -1,0 +1,139 @@
+"""Total variation by sampling, between densities whose normalisers are known.
+
+TV = E_q (1 − p/q)₊. The terms lie between 0 and 1, so no spike of p can hide from this average:
+all that a spike does is lower p elsewhere, through the normaliser.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import ndimage
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.integration.mixture import best_mixture
+from bvm_pymc.integration.points import GROUPS, sampling_error
+from bvm_pymc.tv.distance import Distance
+
+_FIRST_DRAWS = 256
+_BINS = 512
+
+
+class Density(ABC):
+    """A normalised density that can be evaluated, perhaps with noise, and drawn from."""
+
+    #: The error of the log normaliser.
+    error = 0.0
+    #: The error in TV to aim for.
+    target = 6e-4
+    #: How many evaluations in each group are affordable.
+    most_points = 2**15
+    #: If set, evaluation is far cheaper where each coordinate takes only this many values.
+    levels: int | None = None
+
+    @abstractmethod
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """Return ``(1, n)`` exact logs, or ``(2, n)`` logs of two separate estimates."""
+
+    @abstractmethod
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        """Return draws. Those of different groups are independent."""
+
+    def draw_on_levels(
+        self, group: int, count: int, levels: int, rng: np.random.Generator
+    ) -> Floats:
+        """Return draws that repeat few values in each coordinate, if this density can."""
+        return self.draw(group, min(count, levels), rng)
+
+    def refine(self) -> bool:
+        """Make the two estimates more accurate; False if that is not possible."""
+        return False
+
+
+def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
+    """Return TV, from draws of q, checked against draws of p."""
+    target, most = max(p.target, q.target), min(p.most_points, q.most_points)
+    count = min(_FIRST_DRAWS, most)
+    while True:
+        plain, crossed, shared, favoured = np.array(
+            [_group_figures(p, q, group, count, rng) for group in range(GROUPS)]
+        ).T
+        # Noise in p raises the plain figure. Choosing the event by one estimate and measuring it
+        # by the other lowers the crossed figure, by about twice as much.
+        gap = max(plain.mean() - crossed.mean(), 0.0)
+        noise = float(sampling_error(plain)) + 3 / (GROUPS * count)
+        if gap > target and (p.refine() | q.refine()):
+            continue
+        most = min(most, p.most_points, q.most_points)
+        if noise <= max(target, gap / 3) or count >= most:
+            break
+        count = min(most, count * 2 ** int(np.ceil(1.5 * np.log2(noise / target))))
+    from_normalisers = (shared.mean() + noise) * np.expm1(min(p.error + q.error, 5.0))
+    found = Distance(plain.mean() - gap / 3, 0.0).widened(2 * gap / 3 + noise + from_normalisers)
+
+    # P(A) − Q(A) for A = {p > q} is the same TV, and owes nothing to either normaliser.
+    checks = min(count, 16 if p.levels or q.levels else 256)
+    ratios = [_log_ratios(p, q, p.draw(group, checks, rng), rng) for group in range(GROUPS)]
+    witness = np.array([np.mean(_averaged(x) > 0) for x in ratios]) - favoured
+    slack = 1.3 * float(sampling_error(witness)) + 6 / (GROUPS * checks)
+    if witness.mean() + slack < found.lower or witness.mean() - slack > found.upper:
+        lower, upper = witness.mean() - slack, witness.mean() + slack
+        return Distance.between(min(lower, found.lower), max(upper, plain.mean() + found.error))
+    return found
+
+
+def _group_figures(
+    p: Density, q: Density, group: int, count: int, rng: np.random.Generator
+) -> tuple[float, ...]:
+    points = (
+        q.draw_on_levels(group, count, p.levels, rng) if p.levels else q.draw(group, count, rng)
+    )
+    logs = _log_ratios(p, q, points, rng)
+    ratio, halves = np.exp(np.minimum(_averaged(logs), 0)), np.exp(np.minimum(logs, 30))
+    crossed = np.mean((halves < 1) * (1 - halves[::-1]))
+    return 1 - ratio.mean(), crossed, np.mean(ratio * (ratio < 1)), np.mean(ratio == 1)
+
+
+def _log_ratios(p: Density, q: Density, points: Floats, rng: np.random.Generator) -> Floats:
+    return p.log_density(points, rng) - np.maximum(q.log_density(points, rng), -1e300)
+
+
+def _averaged(logs: Floats) -> Floats:
+    return logs[0] if len(logs) == 1 else np.logaddexp(*logs) - np.log(2)
+
+
+def witnessed_distance(draws: Floats, q: Density, rng: np.random.Generator) -> Distance:
+    """Bracket TV given only draws ``(groups, n, width)`` of p: any event gives a lower bound."""
+    half = draws.shape[1] // 2
+    fitted = best_mixture(np.vstack(draws[:, :half]), rng)
+
+    def share(points: Floats) -> float:
+        return float(np.mean(fitted.log_density(points) > _averaged(q.log_density(points, rng))))
+
+    gaps = np.array([share(x[half:]) - share(q.draw(g, 2048, rng)) for g, x in enumerate(draws)])
+    return Distance.between(gaps.mean() - 2 * sampling_error(gaps) - 3 / (half * len(draws)), 1)
+
+
+def marginal_distance(levels: Floats, of_q: Floats | None = None) -> Distance:
+    """Return a one-dimensional TV, given q's CDF at draws ``(groups, n)`` of p.
+
+    A histogram's own TV is inflated by its noise. So one half of the groups chooses the event on
+    which p exceeds q, and the other half measures it. Where q's CDF itself comes from draws,
+    `of_q` holds its value at those draws.
+    """
+
+    def histograms(groups: Floats) -> Floats:
+        bins = np.minimum((groups * _BINS).astype(int), _BINS - 1)
+        return np.stack([np.bincount(x, minlength=_BINS) / len(x) for x in bins])
+
+    excess = histograms(levels) - (1 / _BINS if of_q is None else histograms(of_q))
+    halves = np.array_split(excess, 2)
+    candidates = []
+    for smoothing in (0.3, 3, 12, 48):
+        events = [ndimage.gaussian_filter1d(x.mean(axis=0), smoothing) > 0 for x in halves]
+        candidates.append(np.r_[halves[0] @ events[1], halves[1] @ events[0]])
+    best = max(candidates, key=np.mean)
+    in_sample = np.maximum(excess.mean(axis=0).reshape(32, -1).sum(axis=1), 0).sum()
+    # A spike or a jump shares its bin with mass of the other sign.
+    steep = np.abs(np.diff(excess.mean(axis=0))).max() > 0.5 / _BINS
+    error = sampling_error(best) + abs(in_sample - best.mean()) / 2 + (2 / _BINS if steep else 0)
+    return Distance(best.mean(), 0.0).widened(error + 1e-4)
