@@ -11,6 +11,7 @@ from .inference.fit import fit as fit
 from .inference.model import build_model as build_model
 from .inference.tv_distance import tv_distance as tv_distance
 from .logs.read import read_log as read_log
+from .plots.curves import plot_study as plot_study
 from .priors.per_arm import PerArm as PerArm
 from .simulation.environments.autoregression import Autoregression as Autoregression
 from .simulation.environments.bandit import Bandit as Bandit
@@ -33,6 +34,7 @@ from .simulation.policies.thompson import Thompson as Thompson
 from .simulation.policies.ucb import UCB as UCB
 from .simulation.policies.uniform import Uniform as Uniform
 from .simulation.simulate import simulate as simulate
+from .studies.bound import tv_bound as tv_bound
+from .studies.study import study as study
 from .trajectory import Trajectory as Trajectory
 from .tv.distance import Distance as Distance
-from .studies.study import study as study

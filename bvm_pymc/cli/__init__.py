@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from bvm_pymc.cli import check
+from bvm_pymc.cli import check, reproduce
 from bvm_pymc.errors import InputError
 
 
@@ -14,6 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     check.add_to(commands)
+    reproduce.add_to(commands)
     arguments = parser.parse_args(argv)
     # A label that the terminal cannot show must not lose the result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -99,7 +99,10 @@ class Family(ABC):
 
     @staticmethod
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
-        """Return one total of `trials` rewards. Only simulation needs it, and compiles it."""
+        """Return one total of `trials` rewards. Only simulation needs it, and compiles it.
+
+        Take Poisson draws from `randomness`, whose uniform and normal are also faster.
+        """
         raise NotImplementedError
 
     @staticmethod

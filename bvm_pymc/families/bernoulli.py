@@ -9,6 +9,7 @@ from scipy import special
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.randomness import uniform
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Bernoulli(Family):
     @staticmethod
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
         if trials == 1:
-            return 1.0 * (rng.random() < constants[0])
+            return 1.0 * (uniform(rng) < constants[0])
         return float(rng.binomial(trials, constants[0]))
 
     def conjugate(self, sigma: Floats) -> Conjugate:

@@ -8,6 +8,7 @@ import numpy as np
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.randomness import normal
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Gaussian(Family):
 
     @staticmethod
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
-        return trials * constants[0] + np.sqrt(trials) * constants[1] * rng.standard_normal()
+        return trials * constants[0] + np.sqrt(trials) * constants[1] * normal(rng)
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         return Conjugate(Law.NORMAL, per_pull=(0, sigma**-2), per_reward=(sigma**-2, 0))

@@ -8,6 +8,7 @@ import numpy as np
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.randomness import poisson
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Geometric(Family):
     @staticmethod
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
         # Failures are negative binomial: a gamma mixture of Poissons.
-        return float(trials + rng.poisson((constants[0] - 1) * rng.standard_gamma(1.0 * trials)))
+        return float(trials + poisson(rng, (constants[0] - 1) * rng.standard_gamma(1.0 * trials)))
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         return Conjugate(Law.BETA, per_pull=(1, -1), per_reward=(0, 1), sign=-1)

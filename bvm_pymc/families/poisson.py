@@ -9,6 +9,7 @@ from scipy import special
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.randomness import poisson, uniform
 
 _TABULATED = 16
 _LARGEST_INVERTED = 12.0
@@ -52,14 +53,14 @@ class Poisson(Family):
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
         mean = constants[0]
         if trials > 1 or mean > _LARGEST_INVERTED:
-            return float(rng.poisson(trials * mean))
-        uniform, events = rng.random(), 0
+            return float(poisson(rng, trials * mean))
+        level, events = uniform(rng), 0
         for index in range(_TABULATED):
-            events += uniform >= constants[1 + index]
+            events += level >= constants[1 + index]
         if events == _TABULATED:
             mass = (constants[-1] - constants[-2]) * mean / events
             below = constants[-1] + mass
-            while uniform >= below and mass > 1e-17:
+            while level >= below and mass > 1e-17:
                 events += 1
                 mass *= mean / events
                 below += mass

@@ -6,6 +6,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.families.conjugate import Law
+from bvm_pymc.families.randomness import normal
 from bvm_pymc.simulation.jit import inlined, kernel
 
 NORMAL, BETA, GAMMA = map(int, Law)
@@ -16,7 +17,7 @@ _NODES = 1.5 * np.sinh(np.linspace(-3.6, 3.6, 57))
 @inlined
 def draw_belief(law: int, a: float, b: float, rng: np.random.Generator) -> float:
     if law == NORMAL:
-        return (a + np.sqrt(b) * rng.standard_normal()) / b
+        return (a + np.sqrt(b) * normal(rng)) / b
     first = rng.standard_gamma(a)
     return first / (b if law == GAMMA else first + rng.standard_gamma(b))
 

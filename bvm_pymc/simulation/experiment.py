@@ -26,23 +26,15 @@ from bvm_pymc.simulation.history import (
 )
 from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.rows import opening_state
+from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
 
 #: Python runs this many rounds in about the time that compiling takes.
-COMPILE_ABOVE = 50_000
+COMPILE_ABOVE = 20_000
 _LANES = 32
 _UNROLLED_ARMS = 6
 _NO_STEPS = np.empty(0, np.int64)
-
-#: Keys of the random streams that one seed gives.
-DATA, TRUTHS, ANALYSIS = range(3)
-
-
-def stream(entropy: int, purpose: int, index: int) -> np.random.Generator:
-    """Return random numbers that depend on what they are for, and never on who draws them."""
-    key = np.random.SeedSequence(entropy, spawn_key=(purpose, index))
-    return np.random.Generator(np.random.SFC64(key))
 
 
 class Outcome(NamedTuple):
@@ -93,7 +85,7 @@ class Experiment:
         arms = environment.action_size if is_plain and is_small else 0
         try:
             function = loop.compiled(policy.chooser(compiled=True), environment.respond, arms)
-            self._call(function, np.random.default_rng(0), environment.truth[None][:0], _NO_STEPS)
+            self._call(function, stream(0, DATA, 0), environment.truth[None][:0], _NO_STEPS)
         except (NumbaError, UnsupportedBytecodeError) as error:
             reason = [line for line in str(error).splitlines() if line.strip()][:2][-1]
             warnings.warn(

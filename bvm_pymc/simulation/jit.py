@@ -10,8 +10,8 @@ from numba.extending import register_jitable
 
 @cache
 def _register(function: Callable[..., Any], allocates: bool) -> None:
-    options = {"_nrt": True} if allocates else {}
-    register_jitable(forceinline=True, error_model="numpy", **options)(function)
+    options = {"_nrt": True} if allocates else {"forceinline": True}
+    register_jitable(error_model="numpy", **options)(function)
 
 
 def inlined[F: Callable[..., Any]](function: F, allocates: bool = False) -> F:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bvm_pymc.arrays import Floats
+from bvm_pymc.families.randomness import uniform
 from bvm_pymc.simulation.history import IN_ACTION
 from bvm_pymc.simulation.jit import inlined
 
@@ -60,7 +61,7 @@ def settle(arm: int, weights: Floats, rng: np.random.Generator) -> tuple[int, fl
     """Return the arm to pull, drawing it if the policy gave weights, and its chance or NaN."""
     if arm != IN_ACTION:
         return arm, np.nan
-    left = rng.random()
+    left = uniform(rng)
     for candidate in range(len(weights)):
         if weights[candidate] > 0:
             arm, left = candidate, left - weights[candidate]

@@ -70,8 +70,7 @@ class Bandit(Environment):
 
 @cache
 def _puller(draw: Callable[..., float], statistic_of: Callable[..., float]) -> Callable[..., Fault]:
-    # numba's own Poisson sampler allocates.
-    draw, statistic_of = inlined(draw, allocates=True), inlined(statistic_of)
+    draw, statistic_of = inlined(draw), inlined(statistic_of)
 
     @inlined
     def pull(

@@ -11,6 +11,10 @@ from bvm_pymc.simulation.history import History
 from bvm_pymc.simulation.policies.base import Policy
 from bvm_pymc.simulation.weights import best_of
 
+# A root and a division for each arm would be most of the cost of a step.
+_TABULATED = 2**14
+_INVERSE_ROOTS = np.r_[np.inf, 1 / np.sqrt(np.arange(1, _TABULATED))]
+
 
 @dataclass(frozen=True)
 class UCB(Policy):
@@ -30,7 +34,9 @@ class UCB(Policy):
     @staticmethod
     def choose(history: History, rng: np.random.Generator, bonus: float, action: Floats) -> int:
         # Never 0, so that an arm with no pulls gets an infinite index.
-        reach = bonus**2 * 2 * np.log(max(history.step + 1.0, 2.0))
+        reach = bonus * np.sqrt(2 * np.log(max(history.step + 1.0, 2.0)))
         for arm in range(len(action)):
-            action[arm] = history.mean[arm] + np.sqrt(reach / history.count[arm])
+            pulls = int(history.count[arm])
+            width = _INVERSE_ROOTS[pulls] if 0 <= pulls < _TABULATED else 1 / np.sqrt(pulls)
+            action[arm] = history.mean[arm] + reach * width
         return best_of(action, rng)

@@ -1,0 +1,44 @@
+"""`bvm reproduce`: the paper's figures."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "reproduce",
+        help="redraw the paper's figures",
+        description="Rerun the paper's experiments, and save their figures and Datasets.",
+        epilog="Example: bvm reproduce --out figures --figure 3 --quick",
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    add(
+        "--figure",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="1 to 6, corollary1, proposition2, proposition3 or conditions (default: all)",
+    )
+    add("--quick", action="store_true", help="use a twentieth of the replicates")
+    add(
+        "--open-bandit",
+        type=Path,
+        metavar="LOG",
+        help="your copy of the Open Bandit log, for Figure 4 (default: a simulated log)",
+    )
+    add("--random-seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--cores", type=int, metavar="N", help="default: all")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from bvm_pymc.paper.experiments import Settings
+    from bvm_pymc.paper.reproduce import reproduce
+
+    settings = Settings(
+        arguments.quick, arguments.random_seed, arguments.cores, arguments.open_bandit
+    )
+    for path in reproduce(arguments.out, arguments.figure, settings):
+        print(path, flush=True)

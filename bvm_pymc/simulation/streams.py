@@ -1,0 +1,60 @@
+"""Random streams, and the compiled forms of `families.randomness`."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from bvm_pymc.families import randomness
+from bvm_pymc.simulation.jit import inlined
+
+#: What the streams of one seed are for.
+DATA, TRUTHS, ANALYSIS = range(3)
+
+
+def stream(entropy: int, purpose: int, index: int) -> np.random.Generator:
+    """Return random numbers that depend on what they are for, and never on who draws them."""
+    key = np.random.SeedSequence(entropy, spawn_key=(purpose, index))
+    return np.random.Generator(np.random.SFC64(key))
+
+
+def _state_is_four_words() -> bool:
+    bits = np.random.SFC64(0)
+    words = (ctypes.c_uint64 * 4).from_address(bits.ctypes.state_address)
+    return list(words) == list(bits.state["state"]["state"])
+
+
+@intrinsic
+def _state_of(context: Any, bits: Any) -> Any:
+    pointer = numba.types.CPointer(numba.uint64)
+
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        fields = cgutils.create_struct_proxy(bits)(target, builder, arguments[0])
+        return builder.inttoptr(fields.state_address, target.get_value_type(pointer))
+
+    return pointer(bits), generate
+
+
+def _sfc64(rng: Any) -> float:
+    """Return what ``rng.random()`` would for a `stream`, without the call through a pointer."""
+    word = np.uint64
+    state = _state_of(rng.bit_generator)
+    a, b, c, counter = state[0], state[1], state[2], state[3]
+    drawn = a + b + counter
+    state[0], state[1] = b ^ (b >> word(11)), c + (c << word(3))
+    state[2], state[3] = ((c << word(24)) | (c >> word(40))) + drawn, counter + word(1)
+    return np.int64(drawn >> word(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@overload(randomness.uniform, strict=False, jit_options={"forceinline": True})
+def _uniform(rng: Any) -> Callable[..., float]:
+    return _sfc64 if _state_is_four_words() else randomness.uniform
+
+
+inlined(randomness.normal)
+# numba's Poisson sampler builds a list.
+inlined(randomness.poisson, allocates=True)

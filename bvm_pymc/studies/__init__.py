@@ -1,0 +1,1 @@
+"""Many replicates of a design: TV, coverage and stability along the way."""

@@ -1,0 +1,73 @@
+"""The upper bound on TV that the proofs use."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import InputError, PriorError
+from bvm_pymc.integration.points import GROUPS, sampling_error
+from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.choose import posterior_density
+from bvm_pymc.posterior.references import NormalReference
+from bvm_pymc.posterior.sampled import DrawsOnly
+from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+from bvm_pymc.tv.distance import Distance
+
+_DRAWS = 2048
+
+
+def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
+    """Return E|π(κ)/π(β₀) − 1|, with κ from the representative normal and β₀ the truth.
+
+    It bounds TV from above for Gaussian rewards with known σ, and may exceed 1. The paper takes
+    only the positive part, which is 0 for a prior that peaks at the truth, and so is no bound.
+
+    Examples
+    --------
+    >>> import bvm_pymc as bvm
+    >>> log = bvm.simulate(bvm.Bandit([0, 0]), bvm.UCB(), horizon=100, random_seed=1)
+    >>> bvm.tv_bound(log, "Normal(0, 1)").value > bvm.washout(log, "Normal(0, 1)").tv
+    True
+    """
+    require_trajectory(log)
+    design, truth = log.design, log.truth
+    if truth is None:
+        raise InputError("The bound needs the true parameters. Use a trajectory from simulate.")
+    if not design.family.has_sigma or design.sigma_is_unknown:
+        raise InputError(
+            "The bound holds where the likelihood is itself normal: for Gaussian rewards with "
+            "known sigma. Use washout for the distance itself."
+        )
+    data, matched = Data(design, log.statistics, "mean"), as_prior(prior, design)
+    if not data.normal.exists.all():
+        return Distance(1.0, 0.0)
+    rng = np.random.default_rng(random_seed)
+    posterior, normal = (
+        posterior_density(data, matched, data.measured, rng),
+        NormalReference.of(data),
+    )
+    if isinstance(posterior, DrawsOnly):
+        raise PriorError("The bound needs the prior's density, and PyMC has none for this one.")
+
+    def log_ratio(points: Floats) -> Floats:
+        """log(p/q), which is log π less a constant: two estimates, or one that is exact."""
+        return posterior.log_density(points, rng) - normal.log_density(points, rng)
+
+    at_truth = log_ratio(truth[None])
+    if at_truth.min() < -700:
+        return Distance(np.inf, 0.0)
+    # |x| = 2(−x)₊ + x, and the mean of x follows from the normaliser. What is left to sample is
+    # bounded, so a spike of the prior cannot hide.
+    means = []
+    for group in range(GROUPS):
+        logs = log_ratio(normal.draw(group, _DRAWS, rng)) - at_truth
+        means.append(-2 * np.expm1(np.minimum(logs, 0)).mean(axis=1) + np.expm1(-at_truth[:, 0]))
+    estimates = np.array(means)
+    from_normaliser = np.exp(-special.logsumexp(at_truth, b=1 / len(at_truth))) * posterior.error
+    error = (
+        sampling_error(estimates.mean(axis=1)) + np.ptp(estimates.mean(axis=0)) + from_normaliser
+    )
+    return Distance(float(estimates.mean()), float(error))

@@ -1,0 +1,91 @@
+"""Many data sets at once, and what a method returns for them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.families import Scale
+from bvm_pymc.normal import RepresentativeNormal, representative_normal
+from bvm_pymc.statistics import Statistics
+from bvm_pymc.trajectory import Design
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a study asks of every data set."""
+
+    design: Design
+    scale: Scale
+    #: The probability that an interval leaves out on each side.
+    tail: float
+    #: ``(contrasts, parameters)``
+    contrasts: Floats
+    #: Antithetic pairs of draws from the normal, for each TV.
+    pairs: int
+    #: Set when the study is abandoned.
+    stop: Event
+
+    def covers(self, below: Floats) -> Bools:
+        """Return whether an interval holds the truth, given the posterior probability below it."""
+        return (below >= self.tail) & (below <= 1 - self.tail)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Data sets along the first axis: one for each replicate and checkpoint."""
+
+    question: Question
+    statistics: Statistics
+    #: ``(cases, parameters)``, on the question's scale.
+    truth: Floats
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, chosen: Ints | slice) -> "Cases":
+        return Cases(self.question, self.statistics[chosen], self.truth[chosen])
+
+    @cached_property
+    def normal(self) -> RepresentativeNormal:
+        return representative_normal(self.question.design, self.statistics, self.question.scale)
+
+    @cached_property
+    def has_normal(self) -> Bools:
+        return across(np.logical_and, self.normal.exists)
+
+    def tv(self, log_ratio: Callable[[Floats], Floats], rng: np.random.Generator) -> Floats:
+        """Return unbiased estimates of TV = E_q (1 − p/q)₊, or 1 where there is no normal q.
+
+        `log_ratio` maps standard normal draws ``(cases, parameters)`` to log(p/q). The terms lie
+        between 0 and 1, and a spike of p reaches them through its normaliser, so none can hide.
+        """
+        total = np.zeros(len(self))
+        with np.errstate(all="ignore"):
+            for _ in range(self.question.pairs):
+                scores = rng.standard_normal(self.truth.shape)
+                for mirrored in (scores, -scores):
+                    total -= np.expm1(np.minimum(log_ratio(mirrored), 0))
+        return np.where(self.has_normal, total / (2 * self.question.pairs), 1.0)
+
+
+class Figures(NamedTuple):
+    """What one prior gives in each case."""
+
+    tv: Floats
+    #: How far the expectation of `tv` may be from the true TV.
+    tv_error: Floats
+    #: ``(cases, parameters + contrasts)``: whether the credible interval holds the truth.
+    covered: Bools
+
+
+type Method = Callable[[Cases, np.random.Generator], Figures]
+
+
+def across(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """Reduce the last axis. NumPy is several times slower at that when the axis is short."""
+    return ufunc.reduce(np.ascontiguousarray(np.moveaxis(values, -1, 0)))

@@ -1,0 +1,173 @@
+"""Gaussian rewards with known σ, under a normal prior or a mixture of them: closed forms.
+
+Arrays here keep their matrix axes first and the cases last, so that NumPy's loops run over many
+cases and Python's over a few columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.priors.gaussian_form import GaussianForm
+from bvm_pymc.priors.normal import NormalPrior
+from bvm_pymc.studies.cases import Cases, Figures, Method
+
+_NODES_BY_DIMENSION = {0: 1, 1: 128, 2: 64}
+_TOLERANCE = 1e-3
+_NUMBERS_AT_ONCE = 2**19
+
+
+class Mixture(NamedTuple):
+    """Normal priors θ = mean + root · ε, each in independent groups of parameters."""
+
+    #: ``(width, groups, components, 1)``
+    mean: Floats
+    #: ``(width, width, groups, components, 1)``, upper triangular.
+    root: Floats
+    #: ``(components, 1)``
+    log_weight: Floats
+    #: ``(checks, components)``: the posterior mean of each is near 0 if the nodes are adequate.
+    checks: Floats
+
+    @classmethod
+    def of(cls, mean: Floats, root: Floats, log_weight: Floats, checks: Floats) -> "Mixture":
+        """Build from means ``(components, groups, width)`` and any roots of the covariances."""
+        upper = np.linalg.qr(root[..., ::-1, :].mT, "r").mT[..., ::-1, ::-1]
+        upper = upper.transpose(2, 3, 1, 0)[..., None].copy()
+        return cls(mean.T[..., None].copy(), upper, log_weight[:, None], checks)
+
+
+def of_normal(prior: NormalPrior) -> Mixture:
+    return Mixture.of(prior.mean[None], prior.root[None], np.zeros(1), np.zeros((0, 1)))
+
+
+def of_form(form: GaussianForm) -> Mixture | None:
+    """Put up to two hyperparameters on a grid; None if the prior does not allow that."""
+    size = form.hyper.size
+    if size not in _NODES_BY_DIMENSION or form.hyper.is_discrete or not form.draw:
+        return None
+    count, drawn = _NODES_BY_DIMENSION[size], form.draw(2**14, np.random.default_rng(0))
+    lower, upper = drawn.min(axis=0), drawn.max(axis=0)
+    place = np.indices((count,) * size).reshape(size, count**size).T
+    nodes = lower + (upper - lower) * (1.5 * place / max(count - 1, 1) - 0.25)
+    mean, root = form.moments(nodes)
+    if root.shape[2] < root.shape[1] or not np.isfinite(root).all():
+        return None
+    # The trapezoid rule has converged if the ends are empty and alternate nodes agree.
+    checks = np.vstack([(place % (count - 1 or 1) == 0).T * 10.0, (-1.0) ** place.T])
+    mixture = Mixture.of(mean[:, None], root[:, None], form.log_hyper(nodes), checks)
+    diagonal = np.abs(np.diagonal(mixture.root))
+    return mixture if (diagonal.min(axis=-1) > 1e-13 * diagonal.max(axis=-1)).all() else None
+
+
+def closed_form(mixture: Mixture, fallback: Method) -> Method:
+    """Return the method. Cases that the mixture's grid cannot resolve go to `fallback`."""
+    most = max(_NUMBERS_AT_ONCE // mixture.root.size, 1)
+
+    def method(cases: Cases, rng: np.random.Generator) -> Figures:
+        parts = [cases]
+        if len(cases) > most:
+            parts = [cases.take(slice(i, i + most)) for i in range(0, len(cases), most)]
+        tv, covered, doubt = map(
+            np.concatenate, zip(*(_figures(mixture, x, rng) for x in parts), strict=True)
+        )
+        figures = Figures(tv, np.zeros(len(tv)), covered)
+        if len(unresolved := np.flatnonzero(~(doubt < _TOLERANCE))):
+            for whole, part in zip(figures, fallback(cases.take(unresolved), rng), strict=True):
+                whole[unresolved] = part
+        return figures
+
+    return method
+
+
+def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    question, (width, groups, components, _) = cases.question, prior.mean.shape
+
+    def by_group(flat: Floats) -> Floats:
+        return np.ascontiguousarray(flat.reshape(len(flat), groups, width).T)[:, :, None]
+
+    factor = _whitened_factor(cases, groups)
+    mle, truth = by_group(cases.statistics.estimate), by_group(cases.truth)
+    # The posterior of ε solves the least-squares problem [I; FC] ε = [0; F(MLE − mean)].
+    system = np.zeros((2 * width, width + 1, groups, components, len(cases)))
+    system[np.arange(width), np.arange(width)] = 1
+    system[width:, :width] = np.einsum("ij...,jk...->ik...", factor, prior.root)
+    system[width:, width] = _times(factor, mle - prior.mean)
+    triangle, misfit = _triangulate(system)
+    log_evidence = prior.log_weight - (misfit / 2 + _log_determinant(triangle)).sum(axis=0)
+    log_total = _log_sum(log_evidence)
+    weight = np.exp(log_evidence - log_total)
+
+    # θ = centre + spread · z, where spread = C R⁻¹.
+    spread = _solve(triangle[:, :width].swapaxes(0, 1), prior.root.swapaxes(0, 1), lower=True)
+    spread = spread.swapaxes(0, 1)
+    miss = truth - prior.mean - _times(spread, triangle[:, width])
+    below = special.ndtr(miss / np.sqrt((spread**2).sum(axis=1)))
+    levels = [(below * weight).sum(axis=2).T.reshape(len(cases), -1)]
+    for weights in question.contrasts:
+        own = by_group(weights[None])
+        sd = np.sqrt((_times(spread.swapaxes(0, 1), own) ** 2).sum(axis=(0, 1)))
+        levels.append((special.ndtr((own * miss).sum(axis=(0, 1)) / sd) * weight).sum(axis=0))
+
+    # The likelihood is proportional to q, so p/q is the prior over its average under q.
+    with np.errstate(divide="ignore"):
+        offset = prior.log_weight - _log_determinant(prior.root).sum(axis=0)
+        offset = offset - log_total - _log_determinant(factor).sum(axis=0)
+
+    def log_ratio(scores: Floats) -> Floats:
+        theta = mle + _solve(factor, by_group(scores))
+        return _log_sum(offset - (_solve(prior.root, theta - prior.mean) ** 2).sum(axis=(0, 1)) / 2)
+
+    doubt = np.abs(prior.checks @ weight).max(axis=0, initial=0)
+    return cases.tv(log_ratio, rng), question.covers(np.column_stack(levels)), doubt
+
+
+def _whitened_factor(cases: Cases, groups: int) -> Floats:
+    """Return the triangular F with FᵀF = XᵀX / σ², block by block or as one matrix."""
+    factor = cases.statistics.factor / cases.normal.sigma[..., None, None]
+    count, blocks, width, _ = factor.shape
+    if groups < blocks:
+        factor = np.einsum("nbij,bc->nbicj", factor, np.eye(blocks))
+        factor = factor.reshape(count, 1, blocks * width, -1)
+    return np.ascontiguousarray(factor.transpose(2, 3, 1, 0))[:, :, :, None]
+
+
+def _times(matrix: Floats, vector: Floats) -> Floats:
+    return np.einsum("ij...,j...->i...", matrix, vector)
+
+
+def _triangulate(system: Floats) -> tuple[Floats, Floats]:
+    """Return [R c] and the squared residual of [A b], by modified Gram–Schmidt in place."""
+    width = system.shape[1] - 1
+    triangle = np.zeros((width, *system.shape[1:]))
+    for column in range(width):
+        pivot = system[:, column]
+        products = np.einsum("i...,ij...->j...", pivot, system[:, column:])
+        triangle[column, column:] = products / np.sqrt(products[0])
+        system[:, column + 1 :] -= pivot[:, None] * (products[1:] / products[0])
+    return triangle, np.einsum("i...,i...->...", system[:, -1], system[:, -1])
+
+
+def _solve(triangle: Floats, right: Floats, lower: bool = False) -> Floats:
+    if lower:
+        return _solve(triangle[::-1, ::-1], right[::-1])[::-1]
+    rows: list[Floats] = []
+    for index in reversed(range(len(triangle))):
+        rest = right[index]
+        for entry, known in zip(triangle[index, index + 1 :], rows, strict=True):
+            rest = rest - entry * known
+        rows.insert(0, rest / triangle[index, index])
+    return np.stack(rows)
+
+
+def _log_determinant(triangle: Floats) -> Floats:
+    return sum(np.log(np.abs(triangle[i, i])) for i in range(len(triangle)))  # type: ignore[return-value]
+
+
+def _log_sum(logs: Floats) -> Floats:
+    if len(logs) == 1:
+        return logs[0]
+    peak = logs.max(axis=0).clip(-1e300)
+    return peak + np.log(np.exp(logs - peak).sum(axis=0))

@@ -1,0 +1,27 @@
+"""Choose how to analyse many cases under a prior."""
+
+from bvm_pymc.priors.forms import Prior
+from bvm_pymc.priors.normal import normal_prior
+from bvm_pymc.priors.structure import independent_marginals, structure_of
+from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.studies import gaussian
+from bvm_pymc.studies.arms import IndependentArms
+from bvm_pymc.studies.cases import Method, Question
+from bvm_pymc.studies.general import one_at_a_time
+
+
+def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, str]:
+    """Return the fastest method that this prior and design allow, and its name."""
+    design = question.design
+    require_within_range(prior, question.scale)
+    general = one_at_a_time(prior)
+    known_sigma = design.family.has_sigma and not design.sigma_is_unknown
+    if known_sigma and (normal := normal_prior(prior)):
+        return gaussian.closed_form(gaussian.of_normal(normal), general), "closed form"
+    within = design.family.range(question.scale)
+    if design.is_bandit and (marginals := independent_marginals(prior, within)):
+        return IndependentArms(question, marginals, calls), "quadrature on each arm"
+    form = structure_of(prior).gaussian if known_sigma else None
+    if form and (mixture := gaussian.of_form(form)):
+        return gaussian.closed_form(mixture, general), "closed form on a grid of hyperparameters"
+    return general, "one replicate at a time"

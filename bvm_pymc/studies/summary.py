@@ -1,0 +1,152 @@
+"""What a study records of each replicate, and the Dataset that it becomes."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.normal import family_estimate
+from bvm_pymc.studies.cases import Cases, Figures
+from bvm_pymc.studies.moments import Moments
+
+_Z_EDGES = np.linspace(-5, 5, 51)
+
+_DESCRIPTIONS = {
+    "tv": "mean TV between the posterior and the normal",
+    "tv_error": "bound on the numerical error of tv, apart from its standard error",
+    "coverage": "coverage of the credible interval",
+    "wald_coverage": "coverage of the Wald interval",
+    "share_without_normal": "share of replicates without a normal",
+    "bias": "mean of MLE minus truth, where the MLE is finite",
+    "z_mean": "mean of the standardised MLE",
+    "z_sd": "standard deviation of the standardised MLE",
+    "z_density": "density of the standardised MLE",
+    "eigenvalue": "mean eigenvalue of the Fisher information at the truth",
+    "pulls": "mean pulls",
+    "instability": "relative spread of the root information over replicates",
+}
+
+
+class Summary(NamedTuple):
+    """Some replicates, with the checkpoints along the first axis of everything."""
+
+    moments: dict[str, Moments]
+    #: ``(steps, targets, bins + 2)``: the standardised MLE. The outer bins hold what is off scale.
+    histogram: Ints
+
+    def joined(self, other: "Summary") -> "Summary":
+        moments = {name: own.joined(other.moments[name]) for name, own in self.moments.items()}
+        return Summary(moments, self.histogram + other.histogram)
+
+
+def summarise(cases: Cases, steps: int, by_prior: list[Figures], sigma: Floats) -> Summary:
+    """Summarise cases that run by replicate and then by checkpoint. `sigma` is the true one."""
+    error, z = _errors(cases)
+    eigenvalues, roots = _information(cases, sigma)
+    values = {
+        "tv": np.stack([x.tv for x in by_prior], axis=1),
+        "tv_error": np.stack([x.tv_error for x in by_prior], axis=1),
+        "coverage": np.stack([x.covered for x in by_prior], axis=1),
+        "wald_coverage": np.abs(z) <= -special.ndtri(cases.question.tail),
+        "share_without_normal": ~cases.has_normal,
+        "bias": error,
+        "z": z,
+        "eigenvalue": eigenvalues,
+        "roots": roots,
+        "pulls": cases.statistics.count,
+    }
+    if np.isnan(values["tv"]).any() and not cases.question.stop.is_set():
+        raise FloatingPointError("A replicate's TV could not be computed.")
+    moments = {name: Moments.of(x.reshape(-1, steps, *x.shape[1:])) for name, x in values.items()}
+    # fmax sends NaN to the lowest bin, which is dropped.
+    bins, width = len(_Z_EDGES) + 1, _Z_EDGES[1] - _Z_EDGES[0]
+    place = np.fmin(np.fmax((z - _Z_EDGES[0]) / width + 1, 0), bins - 1).astype(np.intp)
+    place = place.reshape(-1, steps * z.shape[1]) + bins * np.arange(steps * z.shape[1])
+    histogram = np.bincount(place.ravel(), minlength=place.shape[1] * bins)
+    return Summary(moments, histogram.reshape(steps, -1, bins))
+
+
+def _errors(cases: Cases) -> tuple[Floats, Floats]:
+    """Return MLE − truth, plain and in standard errors, for the parameters and contrasts."""
+    normal, contrasts = cases.normal, cases.question.contrasts
+    identified = normal.directions.identified.reshape(cases.truth.shape)
+    error = np.where(identified & np.isfinite(normal.mean), normal.mean - cases.truth, np.nan)
+    sd = np.where(normal.exists, normal.sd, np.nan)
+    errors, sds = [error], [sd]
+    for weights in contrasts:
+        used = np.flatnonzero(weights)
+        errors.append(error[:, used] @ weights[used])
+        with np.errstate(invalid="ignore"):
+            spread = np.einsum("bi,nbij->nbj", weights.reshape(normal.root.shape[1:3]), normal.root)
+        spread = spread[:, np.unique(used // normal.root.shape[2])].reshape(len(cases), -1)
+        exists = normal.exists[:, used].all(axis=1)
+        sds.append(np.where(exists, np.linalg.norm(spread, axis=1), np.nan))
+    if len(contrasts):
+        error, sd = np.column_stack(errors), np.column_stack(sds)
+    return error, error / sd
+
+
+def _information(cases: Cases, sigma: Floats) -> tuple[Floats, Floats]:
+    """Return the Fisher information's sorted eigenvalues, and roots that a stable design fixes.
+
+    Lai and Wei ask for fixed matrices B with B⁻¹(XᵀX)^½ → I. Then the root of each block's
+    eigenvalues, and of its diagonal, varies ever less between replicates, relative to its size.
+    """
+    design, statistics, scale = cases.question.design, cases.statistics, cases.question.scale
+    if not design.is_bandit:
+        eigenvalues = statistics.eigenvalues
+        roots = np.concatenate(
+            [np.sqrt(eigenvalues), np.linalg.norm(statistics.factor, axis=-2)], 1
+        )
+        return np.sort((eigenvalues / sigma[:, None] ** 2).reshape(len(cases), -1)), roots
+    spread, family = sigma, design.family
+    if not family.has_sigma:
+        truth = cases.truth[:1] if (cases.truth == cases.truth[0]).all() else cases.truth
+        natural = family.to_natural(truth) if scale == "mean" else truth
+        spread = family_estimate(family, family.expected_statistic(natural), scale)[1]
+    return np.sort(statistics.count / spread**2), statistics.factor[..., 0]
+
+
+def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
+    """Label a summary, given `prior`, `method`, `step`, `parameter`, `contrast` and `arm`."""
+    moments, size = summary.moments, len(coords["parameter"])
+    variables: dict[str, Any] = {}
+
+    def add(name: str, dims: tuple[str, ...], mean: Floats, se: Floats | None = None) -> None:
+        parts = {"": (dims, slice(None))}
+        if "parameter" in dims:
+            parts[""] = dims, slice(size)
+            if len(coords["contrast"]):
+                parts["contrast_"] = (*dims[:-1], "contrast"), slice(size, None)
+        for prefix, (own, chosen) in parts.items():
+            variables[prefix + name] = own, mean[..., chosen], {"long_name": _DESCRIPTIONS[name]}
+            if se is not None:
+                variables[f"{prefix}{name}_se"] = own, se[..., chosen]
+
+    for name, dims in {
+        "tv": ("prior",),
+        "coverage": ("prior", "parameter"),
+        "wald_coverage": ("parameter",),
+        "share_without_normal": (),
+        "bias": ("parameter",),
+        "eigenvalue": ("rank",),
+    }.items():
+        add(name, ("step", *dims), moments[name].mean, moments[name].se)
+    add("tv_error", ("step", "prior"), moments["tv_error"].mean)
+    z, roots = moments["z"], moments["roots"]
+    add("z_mean", ("step", "parameter"), z.mean, z.se)
+    add("z_sd", ("step", "parameter"), z.sd)
+    scaled = np.where(z.size > 0, z.size, np.nan)[..., None] * np.diff(_Z_EDGES)
+    add("z_density", ("step", "z", "parameter"), (summary.histogram[..., 1:-1] / scaled).mT)
+    # A direction that no replicate measures has nothing to be stable about.
+    spread = roots.sd / np.where(roots.mean > 0, roots.mean, np.nan)
+    add("instability", ("step",), spread.max(axis=(1, 2)))
+    if len(coords["arm"]):
+        add("pulls", ("step", "arm"), moments["pulls"].mean)
+    labels = {name: values for name, values in coords.items() if len(values)}
+    labels["method"] = "prior", coords["method"]
+    labels |= {"rank": np.arange(size), "z": (_Z_EDGES[1:] + _Z_EDGES[:-1]) / 2}
+    return xr.Dataset(variables, labels, attrs).transpose("prior", "step", ..., "z")

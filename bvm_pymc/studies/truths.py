@@ -1,0 +1,51 @@
+"""True parameters drawn from a prior, for Bayesian coverage."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.errors import PriorError
+from bvm_pymc.families import Scale
+from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.priors.structure import structure_of
+from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.trajectory import Design
+
+# PyTensor's samplers keep their generator in themselves.
+_lock = threading.Lock()
+_ATTEMPTS = 100
+
+
+def truth_sampler(
+    truth: Any, design: Design, scale: Scale
+) -> tuple[Callable[[int, np.random.Generator], Floats], str]:
+    """Return a function that draws rows of means from a prior on `scale`, and its description."""
+    prior, family = as_prior(truth, design), design.family
+    require_within_range(prior, scale)
+    latent = structure_of(prior).latent
+    if latent.may_be_improper or latent.draw_theta(1, np.random.default_rng(0)) is None:
+        raise PriorError(
+            "Truths cannot be drawn from a flat prior, or one with a Potential. Give truth a "
+            "prior that PyMC can draw from."
+        )
+
+    def draw(count: int, rng: np.random.Generator) -> Floats:
+        kept = np.empty((0, design.size))
+        for _ in range(_ATTEMPTS):
+            with _lock, np.errstate(all="ignore"):
+                drawn = np.asarray(latent.draw_theta(count, rng), dtype=float)
+                means = drawn if scale == "mean" else family.to_mean(drawn)
+            # As in the analysis, a little mass outside the range is cut off.
+            lower, upper = family.range(scale)
+            inside = (drawn > lower) & (drawn < upper)
+            if (inside & ((means <= family.mean_range[0]) | (means >= family.mean_range[1]))).any():
+                raise PriorError("A truth rounds to the edge of its range. Use a narrower prior.")
+            kept = np.vstack([kept, means[inside.all(axis=1)]])
+            if len(kept) >= count:
+                return kept[:count]
+        raise PriorError("Almost no draws of truth lie inside the parameters' range. Truncate it.")
+
+    return draw, prior.description
