@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import bvm_pymc as bvm
-from bvm_pymc.families import BY_NAME
+from bvm_pymc.families import BY_NAME, Poisson
 from bvm_pymc.priors.graphs import MODE
 from tests.helpers import bandit
 
@@ -68,3 +69,28 @@ class OutOfTen(bvm.Family):
 def test_a_users_family_matches_its_built_in_equivalent():
     own = bvm.washout(bandit([6, 94], [17, 480], OutOfTen()), "Uniform(0, 10)")
     assert own.tv == pytest.approx(0.0347737, abs=2e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=str)
+def test_simulated_rewards_follow_the_pymc_distribution(family):
+    mean, rng = max(family.mean_range[0], 0) + np.array(0.6), np.random.default_rng(0)
+    constants = family.constants(mean, np.array(1.0))
+    for trials in (1, 7) if family.summable else (1,):
+        own = [family.draw(rng, constants, trials) for _ in range(5000)]
+        draws = pm.draw(family.distribution(np.full(5000, mean), trials), random_seed=0, mode=MODE)
+        assert stats.ks_2samp(own, draws, method="asymp").pvalue > 1e-3
+    natural, step = family.to_natural(mean), 1e-5
+    slope = (family.log_partition(natural + step) - family.log_partition(natural - step)) / (
+        2 * step
+    )
+    assert family.expected_statistic(natural) == pytest.approx(slope)
+
+
+@pytest.mark.parametrize("mean", [0.2, 11.0, 40.0])
+def test_poisson_draws_are_right_beyond_the_table(mean):
+    family, rng = Poisson(), np.random.default_rng(1)
+    constants = family.constants(np.array(mean), np.array(1.0))
+    draws = np.array([family.draw(rng, constants, 1) for _ in range(20_000)])
+    counts = np.arange(80)
+    gap = (draws[:, None] <= counts).mean(axis=0) - stats.poisson.cdf(counts, mean)
+    assert np.abs(gap).max() < stats.kstwo.isf(1e-3, len(draws))

@@ -16,7 +16,7 @@ from bvm_pymc.arrays import Ints
 
 NORMAL = "Normal(0, 1)"
 #: For each family: the prior, and the pairs of means.
-UCB = {
+UCB: dict[str, tuple[str, list[tuple[float, float]]]] = {
     "gaussian": (NORMAL, [(0, 0), (0, 0.1), (0, 0.2), (0, 0.3), (0, 0.4)]),
     "bernoulli": ("Beta(1, 1)", [(0.3, 0.5), (0.4, 0.5), (0.5, 0.5), (0.5, 0.6), (0.5, 0.7)]),
     "poisson": ("Gamma(1, 1)", [(0.2, 1), (0.5, 1), (1, 1), (1, 2), (1, 5)]),
@@ -144,7 +144,8 @@ def corollary1(settings: Settings) -> xr.Dataset:
         "ε-greedy": bvm.EpsilonGreedy(0.1),
         "explore, then commit": bvm.ExploreThenCommit(0.1),
     }
-    designs = {name: (bvm.Bandit([0, 1]), policy, NORMAL) for name, policy in policies.items()}
+    # The better arm is at the prior's mode, so TV comes from the arm that policies neglect.
+    designs = {name: (bvm.Bandit([-1, 0]), policy, NORMAL) for name, policy in policies.items()}
     return settings.studies("policy", designs, 2000, **_until(10_000))
 
 
@@ -155,7 +156,10 @@ def proposition2(settings: Settings) -> xr.Dataset:
 
 def proposition3(settings: Settings) -> xr.Dataset:
     system = bvm.LQR(*SYSTEMS["stabilizable"])
-    designs = {alpha: (system, bvm.NCEC(alpha=alpha), NORMAL) for alpha in (0.5, 1.0, 2.0)}
+    # The proposition assumes a K₀ that stabilises. Tight limits stop rare early blow-ups from
+    # dominating the means.
+    controller = partial(bvm.NCEC, K0=[[0, 0.5]], max_gain=2, max_state=2)
+    designs = {alpha: (system, controller(alpha=alpha), NORMAL) for alpha in (0.5, 1.0, 2.0)}
     return settings.studies("α", designs, 100, **_until(10_000))
 
 
@@ -171,11 +175,9 @@ def broken_conditions(settings: Settings) -> xr.Dataset:
     return settings.studies("design", designs, 2000, horizon=10_000, checkpoints=steps)
 
 
+_FIGURES = linucb, batched, ncec, open_bandit
+_RESULTS = corollary1, proposition2, proposition3, broken_conditions
 EXPERIMENTS: dict[str, Callable[[Settings], xr.Dataset]] = {
     **{f"ucb_{family}": partial(ucb, family) for family in UCB},
-    **{
-        experiment.__name__: experiment
-        for experiment in (linucb, batched, ncec, open_bandit)
-        + (corollary1, proposition2, proposition3, broken_conditions)
-    },
+    **{experiment.__name__: experiment for experiment in (*_FIGURES, *_RESULTS)},
 }

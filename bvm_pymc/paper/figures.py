@@ -81,7 +81,7 @@ FIGURES: dict[str, list[Panel]] = {
         _tv("ncec", "NCEC on LQR"),
     ],
     "figure4": [
-        Panel("open_bandit", "{source}", "TV", {"xscale": "linear"}, _all_and_measured),
+        Panel("open_bandit", "{source}", "TV", {}, _all_and_measured),
     ],
     "figure5": [
         _coverage("linucb", "LinUCB, first coefficient", "0:x0"),
@@ -92,10 +92,10 @@ FIGURES: dict[str, list[Panel]] = {
         for family in ("Gaussian", "Bernoulli", "Poisson")
     ],
     "corollary1": [
-        _tv("corollary1", "By step, policies differ"),
+        _tv("corollary1", "By step"),
         Panel(
             "corollary1",
-            "By information, they agree",
+            "By information",
             "mean TV",
             {"x": "smallest", "yscale": "log"},
             _by_smallest_eigenvalue,
@@ -117,7 +117,7 @@ FIGURES: dict[str, list[Panel]] = {
     "proposition3": [
         Panel(
             "proposition3",
-            "NCEC: λmin keeps its rate",
+            "NCEC: the growth of λmin",
             "mean λmin / (√t lnᵅ t)",
             {"var_name": "scaled"},
             _growth,

@@ -68,7 +68,8 @@ def plot_study(
     if error is not None:
         # On a log scale a band that reaches 0 would stretch the axis without end.
         lower = np.maximum(values - error, values / 10) if yscale == "log" else values - error
-        band = {"x": place, "y_bottom": lower, "y_top": values + error, "alpha": 0.2}
+        upper = np.minimum(values + error, 1 if var_name.endswith(("tv", "coverage")) else np.inf)
+        band = {"x": place, "y_bottom": lower, "y_top": upper, "alpha": 0.2}
         pc.map(visuals.fill_between_y, "band", ignore_aes={"linestyle"}, **band, **own)
     pc.map(visuals.line_xy, "curve", x=place, **own)
     if reference is None and var_name.endswith("coverage"):

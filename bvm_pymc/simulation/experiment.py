@@ -31,7 +31,7 @@ from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
 
 #: Python runs this many rounds in about the time that compiling takes.
-COMPILE_ABOVE = 20_000
+COMPILE_ABOVE = 15_000
 _LANES = 32
 _UNROLLED_ARMS = 6
 _NO_STEPS = np.empty(0, np.int64)

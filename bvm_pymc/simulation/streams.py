@@ -47,7 +47,7 @@ def _sfc64(rng: Any) -> float:
     drawn = a + b + counter
     state[0], state[1] = b ^ (b >> word(11)), c + (c << word(3))
     state[2], state[3] = ((c << word(24)) | (c >> word(40))) + drawn, counter + word(1)
-    return np.int64(drawn >> word(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(drawn >> word(11)) * 2.0**-53
 
 
 @overload(randomness.uniform, strict=False, jit_options={"forceinline": True})

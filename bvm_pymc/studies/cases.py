@@ -82,6 +82,10 @@ class Figures(NamedTuple):
     #: ``(cases, parameters + contrasts)``: whether the credible interval holds the truth.
     covered: Bools
 
+    def put(self, chosen: Ints, part: "Figures") -> None:
+        for whole, own in zip(self, part, strict=True):
+            whole[chosen] = own
+
 
 type Method = Callable[[Cases, np.random.Generator], Figures]
 

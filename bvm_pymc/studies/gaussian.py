@@ -75,8 +75,7 @@ def closed_form(mixture: Mixture, fallback: Method) -> Method:
         )
         figures = Figures(tv, np.zeros(len(tv)), covered)
         if len(unresolved := np.flatnonzero(~(doubt < _TOLERANCE))):
-            for whole, part in zip(figures, fallback(cases.take(unresolved), rng), strict=True):
-                whole[unresolved] = part
+            figures.put(unresolved, fallback(cases.take(unresolved), rng))
         return figures
 
     return method

@@ -4,7 +4,7 @@ from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.normal import normal_prior
 from bvm_pymc.priors.structure import independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
-from bvm_pymc.studies import gaussian
+from bvm_pymc.studies import gaussian, pooled
 from bvm_pymc.studies.arms import IndependentArms
 from bvm_pymc.studies.cases import Method, Question
 from bvm_pymc.studies.general import one_at_a_time
@@ -21,7 +21,12 @@ def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, st
     within = design.family.range(question.scale)
     if design.is_bandit and (marginals := independent_marginals(prior, within)):
         return IndependentArms(question, marginals, calls), "quadrature on each arm"
-    form = structure_of(prior).gaussian if known_sigma else None
+    structure = structure_of(prior)
+    form = structure.gaussian if known_sigma else None
     if form and (mixture := gaussian.of_form(form)):
         return gaussian.closed_form(mixture, general), "closed form on a grid of hyperparameters"
+    if design.is_bandit and pooled.suits(structure.conditional):
+        return pooled.on_grids(
+            structure.conditional, general
+        ), "grids over arms and hyperparameters"
     return general, "one replicate at a time"

@@ -16,7 +16,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import positions
 from bvm_pymc.priors.forms import named_priors
-from bvm_pymc.simulation.arguments import entropy_of, number
+from bvm_pymc.simulation.arguments import entropy_of, number, whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
@@ -46,6 +46,7 @@ def study(
     start: Trajectory | None = None,
     scale: Scale = "mean",
     ci_prob: float = 0.95,
+    draws: int | None = None,
     random_seed: Any = None,
     cores: int | None = None,
     progressbar: bool = True,
@@ -69,6 +70,9 @@ def study(
     truth
         A prior on `scale` from which each replicate draws its parameters, for Bayesian coverage.
         Left out, they are the environment's, and coverage is frequentist.
+    draws
+        Draws from the normal for each TV, in antithetic pairs. By default 2, or up to 128 for few
+        replicates. Their noise is part of `tv_se`.
     cores
         Threads; by default one for each core. The numbers do not depend on it.
 
@@ -111,12 +115,14 @@ def study(
     per_task = min(_NUMBERS_PER_TASK // numbers, _ROUNDS_PER_TASK // experiment.rounds)
     per_task = size * max(min(per_task, replicates // 8) // size, 1)
     tasks = -(-replicates // per_task)
+    if draws is None:
+        draws = 2 * int(np.clip(1000 // replicates, 1, 64))
     question = Question(
         design,
         scale,
         tail=(1 - ci_prob) / 2,
         contrasts=np.reshape(list(weights.values()), (-1, design.size)),
-        pairs=int(np.clip(1000 // replicates, 1, 64)),
+        pairs=(whole("draws", draws) + 1) // 2,
         stop=Event(),
     )
     methods, method_names = zip(

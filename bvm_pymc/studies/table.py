@@ -16,9 +16,9 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
-from bvm_pymc.families import Range
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.studies.cases import Question
+from bvm_pymc.studies.ranges import bounded, unbounded
 
 _X_ORDER, _Y_ORDER = 8, 12
 _NODES = [chebyshev.chebpts1(order) for order in (_X_ORDER, _Y_ORDER)]
@@ -64,7 +64,7 @@ class Table:
         if likelihoods.residuals is not None:
             return log_scaled, covered
         x = np.log(likelihoods.weight * self._unit**2)
-        y = _unbounded(likelihoods.average, likelihoods.family.average_range) / self._unit
+        y = unbounded(likelihoods.average, likelihoods.family.average_range) / self._unit
         waiting = np.flatnonzero((np.abs(x) < 100) & (np.abs(y) < 1e6) & np.isfinite(truth))
         for level in range(_LEVELS):
             if not len(waiting):
@@ -100,7 +100,7 @@ class Table:
             )
         )
         family, pulls = self._question.design.family, np.exp(x.ravel())
-        average = _bounded(y.ravel() * self._unit, family.average_range)
+        average = bounded(y.ravel() * self._unit, family.average_range)
         likelihoods = ArmLikelihoods(family, self._question.scale, pulls / self._unit**2, average)
         values = self._compute(likelihoods, prior_row).reshape(3, *x.shape)
         coefficients = _TO_Y @ values @ _TO_X.T
@@ -118,21 +118,6 @@ class Table:
 def _sides(level: int) -> tuple[float, float]:
     """Return a cell's sides. A sharp prior gives features as narrow in y as a standard error."""
     return np.log(4) / 2 ** (level // 2), 1 / 4**level
-
-
-def _unbounded(average: Floats, within: Range) -> Floats:
-    lower, upper = within
-    if np.isinf(within).all():
-        return average
-    above = np.log(average - lower) if lower > -np.inf else 0.0
-    return above - (np.log(upper - average) if upper < np.inf else 0.0)  # type: ignore[return-value]
-
-
-def _bounded(y: Floats, within: Range) -> Floats:
-    lower, upper = within
-    if lower == -np.inf:
-        return y if upper == np.inf else upper - np.exp(-y)
-    return lower + (np.exp(y) if upper == np.inf else (upper - lower) * special.expit(y))
 
 
 @numba.njit(cache=True, nogil=True)

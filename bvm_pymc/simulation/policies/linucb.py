@@ -10,14 +10,14 @@ from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action, History
 from bvm_pymc.simulation.matrices import ridge_prediction
 from bvm_pymc.simulation.policies.base import Policy
-from bvm_pymc.simulation.weights import best_of
 
 
 @dataclass(frozen=True)
 class LinUCB(Policy):
     """Pull the arm with the highest xᵀθ̂ + bonus · √(xᵀA⁻¹x), where A = XᵀX + ridge · I.
 
-    The ridge is the policy's own, and never enters the analysis.
+    The ridge is the policy's own, and never enters the analysis. Ties, which arise between
+    arms that were never pulled, go to the first: the paper's curves depend on that.
     """
 
     bonus: float = 0.1
@@ -43,4 +43,4 @@ class LinUCB(Policy):
                 history.gram[arm], history.moment[arm], ridge, history.context, history.memory
             )
             action[arm] = prediction + bonus * np.sqrt(spread)
-        return best_of(action, rng)
+        return int(np.argmax(action))

@@ -1,0 +1,74 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import bvm_pymc as bvm
+from bvm_pymc.cli import main
+from bvm_pymc.paper import experiments
+from bvm_pymc.paper.figures import FIGURES, draw
+from tests.studies.test_study import GAUSSIAN, study
+
+
+def test_one_quick_figure_is_saved_with_its_datasets(tmp_path, capsys):
+    assert main(["reproduce", "--out", str(tmp_path), "--figure", "3", "--quick"]) == 0
+    names = ["batched.nc", "figure3.png", "ncec.nc"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == names
+    assert capsys.readouterr().out.count(str(tmp_path)) == 3
+    runs = xr.load_dataset(tmp_path / "batched.nc")
+    assert (runs.replicates, runs.format_version) == (10_000, 1)
+    assert runs.tv.sel(margin=0.3).item() == pytest.approx(0.0009805, rel=0.1)
+    assert xr.load_dataset(tmp_path / "ncec.nc").sizes["step"] >= 100
+
+
+def test_every_figure_draws_each_of_its_designs(monkeypatch):
+    def tiny(*design, full=bvm.study, **options):
+        small = {"horizon": 20, "checkpoints": [10, 20]} if options["horizon"] < 20_000 else {}
+        return full(*design, **options | small | {"replicates": 3})
+
+    monkeypatch.setattr(bvm, "study", tiny)
+    monkeypatch.setattr(experiments.Settings, "sized", lambda self, full: full // 1000)
+    monkeypatch.setattr(
+        bvm,
+        "washout_curve",
+        lambda log, prior, curve=bvm.washout_curve, **_: curve(log, prior, checkpoints=2),
+    )
+    results = {name: run(experiments.Settings()) for name, run in experiments.EXPERIMENTS.items()}
+    figures = {name: draw(panels, results) for name, panels in FIGURES.items()}
+    assert all(axes.lines for figure in figures.values() for axes in figure.axes)
+    assert figures["figure4"].axes[0].get_title() == "Simulated click log"
+    curves = [line.get_ydata() for line in figures["figure2"].axes[1].lines]
+    np.testing.assert_array_equal(curves, results["ucb_poisson"].tv)
+
+
+def test_figure_4_reads_the_users_log(tmp_path):
+    rng = np.random.default_rng(0)
+    times = pd.date_range("2019-11-24", periods=400, freq="s", tz="UTC")
+    frame = pd.DataFrame({"timestamp": times, "item_id": rng.integers(3, size=400)})
+    frame.assign(click=rng.integers(2, size=400)).to_csv(path := tmp_path / "all.csv")
+    arguments = ["--out", str(tmp_path), "--figure", "4", "--quick", "--open-bandit", str(path)]
+    assert main(["reproduce", *arguments]) == 0
+    curve = xr.load_dataset(tmp_path / "open_bandit.nc")
+    check = bvm.washout(bvm.read_log(path, reward="click", arm="item_id"), "Beta(1, 1)")
+    assert (curve.source, curve.tv[-1]) == ("Open Bandit log (all.csv)", pytest.approx(check.tv))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--figure", "7"], "There is no 'figure7'"), (["--open-bandit", "none.csv"], "no file at")],
+)
+def test_bad_arguments_are_explained(arguments, message, tmp_path, capsys):
+    assert main(["reproduce", "--out", str(tmp_path), *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_further_dimensions_get_panels():
+    priors = {"near": "Normal(0, 1)", "far": "Normal(3, 1)"}
+    runs = study(GAUSSIAN, bvm.UCB(), priors, horizon=20, replicates=50, checkpoints=4)
+    figure = bvm.plot_study(runs, "coverage", backend="matplotlib").get_viz("figure")
+    plt.close(figure)
+    assert [axes.get_title() for axes in figure.axes] == ["parameter 0", "parameter 1"]
+    drawn = [line.get_ydata() for line in figure.axes[1].lines]
+    np.testing.assert_array_equal(drawn[:2], runs.coverage.sel(parameter=1))
+    assert list(drawn[2]) == [0.95, 0.95]
