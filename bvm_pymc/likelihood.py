@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.families import Family, Range, Scale
@@ -12,9 +13,11 @@ from bvm_pymc.normal import family_estimate
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Design
 
-# The two-point Gauss rule for ∫₀¹ (1 − s) f(s) ds.
-_TAYLOR_NODES = (4 + np.array([-1, 1]) * np.sqrt(6)) / 10
-_TAYLOR_WEIGHTS = (9 + np.array([1, -1]) * np.sqrt(6)) / 36
+#: Maps parameter vectors ``(n, p)`` to logs ``(n,)``.
+type LogLikelihood = Callable[[Floats], Floats]
+
+# A Gauss rule for ∫₀¹ (1 − s) f(s) ds.
+_TAYLOR_NODES, _TAYLOR_WEIGHTS = special.roots_sh_jacobi(8, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -126,13 +129,14 @@ class ArmLikelihoods:
             start = best[index[0], 0]
             step = natural[index] - start
             curvature = self.family.curvature(start + _TAYLOR_NODES[:, None] * step)
-            divergence[index] = step**2 * (_TAYLOR_WEIGHTS @ curvature)
+            # Where nearly every reward is alike, "near" is wide enough for b″ to outrun the rule.
+            is_gentle = curvature.max(axis=0) < 3000 * curvature.min(axis=0)
+            remainder = step**2 * (_TAYLOR_WEIGHTS @ curvature)
+            divergence[index] = np.where(is_gentle, remainder, divergence[index])
         return divergence
 
 
-def log_likelihood(
-    design: Design, statistics: Statistics, scale: Scale
-) -> Callable[[Floats], Floats]:
+def log_likelihood(design: Design, statistics: Statistics, scale: Scale) -> LogLikelihood:
     """Return the log likelihood of parameter vectors ``(n, p)``, with any unknown σ integrated out.
 
     It is 0 at the MLE.

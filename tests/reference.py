@@ -56,3 +56,33 @@ def tv_of_normals(mean_p, cov_p, mean_q, cov_q, draws=2**18):
     log_p = stats.multivariate_normal(mean_p, cov_p).logpdf(points)
     log_q = stats.multivariate_normal(mean_q, cov_q).logpdf(points)
     return -np.expm1(np.minimum(log_p - log_q, 0)).mean()
+
+
+def tv_on_a_plane(log_posterior, mle, cov, marks=(), points=700):
+    """Two parameters, by the midpoint rule on a grid that closes in on each of the `marks`."""
+    near = np.geomspace(1e-9, 0.3, 90)
+    edges = []
+    for mean, sd in zip(mle, np.sqrt(np.diag(cov)), strict=True):
+        own = mean + sd * 5 * np.sinh(np.linspace(-3, 3, points))
+        edges.append(np.unique(np.r_[own, *(m + np.r_[-near, 0, near] for m in marks)]))
+    area = np.outer(*map(np.diff, edges))
+    grid = np.stack(np.meshgrid(*[(x[1:] + x[:-1]) / 2 for x in edges], indexing="ij"), axis=-1)
+    posterior = special.softmax(log_posterior(grid) + np.log(area))
+    return 1 - np.minimum(posterior, stats.multivariate_normal(mle, cov).pdf(grid) * area).sum()
+
+
+def tv_of_normal_mixture(log_weights, means, covs, mle, cov, draws=2**14):
+    """A prior that is a mixture of normals, and a normal likelihood, by Sobol points."""
+    evidence = [
+        stats.multivariate_normal(m, c + cov).logpdf(mle) for m, c in zip(means, covs, strict=True)
+    ]
+    log_total = special.logsumexp(np.add(log_weights, evidence))
+    points = stats.qmc.MultivariateNormalQMC(mle, cov, rng=0).random(draws)
+    log_prior = np.full(draws, -np.inf)
+    for weight, mean, own, fit in zip(log_weights, means, covs, evidence, strict=True):
+        if weight + fit > log_total - 16:
+            logs = stats.multivariate_normal(
+                mean, stats.Covariance.from_cholesky(np.linalg.cholesky(own))
+            ).logpdf(points)
+            log_prior = np.logaddexp(log_prior, weight + logs)
+    return -np.expm1(np.minimum(log_prior - log_total, 0)).mean()

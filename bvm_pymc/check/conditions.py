@@ -124,7 +124,7 @@ def _eigenvalues(data: Data, by_arm: bool) -> tuple[Condition, Condition]:
         return grows, Condition(requirement, "undefined, as lambda_min is 0", False)
     ratio = np.log(most) / (least if by_arm else least.min())
     evidence = f"{'at most ' if by_arm else ''}{ratio.max():.3g}{whose(ratio.argmax())}"
-    return grows, Condition(requirement, evidence, None, ratio.max())
+    return grows, Condition(requirement, evidence, _open(ratio.max() < 1), ratio.max())
 
 
 def _open(possible: np.bool_) -> bool | None:
@@ -158,21 +158,27 @@ def _surveyed_regularity(data: Data, marginals: Marginals) -> _Regularity:
         return (points > lower) & (points < upper)
 
     def at(points: np.ndarray) -> str:
-        return listed(sorted({float(f"{x:.4g}") for x in points}), 3)
+        return (
+            listed(sorted({float(f"{x:.4g}") for x in points}), 3)
+            .replace(".0,", ",")
+            .removesuffix(".0")
+        )
 
     def whose(parameters: Bools) -> str:
         return listed([data.design.parameters[k] for k in np.flatnonzero(parameters)], 2)
 
     if inside(poles).any():
-        bounded = f"no: unbounded at {at(poles[inside(poles)])}", False
+        bounded = f"no, unbounded at {at(poles[inside(poles)])}", False
     elif (on_edge := (poles == lower) | (poles == upper)).any():
         # A pole at the edge of the mean's range may be a bounded tail on the natural scale.
-        edge = f"unbounded at {at(poles[on_edge])}, the edge of the range"
+        edge = f"unbounded on this scale, but only at the edge ({at(poles[on_edge])})"
         bounded = edge, None if data.scale == "mean" else False  # type: ignore[assignment]
     else:
         bounded = "yes", True
     broken = inside(breaks)
-    continuous = (f"no: not at {at(breaks[broken])}", False) if broken.any() else ("yes", True)
+    continuous = (
+        (f"no, it breaks at {at(breaks[broken])}", False) if broken.any() else ("yes", True)
+    )
 
     mean, sd = (np.where(normal.exists, x, np.nan)[:, None] for x in (normal.mean, normal.sd))
     close = (broken & (np.abs(breaks - mean) <= NEAR * sd)).any(axis=1)
@@ -182,7 +188,7 @@ def _surveyed_regularity(data: Data, marginals: Marginals) -> _Regularity:
     is_zero = inside(around) & (survey.log_density(np.nan_to_num(around), row) == -np.inf)
     positive: tuple[str, bool | None] = "yes near the estimate", True
     if is_zero[:, 0].any():
-        positive = f"no: 0 at the estimate of {whose(is_zero[:, 0])}", False
+        positive = f"no, it is 0 at the estimate of {whose(is_zero[:, 0])}", False
     elif is_zero.any():
         positive = f"0 close to the estimate of {whose(is_zero.any(axis=1))}", None
     elif not normal.exists.any():

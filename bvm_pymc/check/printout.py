@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 WIDTH = 100
 MAX_ROWS = 6
+_UNAVAILABLE = "unavailable: these data give no proper posterior under a flat prior"
 CAUTION = (
     "A small TV shows that credible and Wald intervals agree. Under an adaptive design, both can "
     "still miss the truth more often than they claim."
@@ -40,8 +41,12 @@ def with_error(distance: Distance) -> str:
     text = figure(distance.value)
     if distance.error < (1e-4 if "e" not in text else distance.value / 20):
         return text
-    digit = 10 ** math.floor(math.log10(distance.error))
-    return f"{text} +/- {math.ceil(distance.error / digit) * digit:.1g}"
+    return f"{text} +/- {rounded_up(distance.error)}"
+
+
+def rounded_up(error: float) -> str:
+    digit = 10 ** math.floor(math.log10(error))
+    return f"{math.ceil(error / digit) * digit:.1g}"
 
 
 def explanation(check: "Washout") -> str:
@@ -129,7 +134,7 @@ def _verdict(check: "Washout") -> list[str]:
     for label, reason in check.no_normal.items():
         by_reason[reason].append(shown(label, 24) if isinstance(label, str) else label)
     for reason, labels in by_reason.items():
-        lines += _wrapped("", f"{listed(labels)}: {reason}.")
+        lines += _wrapped("", f"For {check.subject.noun} {listed(labels)}: {reason}.")
     return lines
 
 
@@ -147,7 +152,7 @@ def _reasons(check: "Washout") -> list[str]:
             ("prior effect", prior_effect, "posterior against flat-prior posterior"),
             ("likelihood shape", shape, "flat-prior posterior against normal"),
         ):
-            found = f"{with_error(distance)}  ({meaning})" if distance else "unavailable"
+            found = f"{with_error(distance)}  ({meaning})" if distance else _UNAVAILABLE
             lines += _wrapped("", f"{name:<18}{found}")
     return [f"{'Why':<10}{lines[0][10:]}", *lines[1:]] if lines else []
 
@@ -196,7 +201,7 @@ def _theory(check: "Washout") -> list[str]:
     theorem = check.theorem
     if theorem.number is None:
         return _wrapped("Theory", theorem.setting)
-    fit = "Nothing here contradicts it" if theorem.covers else "A condition fails here"
+    fit = "No condition clearly fails here" if theorem.covers else "A condition fails here"
     lines = _wrapped(
         "Theory",
         f"Theorem {theorem.number} of Du, Nair and Janson ({theorem.setting}) has TV tend to 0. "
@@ -209,7 +214,8 @@ def _theory(check: "Washout") -> list[str]:
 
 
 def _closing(check: "Washout") -> list[str]:
-    method = f"{check.method}; TV is right to within {check.tv_rest_error or 0:.0e}"
+    whose = "the others' joint TV" if check.no_normal else "TV"
+    method = f"{check.method}; {whose} is right to within {rounded_up(check.tv_rest_error or 1)}"
     lines = _wrapped("Next", next_step(check)) + _wrapped("Caution", CAUTION)
     for note in check.notes:
         lines += _wrapped("Note", note)

@@ -73,10 +73,10 @@ def _prior_draws(
 def _sigma_draws(theta: xr.DataArray, data: Data, rng: np.random.Generator) -> xr.Dataset:
     """Draw σ given each θ. It has a group of its own, as its prior 1/σ cannot be drawn from."""
     design, statistics = data.design, data.statistics
-    squares = statistics.rss + excess_squares(statistics, theta.values.reshape(-1, design.size))
+    squares = statistics.rss + excess_squares(statistics, theta.data.reshape(-1, design.size))
     coords: dict[str, Any] = {dim: theta[dim] for dim in SAMPLE}
     if design.sigma_is_pooled or not design.arms:
-        squares, rows = squares.sum(axis=1), statistics.rows.sum()
+        squares, rows = squares.sum(axis=1), statistics.rows.sum(keepdims=True)
     else:
         pulled = np.flatnonzero(statistics.rows)
         squares, rows = squares[:, pulled], statistics.rows[pulled]
@@ -97,14 +97,16 @@ def require_room_for_rows(log: Trajectory, draws: int) -> None:
 
 def add_log_likelihood(idata: xr.DataTree, log: Trajectory, data: Data) -> None:
     """Add the log likelihood of every row, in the log's order."""
-    design, theta = data.design, idata["posterior"][THETA]
+    design, theta = data.design, idata["posterior"].dataset[THETA]
     trials = np.ones(len(log.reward)) if log.trials is None else log.trials
     rows = np.flatnonzero(trials)
     block, reward, trials = log.block[rows], log.reward[rows], trials[rows]
     inputs = [pt.tensor(shape=(None,)) for _ in range(3)]
-    own = variables.density(design.family.distribution(*inputs[:2]), inputs[2])
+    own = variables.density(
+        design.family.distribution(inputs[0], inputs[1].astype("int64")), inputs[2]
+    )
     function = graphs.numeric(inputs, [own])
-    draws = theta.values.reshape(-1, *design.shape)
+    draws = theta.data.reshape(-1, *design.shape)
     means = draws if data.scale == "mean" else design.family.to_mean(draws)
     logs = np.empty((len(draws), len(rows)))
     covariates = 1.0 if log.covariates is None else log.covariates[rows]
@@ -126,7 +128,7 @@ def add_log_likelihood(idata: xr.DataTree, log: Trajectory, data: Data) -> None:
 def _sigma_by_block(idata: xr.DataTree, data: Data, draws: int) -> Floats:
     sigma = np.tile(data.normal.sigma, (draws, 1))
     if data.design.sigma_is_unknown:
-        sigma[:, data.statistics.rows > 0] = idata["posterior_sigma"]["sigma"].values.reshape(
+        sigma[:, data.statistics.rows > 0] = idata["posterior_sigma"]["sigma"].data.reshape(
             draws, -1
         )
     return sigma
@@ -141,7 +143,7 @@ def add_log_prior(idata: xr.DataTree, prior: Prior) -> None:
         parents = {x: y for x, y in values.items() if x is not rv}
         terms[rv.name] = variables.density(replaced(rv, parents), value)
     shape = posterior[THETA].shape[:2]
-    arrays = [posterior[rv.name].values.reshape(-1, *x.type.shape) for rv, x in values.items()]
+    arrays = [posterior[rv.name].data.reshape(-1, *x.type.shape) for rv, x in values.items()]
     logs = graphs.numeric(list(values.values()), list(terms.values()), batched=True)(*arrays)
     group = xr.Dataset(coords=posterior.coords)
     for name, own in zip(terms, logs, strict=True):

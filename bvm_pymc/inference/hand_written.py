@@ -20,7 +20,8 @@ from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.posterior.choose import MAX_COUPLED, sampled_posterior
-from bvm_pymc.posterior.joint import JointPosterior, require_integrable
+from bvm_pymc.posterior.joint import JointPosterior
+from bvm_pymc.posterior.propriety import require_integrable
 from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.posterior.sampled import SampledComparison
 from bvm_pymc.priors import graphs, variables
@@ -113,7 +114,7 @@ def _require_own_draws(idata: xr.DataTree, model: Any) -> None:
             raise refuse(f"it has no draws of '{rv.name}'")
         if posterior[rv.name].transpose("chain", "draw", ...).shape[2:] != variables.shape_of(rv):
             raise refuse(f"'{rv.name}' has another shape")
-    recorded = idata["observed_data"] if "observed_data" in idata.children else {}
+    recorded: Any = idata["observed_data"] if "observed_data" in idata.children else {}
     for rv in model.observed_RVs:
         [own] = graphs.evaluated([model.rvs_to_values[rv]])
         if rv.name in recorded and not np.array_equal(
@@ -126,7 +127,7 @@ def _require_own_draws(idata: xr.DataTree, model: Any) -> None:
 
 def _log_density_differs(idata: xr.DataTree, model: Any) -> bool:
     """Compare the log density that the sampler recorded with the model's, up to a constant."""
-    statistics = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    statistics: Any = idata["sample_stats"] if "sample_stats" in idata.children else {}
     name = next((name for name in ("lp", "logp") if name in statistics), None)
     # A compound step records each block's own density, and Bambi rewrites the draws it returns.
     is_rewritten = idata["posterior"].attrs.get("modeling_interface") == "bambi"

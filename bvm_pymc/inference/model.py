@@ -66,7 +66,7 @@ def _observe_totals(theta: Any, data: Data, given: dict[str, Any]) -> None:
     def logp(total: Any, parameter: Any, pulls: Any) -> Any:
         if family.summable:
             mean = parameter if data.scale == "mean" else family.to_mean(parameter)
-            log_density = pm.logp(family.distribution(mean, pulls), total)
+            log_density = pm.logp(family.distribution(mean, pulls.astype("int64")), total)
         else:
             natural = family.to_natural(parameter) if data.scale == "mean" else parameter
             log_density = natural * total - pulls * family.log_partition(natural)

@@ -82,7 +82,7 @@ class OwnLikelihood:
             root = scale[:, None] * axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-12))
             pull = root.T @ gradient
             if pull @ pull < 1e-12 + 1e-15 * abs(height):
-                # A likelihood that only flattens out, as under separation, has no peak to fall from.
+                # Under separation the likelihood only flattens out, with no peak to fall from.
                 falls = height - self(point + np.vstack([root.T, -root.T]))
                 flat = (falls.reshape(2, -1).min(axis=0) < 0.05) | (curvatures < 1e-12)
                 if not flat.any():

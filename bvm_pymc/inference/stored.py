@@ -76,7 +76,9 @@ def from_tree(idata: xr.DataTree, threshold: float) -> Washout:
         notes=tuple(record["notes"]),
         diagnostics=record["diagnostics"],
     )
-    return Washout(subject, _Stored(stored, record, idata["posterior"][THETA].values), threshold)
+    return Washout(
+        subject, _Stored(stored, record, idata["posterior"].dataset[THETA].values), threshold
+    )
 
 
 class _Stored(Comparison):

@@ -33,9 +33,17 @@ class Integral:
 
 
 def bridge(
-    target: Target, evaluations: int, tolerance: float, rng: np.random.Generator
+    target: Target,
+    evaluations: int,
+    tolerance: float,
+    rng: np.random.Generator,
+    for_overlap: bool = False,
 ) -> Integral:
-    """Integrate to a relative tolerance, or as nearly as about that many evaluations allow."""
+    """Integrate to a relative tolerance, or as nearly as about that many evaluations allow.
+
+    With `for_overlap`, the integral serves only to measure the density's overlap with the guess,
+    so the less they overlap, the less precise it need be.
+    """
     width = len(target.guess.means[0])
     per_group = int(np.clip(2 ** round(np.log2(evaluations / 4000)), max(16, width), 256))
     particles = Particles(target, GROUPS * per_group, rng)
@@ -65,6 +73,9 @@ def bridge(
     count, sweeps, drift = 4 * per_group, 2, 0.0
     outer, inner = proposed(count), snapshots(sweeps)
     log_cap = float(np.log(_CAP) + _level(outer[1]))
+    if for_overlap:
+        ratio = target.guess.log_density(particles.points) - particles.logs + _level(outer[1])
+        tolerance /= np.clip(2 * np.exp(np.minimum(ratio, 0)).mean(), 0.05, 1)
     most = 2 ** int(np.log2(max(evaluations / 2 / GROUPS, count)))
     while True:
         reached = np.exp(np.minimum(outer[1] - log_cap, 0))

@@ -14,15 +14,17 @@ _WIDE_SHARE, _WIDE_SCALE = 1 / 16, 2.0
 def log_sum(logs: Floats, axis: int = 0) -> Floats:
     """Return log Σ exp, several times faster than SciPy's on large arrays."""
     peak = np.maximum(logs.max(axis=axis, keepdims=True), -1e300)
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(logs - peak).sum(axis=axis)) + peak.squeeze(axis)
+    with np.errstate(divide="ignore", over="ignore"):
+        # Single precision is vectorised, and its 1e-7 is far below any sampling error.
+        terms = np.exp((logs - peak).astype(np.float32 if logs.size > 4096 else float))
+        return np.log(terms.sum(axis=axis), dtype=float) + peak.squeeze(axis)
 
 
 @dataclass(frozen=True)
 class Mixture:
     weights: Floats
     means: Floats
-    #: Lower-triangular roots of the covariances.
+    #: Triangular roots of the covariances; lower-triangular for `complete`.
     roots: Floats
 
     @classmethod
@@ -90,8 +92,9 @@ class Mixture:
         counts = np.bincount(resample(self.weights, count, rng), minlength=len(self.weights))
         return np.vstack(
             [
-                mean + normals(own, len(mean), rng) @ root.T
+                mean + normals(int(own), len(mean), rng) @ root.T
                 for own, mean, root in zip(counts, self.means, self.roots, strict=True)
+                if own
             ]
         )
 

@@ -6,11 +6,12 @@ moves, they jump to wherever the prior has mass, one coordinate or all at a time
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import optimize
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.points import resample
 
@@ -67,7 +68,7 @@ class Particles:
             self._rescale()
             self._jump_to(proposal)
             if self._cells is not None:
-                for _ in range(min(width, 8)):
+                for _ in range(min(2 * width, 12)):
                     self._jump_in_one(whole)
 
     def _temper(self) -> bool:
@@ -143,31 +144,68 @@ class Particles:
         self._accept(proposed, growth * (scaled - about_mean))
 
     def _jump_in_one(self, whole: Mixture) -> None:
-        """Redraw one coordinate, from the prior's cells or near the bulk."""
+        """Redraw one coordinate, from the prior's cells or from the guess along a line.
+
+        In a correlated design the other coordinates must follow along their regression, but for
+        any that sit in a spike, which they would fall out of.
+        """
         assert self._cells is not None
-        rng, everyone = self._rng, np.arange(self._count)
-        covariance = self._target.guess.roots[0] @ self._target.guess.roots[0].T
-        axis = rng.integers(self.points.shape[1], size=self._count)
-        edges, bins = self._cells[axis], self._cells.shape[1] - 1
-        mean = whole.means[0, axis]
-        sd = np.maximum(np.linalg.norm(whole.roots[0], axis=1), np.sqrt(np.diag(covariance)))[axis]
+        rng, everyone, width = self._rng, np.arange(self._count), self.points.shape[1]
+        axis = int(rng.integers(width))
+        pinned = self._in_spike(self.points) | (rng.random() < 0.25)
+        pinned[:, axis] = False
+        _, first, pattern = np.unique(pinned @ rng.random(width), True, True)
+        free = ~pinned[first]
+        system = np.where(free[:, :, None] & free[:, None], self._precision, np.eye(width))
+        column = np.linalg.solve(system, np.eye(width)[axis])[pattern]
+        direction = column / column[:, axis, None]
+        old = self.points[:, axis]
+        pull = (self.points - self._target.guess.means[0]) @ self._precision
+        means = np.stack(
+            [old - (pull * column).sum(axis=1), np.full_like(old, whole.means[0, axis])]
+        )
+        sds = np.sqrt([column[:, axis], np.full_like(old, (whole.roots[0, axis] ** 2).sum())])
+        edges = self._cells[axis]
 
         def log_proposal(values: Floats) -> Floats:
-            cell = (edges <= values[:, None]).sum(axis=1)
-            inner = cell.clip(1, bins)
-            width = edges[everyone, inner] - edges[everyone, inner - 1]
-            in_cells = np.where(cell == inner, 1 / (bins * np.maximum(width, 1e-300)), 0.0)
-            near = np.exp(-0.5 * ((values - mean) / sd) ** 2) / (sd * np.sqrt(2 * np.pi))
-            return np.log(in_cells + near + 1e-300)
+            in_cells = 1 / ((len(edges) - 1) * self._cell_widths(axis, values))
+            near = np.exp(-0.5 * ((values - means) / sds) ** 2) / (sds * np.sqrt(2 * np.pi))
+            return np.log(in_cells + near.mean(axis=0) + 1e-300)
 
-        cell = rng.integers(bins, size=self._count)
-        in_cell = rng.uniform(edges[everyone, cell], edges[everyone, cell + 1])
-        old = self.points[everyone, axis]
-        new = np.where(rng.random(self._count) < 0.5, in_cell, rng.normal(mean, sd))
-        # Half the time the others follow along their regression, as in a correlated design.
-        follow = rng.random((self._count, 1)) < 0.5
-        proposed = (
-            self.points + follow * (new - old)[:, None] * (covariance / np.diag(covariance)).T[axis]
+        cell, kind = (
+            rng.integers(len(edges) - 1, size=self._count),
+            rng.integers(4, size=self._count),
         )
-        proposed[everyone, axis] = new
-        self._accept(proposed, log_proposal(old) - log_proposal(new))
+        near = rng.normal(means[kind % 2, everyone], sds[kind % 2, everyone])
+        new = np.where(kind < 2, near, rng.uniform(edges[cell], edges[cell + 1]))
+        proposed = self.points + (new - old)[:, None] * direction
+        proposed[:, axis] = new
+        # The move back must pin the same coordinates.
+        lands_in_spike = self._in_spike(proposed) & ~pinned
+        lands_in_spike[:, axis] = False
+        correction = log_proposal(old) - log_proposal(new)
+        self._accept(proposed, np.where(lands_in_spike.any(axis=1), -np.inf, correction))
+
+    def _cell_widths(self, axis: int, values: Floats) -> Floats:
+        assert self._cells is not None
+        widths = np.r_[np.inf, np.maximum(np.diff(self._cells[axis]), 1e-300), np.inf]
+        return widths[np.searchsorted(self._cells[axis], values, side="right")]
+
+    def _in_spike(self, points: Floats) -> Bools:
+        found = np.zeros(points.shape, dtype=bool)
+        for axis, narrow in self._spiked_axes:
+            found[:, axis] = self._cell_widths(axis, points[:, axis]) < narrow
+        return found
+
+    @cached_property
+    def _spiked_axes(self) -> list[tuple[int, float]]:
+        """The axes with cells far narrower than the guess, and the width that counts as such."""
+        assert self._cells is not None
+        narrow = 0.02 * np.linalg.norm(self._target.guess.roots[0], axis=1)
+        spiked = np.flatnonzero((np.diff(self._cells) < narrow[:, None]).any(axis=1))
+        return [(int(axis), float(narrow[axis])) for axis in spiked]
+
+    @cached_property
+    def _precision(self) -> Floats:
+        inverse = np.linalg.inv(self._target.guess.roots[0])
+        return inverse.T @ inverse

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats, Ints
-from bvm_pymc.errors import PriorError
 from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.posterior.propriety import improper_posterior
 from bvm_pymc.priors.survey import FAR, Survey
 from bvm_pymc.tv.normals import NORMAL_BREAKS
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh
@@ -19,7 +19,7 @@ def breaks(
     core: Floats = NORMAL_BREAKS,
     negligible: float = -36.0,
 ) -> Floats:
-    """Return where to cut each arm's line. Mass below exp(`negligible`) of the whole is left out."""
+    """Return where to cut each arm's line. Shares below exp(`negligible`) are left out."""
     return np.hstack(
         [
             _likelihood_breaks(likelihoods, core, negligible),
@@ -62,11 +62,24 @@ def _prior_breaks(
     return np.where(kept, breaks, np.nan)[:, kept.any(axis=0)]
 
 
-def unseen_mass(mesh: Mesh, density: int, survey: Survey, prior_row: Ints) -> Floats:
-    """Return the share of the posterior that the prior's missing mass could hold at most."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        log_share = np.log(survey.missing[prior_row]) - mesh.log_total[density]
-    return np.exp(np.minimum(np.nan_to_num(log_share, nan=-np.inf), 0))
+def unseen_mass(
+    mesh: Mesh, density: int, likelihoods: ArmLikelihoods, survey: Survey, prior_row: Ints
+) -> Floats:
+    """Return the share of the posterior that the survey of the prior may have misplaced."""
+    at, width, log_mean, _ = (x[prior_row] for x in survey.poles)
+    rows, (centre, _) = np.arange(len(prior_row)), likelihoods.bulk
+    with np.errstate(all="ignore"):
+        log_mass = np.log(survey.missing[prior_row])
+        if at.size:
+            # The sliver beside a pole is one cell, which is wrong as far as the likelihood varies.
+            ends = np.exp([likelihoods.log_density(at + x * width, rows) for x in (1e-3, 1)])
+            holds_peak = np.abs(centre[:, None] - at - width / 2) < np.abs(width) / 2
+            varies = np.where(holds_peak, 1.0, np.ptp(ends, axis=0))
+            slivers = np.nansum(np.exp(log_mean) * np.abs(width) * varies, axis=1)
+            log_mass = np.logaddexp(log_mass, np.log(slivers))
+        log_share = log_mass - mesh.log_total[density]
+    has_mass = np.isfinite(mesh.log_total[density]) & ~np.isnan(log_share)
+    return np.exp(np.minimum(np.where(has_mass, log_share, -np.inf), 0))
 
 
 def beside_poles(mesh: Mesh, survey: Survey, prior_row: Ints) -> Bools:
@@ -84,10 +97,3 @@ def require_proper(mesh: Mesh, density: int, survey: Survey, prior_row: Ints) ->
     at_end = (np.maximum(-mesh.lower, mesh.upper) > FAR / 1e40) | at_pole.any(axis=1)
     if ((mesh.values[density] @ WEIGHTS)[at_end & ~survey.is_proper[row]] > 1e-6).any():
         raise improper_posterior()
-
-
-def improper_posterior() -> PriorError:
-    return PriorError(
-        "The posterior is improper: the prior has infinite mass where the data do not bound a "
-        "parameter, as for an arm that was never pulled or never rewarded. Use a proper prior."
-    )

@@ -10,19 +10,26 @@ from bvm_pymc.errors import PriorError
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Unresolved
 from bvm_pymc.integration.mixture import Mixture
-from bvm_pymc.likelihood import ArmLikelihoods, log_likelihood
+from bvm_pymc.likelihood import ArmLikelihoods, LogLikelihood, log_likelihood
 from bvm_pymc.posterior import joint
-from bvm_pymc.posterior.arms import improper_posterior
 from bvm_pymc.posterior.base import Comparison, Data, NothingMeasured
 from bvm_pymc.posterior.collapsed import CollapsedNormal
 from bvm_pymc.posterior.conjugate import TwoNormals
+from bvm_pymc.posterior.enumerated import MAX_PATTERNS, EnumeratedMixture
 from bvm_pymc.posterior.independent import FLAT, POSTERIOR, IndependentArms
+from bvm_pymc.posterior.propriety import (
+    has_run_away,
+    improper_posterior,
+    require_integrable,
+    require_proper_scales,
+)
 from bvm_pymc.posterior.references import NormalReference, StudentReference
 from bvm_pymc.posterior.sampled import DrawsOnly, SampledComparison
 from bvm_pymc.posterior.shared import SharedHyperparameters, SharedSigma
 from bvm_pymc.priors.forms import Prior
+from bvm_pymc.priors.latent import Latents
 from bvm_pymc.priors.marginals import Marginals
-from bvm_pymc.priors.normal import normal_prior
+from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
 from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.tv.sampled import Density
@@ -68,34 +75,49 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
                 return SharedSigma(data, marginals, kept)
         elif density := IndependentArms(data, marginals).density(POSTERIOR, kept):
             return density
+    if design.family.has_sigma and not design.sigma_is_unknown and data.normal.exists.all():
+        mixture = normal_mixture_prior(prior)
+        if mixture and mixture.weights.shape[1] ** design.size <= MAX_PATTERNS:
+            return EnumeratedMixture(data, mixture)
     structure = structure_of(prior)
-    closed_form = design.family.has_sigma and design.size <= MAX_COUPLED and structure.gaussian
-    conditional = structure.conditional
-    if conditional and design.is_bandit and not design.sigma_is_pooled:
-        on_grid = conditional.is_elementwise and not conditional.hyper.is_discrete
-        on_grid &= conditional.hyper.size <= MAX_DIMENSIONS
-        # The closed form is quicker, unless it has many arms or a σ for each to deal with.
-        if on_grid and not (
-            closed_form and design.size <= _MOST_COLLAPSED_ARMS and not design.sigma_is_unknown
-        ):
-            with suppress(Unresolved):
-                return SharedHyperparameters(data, conditional, kept, rng)
+    likelihood = log_likelihood(design, data.statistics, data.scale)
+    conditional, closed_form = structure.conditional, None
+    if structure.latent.may_be_improper and conditional:
+        require_proper_scales(conditional, likelihood, _where_likelihood_lies(data, structure, rng))
+    elif (
+        design.family.has_sigma
+        and design.size <= MAX_COUPLED
+        and not structure.latent.may_be_improper
+    ):
+        closed_form = structure.gaussian
+    if (
+        closed_form
+        and conditional
+        and closed_form.hyper.is_discrete > conditional.hyper.is_discrete
+    ):
+        closed_form = None  # The conditional form has summed the indicators out.
+    # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
+    is_quick = closed_form and _fits_grid(closed_form.hyper) and not design.sigma_is_unknown
+    by_arm = design.is_bandit and not design.sigma_is_pooled
+    by_arm &= not (is_quick and design.size <= _MOST_COLLAPSED_ARMS)
+    if by_arm and conditional and conditional.is_elementwise and _fits_grid(conditional.hyper):
+        with suppress(Unresolved):
+            return SharedHyperparameters(data, conditional, kept, rng)
     if design.size > MAX_COUPLED:
         raise PriorError(
             f"This prior and design tie {design.size:,} parameters together, and the limit is "
             f"{MAX_COUPLED}. Use independent priors or up to {MAX_DIMENSIONS} shared "
             "hyperparameters on a bandit, or a normal prior with sigma given."
         )
-    if closed_form and not structure.latent.may_be_improper:
+    if closed_form:
         with suppress(Unresolved):
             return CollapsedNormal(data, closed_form, kept, rng)
-    likelihood = log_likelihood(design, data.statistics, data.scale)
     guess = _where_likelihood_lies(data, structure, rng)
     return sampled_posterior(likelihood, guess, structure, marginals, kept, design.size, rng)
 
 
 def sampled_posterior(
-    likelihood: joint.LogLikelihood,
+    likelihood: LogLikelihood,
     guess: Mixture,
     structure: Structure,
     marginals: Marginals | None,
@@ -110,7 +132,9 @@ def sampled_posterior(
     else:
         target = joint.latent_target(likelihood, latent, rng)
     if latent.may_be_improper:
-        joint.require_integrable(target.log_density, target.guess.means[0], target.guess.roots[0].T)
+        require_integrable(target.log_density, target.guess.means[0], target.guess.roots[0].T)
+        if conditional:
+            require_proper_scales(conditional, likelihood, guess)
     try:
         if conditional:
             posterior = joint.JointPosterior(target, kept, cost, rng)
@@ -122,11 +146,15 @@ def sampled_posterior(
             "No posterior could be found: the prior has no density where the data point, or the "
             "posterior is improper. Check the prior's hyperparameters, bounds and Potentials."
         ) from error
-    if latent.may_be_improper and joint.has_run_away(integral, target):
+    if latent.may_be_improper and has_run_away(integral, target):
         raise improper_posterior()
     if conditional:
         return posterior
     return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
+
+
+def _fits_grid(hyper: Latents) -> bool:
+    return hyper.size <= MAX_DIMENSIONS and not hyper.is_discrete
 
 
 def _marginals(data: Data, prior: Prior) -> Marginals | None:

@@ -59,11 +59,10 @@ class IndependentArms(Comparison):
             breaks = np.hstack([breaks, own])
         self.mesh = integrate(log_densities, breaks)
         arms.require_proper(self.mesh, POSTERIOR, survey, prior_row)
-        self._unseen = arms.unseen_mass(self.mesh, POSTERIOR, survey, prior_row)
+        self._unseen = arms.unseen_mass(self.mesh, POSTERIOR, likelihoods, survey, prior_row)
         if (self._unseen > 1e-4).any():
             self.notes = (
-                f"A share of {survey.missing.max():.1g} of the prior's mass could not be located, "
-                "which widens the errors.",
+                "Some of the prior's mass could not be located, which widens the errors.",
             )
 
     def joint(self, gap: Gap) -> Distance | None:

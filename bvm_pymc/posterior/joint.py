@@ -1,21 +1,17 @@
 """Any posterior with a density: importance sampling, confirmed by draws from the posterior."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import linalg
 
 from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.integration.bridge import Integral, bridge
+from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Target
-from bvm_pymc.posterior.arms import improper_posterior
+from bvm_pymc.likelihood import LogLikelihood
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.tv.sampled import Density
-
-type LogLikelihood = Callable[[Floats], Floats]
 
 #: How many numbers the evaluations of one posterior may work through.
 _BUDGET = 1.2e7
@@ -32,7 +28,7 @@ class JointPosterior(Density):
         self._copies = 0 if width == len(kept) else 8
         self._evaluations = int(np.clip(_BUDGET / max(cost, width), 3e4, 1e6))
         self.target = 2.5e-3 if self._copies else 5e-4
-        self.integral = bridge(target, self._evaluations, 2 * self.target, rng)
+        self.integral = bridge(target, self._evaluations, 2 * self.target, rng, not self._copies)
         self._proposal = self.integral.proposal.reordered(self._order)
         self.error = self.integral.error
         self.method = "importance sampling with Sobol points, confirmed by posterior draws"
@@ -79,7 +75,7 @@ def conditional_target(
             logs = conditional.log_joint(points) + log_likelihood(points[:, :size])
         return np.where(logs < np.inf, logs, -np.inf)
 
-    draws = conditional.draw and conditional.draw(16384, rng).clip(-1e30, 1e30)
+    draws = conditional.draw and conditional.draw(4096, rng).clip(-1e30, 1e30)
     if conditional.hyper.size:
         hyper = (
             rng.normal(0, 2, (256, conditional.hyper.size)) if draws is None else draws[:, size:]
@@ -103,7 +99,7 @@ def latent_target(
             logs = prior.log_density(points) + log_likelihood(prior.theta(points))
         return np.where(logs < np.inf, logs, -np.inf)
 
-    draws = prior.draw(16384, rng)
+    draws = prior.draw(4096, rng)
     if draws is None:
         return Target(log_density, robust_guess(rng.normal(0, 2, (256, prior.latents.size))))
     return Target(log_density, robust_guess(draws), draws.clip(-1e30, 1e30))
@@ -113,15 +109,6 @@ def robust_guess(draws: Floats) -> Mixture:
     """Return independent normals with the draws' central ranges, however heavy their tails."""
     low, high = np.quantile(draws.clip(-1e30, 1e30), [0.1, 0.9], axis=0)
     return Mixture.normal((low + high) / 2, np.diag(np.maximum(high - low, 1e-12) / 2.4))
-
-
-def require_integrable(log_density: LogLikelihood, centre: Floats, directions: Floats) -> None:
-    """Refuse a density that falls no faster than 1/distance along some row of `directions`."""
-    rays = np.vstack([directions, -directions])
-    for near, far in ((30, 60), (1e6, 1e12)):
-        at_near, at_far = (log_density(centre + distance * rays) for distance in (near, far))
-        if (np.isfinite(at_near + at_far) & (at_far > at_near - np.log(far / near))).any():
-            raise improper_posterior()
 
 
 def _cells(marginals: Marginals) -> Floats | None:
@@ -136,10 +123,3 @@ def _cells(marginals: Marginals) -> Floats | None:
     most = max(map(len, rows))
     spread = [np.interp(np.linspace(0, 1, most), np.linspace(0, 1, len(x)), x) for x in rows]
     return np.array(spread)[marginals.row]
-
-
-def has_run_away(integral: Integral, target: Target) -> bool:
-    """Return whether the draws have spread further than any proper posterior's would."""
-    points = integral.draw(0, 256, np.random.default_rng(0))
-    low, high = np.quantile(target.guess.whitened(0, points), [0.25, 0.75], axis=0)
-    return bool((high - low).max() > 1e4)

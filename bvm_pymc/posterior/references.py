@@ -25,9 +25,11 @@ class Reference(Density):
 
 def on_levels(count: int, levels: int, width: int, rng: np.random.Generator) -> Floats:
     """Return uniform points that take one random value from each of `levels` strata."""
-    stratum = (uniforms(count, width, rng) * levels).astype(int)
-    within = rng.random((levels, width)).clip(1e-12, 1 - 1e-12)
-    return (stratum + np.take_along_axis(within, stratum, axis=0)) / levels
+    # Strata are thinner in the tails, where a log ratio changes fastest.
+    edges = special.ndtr(1.6 * special.ndtri(np.linspace(0, 1, levels + 1)))
+    stratum = np.searchsorted(edges, uniforms(count, width, rng)) - 1
+    values = edges[:-1, None] + np.diff(edges)[:, None] * rng.random((levels, width))
+    return np.take_along_axis(values.clip(1e-15, 1 - 1e-15), stratum, axis=0)
 
 
 def at_scores(table: Floats, grid: Floats, row: Ints, scores: Floats) -> Floats:

@@ -63,7 +63,7 @@ class SampledComparison(Comparison):
         rng: np.random.Generator,
         exact_shape: Comparison | None = None,
     ) -> None:
-        self.method = posterior.method  # type: ignore[attr-defined]
+        self.method = posterior.method
         self._pairs = {
             Gap.TV: (posterior, normal),
             Gap.PRIOR_EFFECT: (posterior, flat),
@@ -77,7 +77,7 @@ class SampledComparison(Comparison):
         )
         self._exact_shape = exact_shape
         # A stream for each figure, so that none depends on which were asked for before it.
-        self._seed = rng.integers(2**63)
+        self._seed = int(rng.integers(2**63))
         self._joint, self._marginal = cache(self._joint_of), cache(self._marginal_of)
         self._draws = cache(self._draws_of)
 

@@ -76,7 +76,7 @@ class _MixtureOfProducts(Density):
         by_arm = mesh.log_total.reshape(len(nodes), -1)
         tables = mesh.quantiles(0, _SCORES).reshape(*by_arm.shape, -1)[:, self._kept]
         # The roughness of a panel overstates the error of its integral by orders of magnitude.
-        errors = mesh.error[0] / 10 + arms.unseen_mass(mesh, 0, priors, prior_row)
+        errors = mesh.error[0] / 10 + arms.unseen_mass(mesh, 0, likelihoods, priors, prior_row)
         rest = log_weight + by_arm[:, self._others].sum(axis=1)
         figures = zip(rest, tables, errors.reshape(by_arm.shape).sum(axis=1), strict=True)
         self._at_node.update(zip((node.tobytes() for node in nodes), figures, strict=True))
@@ -136,7 +136,7 @@ class SharedHyperparameters(_MixtureOfProducts):
     """A hierarchical prior on a bandit."""
 
     method = "grid over the hyperparameters, quadrature on each arm, then stratified sampling"
-    target = 2.5e-3
+    target = 3.5e-3
 
     def __init__(
         self, data: Data, conditional: Conditional, kept: Ints, rng: np.random.Generator
@@ -145,7 +145,7 @@ class SharedHyperparameters(_MixtureOfProducts):
         self._conditional = conditional
         self._likelihoods = ArmLikelihoods.of(data.design, data.statistics, data.scale)
         self._numbers = graphs.numbers_in(conditional.prior.vector)
-        self.levels = int(np.clip(2 ** round(np.log2(1024 / len(kept))), 32, 512))
+        self.levels = int(np.clip(2 ** round(np.log2(1024 / len(kept))), 48, 512))
         self.most_points = 2**12
         size, count = data.design.size, 12 * conditional.hyper.size
         starts = rng.normal(0, 2, (count, conditional.hyper.size))

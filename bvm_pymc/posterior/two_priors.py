@@ -48,7 +48,7 @@ def _of_independent_arms(data: Data, priors: list[Marginals]) -> Pair:
     unresolved = []
     for density, prior in enumerate(priors):
         arms.require_proper(mesh, density, prior.survey, prior.row)
-        unseen += arms.unseen_mass(mesh, density, prior.survey, prior.row)
+        unseen += arms.unseen_mass(mesh, density, likelihoods, prior.survey, prior.row)
         unresolved.append(arms.beside_poles(mesh, prior.survey, prior.row).any(axis=1))
     # Where both have a pole, the sliver beside it is one cell, inside which they may differ.
     p, q = mesh.values

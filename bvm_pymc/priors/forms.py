@@ -126,6 +126,11 @@ def named_priors(priors: Any, design: Design) -> dict[str, Prior]:
         return {prior.description: prior}
     if not priors:
         raise PriorError("The dict of priors is empty. Give at least one, as {name: prior}.")
+    if design.size > 1 and set(map(str, priors)) == set(map(str, design.arms or design.covariates)):
+        raise PriorError(
+            "The priors are named like the log's labels. For one prior that differs by label, use "
+            "bvm.PerArm({...}); to compare several, give them other names."
+        )
     return {str(name): as_prior(prior, design) for name, prior in priors.items()}
 
 

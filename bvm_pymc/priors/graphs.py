@@ -3,9 +3,6 @@
 Numbers in a graph become arguments of the compiled function, so a prior with new
 hyperparameters reuses it. They also become float64: PyTensor stores 0.5 as float32 and 3 as int8,
 and would take their logs in single precision.
-
-The functions run on NumPy's own loops. That is within a factor of about two of numba for these
-graphs, and a new kind of prior is ready in tens of milliseconds instead of seconds.
 """
 
 import threading
@@ -19,52 +16,24 @@ from cachetools import LRUCache
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.utils import CheckParameterValue
 from pymc.pytensorf import find_rng_nodes
-from pytensor.compile.mode import Mode
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import ViewOp
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import graph_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar import Cast
-from pytensor.tensor.basic import Join, MakeVector
+from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.shape import Shape
+
+from bvm_pymc.priors.mode import MODE
 
 type Function = Callable[..., list[Any]]
 
-_REWRITES = RewriteDatabaseQuery(
-    include=[
-        "fast_compile",
-        "stabilize",
-        "canonicalize",
-        "batched_vector_b_solve_to_matrix_b_solve",
-    ],
-    exclude=["cxx_only"],
-)
-
-
-@node_rewriter([Elemwise])
-def _as_ufuncs(fgraph: Any, node: Any) -> list[Variable] | None:
-    """Spell out the operations that PyTensor would otherwise loop over in Python."""
-    x, *others = node.inputs
-    match type(node.op.scalar_op).__name__:
-        case "Softplus":
-            result = pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))
-        case "Log1mexp":
-            result = pt.switch(x < np.log(0.5), pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))
-        case "Clip":
-            result = pt.minimum(pt.maximum(x, others[0]), others[1])
-        case "Second":
-            result = pt.switch(pt.eq(x, x), others[0], others[0])
-        case _:
-            return None
-    return [result.astype(node.outputs[0].dtype)]
-
-
-# Last of all, so that no rewrite puts them together again.
-MODE = Mode("py", _REWRITES.register((dfs_rewriter(_as_ufuncs), 1000)))
 _TAKE_ANY_NUMBERS = (Elemwise, DimShuffle, Blockwise, MakeVector, Join)
 _compiled: LRUCache = LRUCache(256)
 # A PyTensor function keeps its working values in itself, and the compiler's flags are global.
@@ -168,7 +137,7 @@ def _structural(nodes: list[Any]) -> set[Variable]:
     """Return the variables that must keep their type: shapes, indices and what feeds them."""
     found: set[Variable] = set()
     for node in reversed(nodes):
-        if isinstance(node.op, HasInnerGraph) or found.intersection(node.outputs):
+        if isinstance(node.op, HasInnerGraph | CAReduce) or found.intersection(node.outputs):
             candidates = node.inputs
         elif isinstance(node.op, _TAKE_ANY_NUMBERS):
             continue
@@ -221,16 +190,7 @@ def _compile(
         # The function outlives this graph, so it must not see later changes to its data.
         if isinstance(x, SharedVariable) and isinstance(x.type, pt.TensorType):
             new.setdefault(x, pt.constant(value_of(x), dtype=x.dtype))
-    for node in nodes:
-        operands = [new.get(x, x) for x in node.inputs]
-        if isinstance(node.op, CheckParameterValue):
-            results = [pt.switch(pt.all(operands[1:]), operands[0], -np.inf)]
-        elif isinstance(node.op, MakeVector):
-            results = [pt.stack(operands) if operands else node.outputs[0]]
-        else:
-            results = node.clone_with_new_inputs(operands, strict=False).outputs
-        new.update(zip(node.outputs, results, strict=True))
-    arguments, results = [new[x] for x in inputs], [new.get(x, x) for x in outputs]
+    arguments, results = [new[x] for x in inputs], _copied(nodes, new, outputs, batched)
     if batched:
         stacked = [pt.tensor(dtype="float64", shape=(None, *x.type.shape)) for x in arguments]
         results = vectorize_graph(results, dict(zip(arguments, stacked, strict=True)))
@@ -243,3 +203,30 @@ def _compile(
             on_unused_input="ignore",
             accept_inplace=True,
         )
+
+
+def _copied(nodes: Any, new: dict[Any, Any], outputs: Sequence[Any], batched: bool) -> list[Any]:
+    for node in nodes:
+        operands = [new.get(x, x) for x in node.inputs]
+        new.update(zip(node.outputs, _rebuilt(node, operands, batched), strict=True))
+    return [new.get(x, x) for x in outputs]
+
+
+def _rebuilt(node: Any, operands: list[Any], batched: bool) -> list[Any]:
+    """Return a node's outputs on new operands, in a form that batches without a Python loop."""
+    op = node.op
+    if isinstance(op, CheckParameterValue):
+        return [pt.switch(pt.all(operands[1:]), operands[0], -np.inf)]
+    if isinstance(op, MakeVector) and operands:
+        return [pt.stack(operands)]
+    if isinstance(op, ViewOp):
+        return operands
+    if isinstance(op, Shape) and None not in operands[0].type.shape:
+        return [pt.constant(np.array(operands[0].type.shape, dtype="int64"))]
+    copy = node.clone_with_new_inputs(operands, strict=False)
+    if batched and isinstance(op, OpFromGraph) and not isinstance(op, MeasurableOp):
+        inner = inline_ofg_node(copy)
+        return _copied(list(toposort(inner, blockers=operands)), {}, inner, batched)
+    if isinstance(op, Alloc) and None not in (output := copy.outputs[0]).type.shape:
+        return [operands[0] + np.zeros(output.type.shape, output.dtype)]
+    return copy.outputs

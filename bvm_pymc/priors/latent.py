@@ -1,7 +1,7 @@
 """A prior as PyMC holds it: a joint density over its random variables, made unconstrained."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from bvm_pymc.errors import PriorError
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import THETA, Prior
 
-_BATCH = 4096
+# Each batch size is compiled separately.
+_BATCHES = (64, 4096)
 
 
 def replaced(expression: Any, values: dict[Any, Any]) -> Any:
@@ -66,17 +67,20 @@ class Latents:
     def sampler(self, *others: Any) -> Callable[[int, np.random.Generator], Floats] | None:
         """Return a function that draws rows of `others` followed by the vector, if one exists."""
         outputs = [*others, *self._free]
-        draw = variables.sampler(outputs, _BATCH) if outputs else lambda rng: []
-        if draw is None:
+        if outputs and not variables.can_be_drawn(outputs):
             return None
+        in_batches: Any = cache(
+            lambda size: variables.sampler(outputs, size) if outputs else lambda _: []
+        )
 
         def rows(count: int, rng: np.random.Generator) -> Floats:
+            size = next((size for size in _BATCHES if size >= count), _BATCHES[-1])
             batches = []
-            for _ in range(-(-count // _BATCH)):
-                columns = [x.reshape(_BATCH, -1) for x in draw(rng)]
+            for _ in range(-(-count // size)):
+                columns = [x.reshape(size, -1) for x in in_batches(size)(rng)]
                 for index, x in enumerate(columns[len(others) :], len(others)):
                     columns[index] = x if x.dtype.kind == "f" else x + rng.random(x.shape)
-                batches.append(np.hstack([np.empty((_BATCH, 0)), *columns]))
+                batches.append(np.hstack([np.empty((size, 0)), *columns]))
             return np.vstack(batches)[:count]
 
         return rows

@@ -76,7 +76,12 @@ def _survey_of(parts: list[Part], within: Range) -> Survey:
     own = [landmarks(graphs.numbers_in(part.variable), _rows(part), within) for part in parts]
     width = max(x.shape[1] for x in own)
     padded = [np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=np.nan) for x in own]
-    found = survey(log_density, np.vstack(padded), draw)
+    try:
+        found = survey(log_density, np.vstack(padded), draw)
+    except RuntimeError as error:
+        raise PriorError(
+            f"PyMC cannot evaluate this prior: {str(error).splitlines()[0]}"
+        ) from error
     empty = np.flatnonzero(found.log_mass.max(axis=1) == -np.inf)
     if len(empty):
         variable = parts[np.searchsorted(starts, empty[0], side="right") - 1].variable

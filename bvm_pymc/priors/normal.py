@@ -1,8 +1,9 @@
-"""Priors that are normal distributions."""
+"""Priors that are normal distributions, or mixtures of them."""
 
 from typing import NamedTuple
 
 import numpy as np
+from pymc.distributions.mixture import MixtureRV
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
 from bvm_pymc.arrays import Floats
@@ -59,3 +60,36 @@ def _cholesky(covariance: Floats) -> Floats:
         return np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError as error:
         raise PriorError(message) from error
+
+
+class NormalMixturePrior(NamedTuple):
+    """Independent mixtures of normals. Each array is ``(parameters, components)``."""
+
+    weights: Floats
+    means: Floats
+    sds: Floats
+
+
+def normal_mixture_prior(prior: Prior) -> NormalMixturePrior | None:
+    """Return the prior's components if it is one mixture of `Normal`s."""
+    if not prior.parts or len(prior.parts) > 1:
+        return None
+    node = prior.parts[0].variable.owner
+    if not isinstance(node.op, MixtureRV):
+        return None
+    _, weights, *components = node.inputs
+    if not all(isinstance(x.owner.op, NormalRV) for x in components):
+        return None
+    [weights] = graphs.evaluated([weights])
+    size, count = prior.design.size, weights.shape[-1]
+    own = [graphs.evaluated(x.owner.op.dist_params(x.owner)) for x in components]
+    # One component holds them all along its last axis; several each hold their own.
+    means, sds = (
+        own[0]
+        if len(own) == 1
+        else (
+            np.column_stack([np.broadcast_to(x, size) for x in values])
+            for values in zip(*own, strict=True)
+        )
+    )
+    return NormalMixturePrior(*(np.broadcast_to(x, (size, count)) for x in (weights, means, sds)))

@@ -31,8 +31,8 @@ class Structure:
 
     def marginals(self, within: Range) -> Marginals | None:
         if within not in self._marginals:
-            self._marginals[within] = self.conditional and integrated_marginals(
-                self.conditional, within
+            self._marginals[within] = (
+                integrated_marginals(self.conditional, within) if self.conditional else None
             )
         return self._marginals[within]
 

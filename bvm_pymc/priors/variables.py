@@ -1,15 +1,16 @@
 """Questions about PyMC random variables, and copying them into a model."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.timeseries import RandomWalkRV
+from pymc.distributions.timeseries import GARCH11RV, AutoRegressiveRV, RandomWalkRV
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import MeasurableOp
 from pymc.pytensorf import constant_fold
@@ -22,6 +23,10 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bvm_pymc.priors import graphs
+from bvm_pymc.priors.mode import MODE
+
+# Their density includes that of the unnamed distributions which they are given.
+_BUILT_ON_OTHERS = (RandomWalkRV, AutoRegressiveRV, GARCH11RV, _LKJCholeskyCovRV)
 
 
 def is_random(variable: Any) -> bool:
@@ -39,8 +44,8 @@ def sources(variable: Any) -> list[Any]:
             return []
         if isinstance(x.owner.op, MixtureRV):
             components.update(x.owner.inputs[2:])
-        elif isinstance(x.owner.op, RandomWalkRV):
-            components.update(x.owner.inputs[:2])
+        elif isinstance(x.owner.op, _BUILT_ON_OTHERS):
+            components.update(own for own in x.owner.inputs if own.name is None)
         return x.owner.inputs
 
     return [x for x in list(walk([variable], inputs)) if is_random(x) and x not in components]
@@ -86,6 +91,8 @@ def density(variable: Any, value: Any) -> Any | None:
 
 def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], list[Any]] | None:
     """Return a function that draws the variables jointly, or None if they cannot be drawn."""
+    if not can_be_drawn(outputs):
+        return None
     many: dict[Any, Any] = {}
     try:
         for source in in_order({source for x in outputs for source in sources(x)}):
@@ -97,11 +104,16 @@ def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], l
         def draw(rng: np.random.Generator) -> list[Any]:
             return [np.stack(x) for x in zip(*(once(rng) for _ in range(count)), strict=True)]
 
-    try:
-        draw(np.random.default_rng(0))
-    except NotImplementedError:
-        return None
     return draw
+
+
+def can_be_drawn(outputs: list[Any]) -> bool:
+    """Return False for a flat distribution, or a custom one that has only a density."""
+    try:
+        graphs.sampler(outputs)(np.random.default_rng(0))
+    except NotImplementedError:
+        return False
+    return True
 
 
 def _repeated(source: Any, parents: dict[Any, Any], count: int) -> Any:
@@ -121,7 +133,7 @@ def _repeated(source: Any, parents: dict[Any, Any], count: int) -> Any:
     if isinstance(op, MixtureRV):
         _, weights, *components = source.owner.inputs
         return op.rv_op(aligned(weights, 1), *(_repeated(x, parents, count) for x in components))
-    if getattr(op, "ndims_params", None) is None:
+    if isinstance(op, _BUILT_ON_OTHERS) or getattr(op, "ndims_params", None) is None:
         raise NotImplementedError
     parameters = list(map(aligned, op.dist_params(source.owner), op.ndims_params))
     if isinstance(op, RandomVariable):
@@ -155,7 +167,7 @@ def shape_of(variable: Any) -> tuple[int, ...]:
     with graphs.interpreted():
         [shape] = constant_fold([variable.shape], raise_not_constant=False)
         if not isinstance(shape, np.ndarray):
-            shape = shape.eval(mode=graphs.MODE)
+            shape = shape.eval(mode=MODE)
     return tuple(int(length) for length in shape)
 
 
@@ -180,7 +192,7 @@ def has_custom_transform(model: Any, rv: Any) -> bool:
     return transform is not None and type(transform) is not type(default)
 
 
-def model_fingerprint(model: Any) -> Hashable:
+def model_fingerprint(model: Any) -> tuple:
     """Return a key that is equal for models with the same variables, names and numbers."""
     named = list(model.named_vars.values())
     transforms = []

@@ -8,6 +8,7 @@ posterior far in its prior's tail is no harder than any other.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -36,7 +37,7 @@ _CUTS = np.stack([_EVEN_CUTS, _GRADED_CUTS, 1 - _GRADED_CUTS[::-1]])
 
 def interpolation(shares: Floats) -> Floats:
     """Return the matrix from values at `NODES` to values at these shares of a panel."""
-    return legendre.legvander(2 * shares - 1, ORDER - 1) @ _TO_LEGENDRE  # type: ignore[return-value]
+    return legendre.legvander(2 * shares - 1, ORDER - 1) @ _TO_LEGENDRE
 
 
 def integration(shares: Floats) -> Floats:
@@ -61,7 +62,7 @@ def interpolant(
     def copy(points: Floats) -> Floats:
         panel = (np.searchsorted(breaks, points) - 1).clip(0, len(lower) - 1)
         shares = _shares(lower[panel], upper[panel], points)
-        found = legendre.legval(2 * shares - 1, coefficients[:, panel], tensor=False)
+        found: Any = legendre.legval(2 * shares - 1, coefficients[:, panel], tensor=False)
         if (hard := ~is_smooth[panel] | (points < breaks[0]) | (points > breaks[-1])).any():
             found[hard] = function(points[hard])
         return found
@@ -71,7 +72,8 @@ def interpolant(
 
 def roughness(values: Floats) -> Floats:
     """Return how far each panel's values are from a polynomial: its last two coefficients."""
-    return np.abs(values @ _TO_LEGENDRE[-2:].T).sum(axis=-1)
+    coefficients: Floats = values @ _TO_LEGENDRE[-2:].T
+    return np.abs(coefficients).sum(axis=-1)
 
 
 @dataclass(frozen=True)

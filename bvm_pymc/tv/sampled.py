@@ -21,6 +21,8 @@ _BINS = 512
 class Density(ABC):
     """A normalised density that can be evaluated, perhaps with noise, and drawn from."""
 
+    #: How it was computed, for the result.
+    method = ""
     #: The error of the log normaliser.
     error = 0.0
     #: The error in TV to aim for.
@@ -104,7 +106,7 @@ def _averaged(logs: Floats) -> Floats:
 def witnessed_distance(draws: Floats, q: Density, rng: np.random.Generator) -> Distance:
     """Bracket TV given only draws ``(groups, n, width)`` of p: any event gives a lower bound."""
     half = draws.shape[1] // 2
-    fitted = best_mixture(np.vstack(draws[:, :half]), rng)
+    fitted = best_mixture(draws[:, :half].reshape(-1, draws.shape[2]), rng)
 
     def share(points: Floats) -> float:
         return float(np.mean(fitted.log_density(points) > _averaged(q.log_density(points, rng))))

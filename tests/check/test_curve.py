@@ -61,3 +61,8 @@ def test_bad_checkpoints(frame, checkpoints):
         bvm.washout_curve(
             bvm.read_log(frame, reward="y", arm="arm"), "Flat", checkpoints=checkpoints
         )
+
+
+def test_priors_named_like_the_arms_are_ambiguous(frame):
+    with pytest.raises(bvm.PriorError, match="PerArm"):
+        bvm.washout_curve(bvm.read_log(frame, reward="y", arm="arm"), dict.fromkeys("abc", "Flat"))

@@ -301,3 +301,31 @@ def test_contrast_of_rates_against_a_convolution_integral():
     truth = np.trapezoid(np.maximum(density - normal.pdf(grid), 0), grid)
     check = bvm.washout(bandit([30, 40], [3, 9]), "Beta(0.5, 0.5)")
     assert_brackets(*check.contrast(0, 1), truth, 2e-6)
+
+
+@pytest.mark.parametrize("pulls", [1e5, 1e6, 1e9])
+@pytest.mark.parametrize(
+    ("prior", "scale"), [("Cauchy(0, 2.5)", "natural"), ("Beta(2, 2)", "mean")]
+)
+def test_rare_failures_mirror_rare_successes(pulls, prior, scale):
+    rare, common = (bvm.washout(bandit([pulls], [x]), prior, scale=scale) for x in (2, pulls - 2))
+    assert [common.tv, common.prior_effect] == pytest.approx([rare.tv, rare.prior_effect], abs=1e-5)
+
+
+def test_a_likelihood_too_close_to_a_pole_gets_a_wide_error():
+    rare, common = (bvm.washout(bandit([1e12], [x]), "Beta(0.1, 0.1)") for x in (2, 1e12 - 2))
+    assert abs(common.prior_effect - rare.prior_effect) <= common.prior_effect_error
+    assert rare.prior_effect_error < 1e-4
+
+
+def test_the_local_mle_of_theorem_3():
+    log = bvm.simulate(bvm.Bandit([0.3], family="bernoulli"), bvm.UCB(), horizon=40, random_seed=0)
+    centre, se = special.logit(0.3) + (log.reward.mean() - 0.3) / 0.21, (40 * 0.21) ** -0.5
+    likelihood = log_likelihood_of("bernoulli", log.reward)
+    _, *cells = reference.arm_cells(
+        stats.norm(0, 2), lambda x: likelihood(special.expit(x)), centre, se
+    )
+    check = bvm.washout(log, "Normal(0, 2)", scale="natural", local=True)
+    assert_brackets(check.tv, check.tv_error, reference.tv_of_one(*cells), 2e-6)
+    with pytest.raises(bvm.InputError, match="simulated"):
+        bvm.washout(odisha(), "Beta(1, 1)", local=True)

@@ -74,7 +74,7 @@ def test_theorem_and_its_failed_conditions(log, prior, number, failed):
 
 def test_a_jump_at_no_hyperparameter_is_found():
     check = bvm.washout(gaussian([1, 2]), pm.math.exp(pm.Uniform.dist(-2, 0.5)))
-    assert failures(check) == {"the prior is continuous": "no: not at 0.1353, 1.649"}
+    assert failures(check) == {"the prior is continuous": "no, it breaks at 0.1353, 1.649"}
 
 
 def test_theorem_4_reports_eigenvalues_by_arm():

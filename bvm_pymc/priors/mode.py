@@ -1,0 +1,59 @@
+"""The PyTensor mode for priors: stabilised graphs, run on NumPy's own loops.
+
+That is within a factor of about two of numba for these graphs, and a new kind of prior is ready
+in tens of milliseconds instead of seconds.
+"""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Variable
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Max, Sum
+
+_REWRITES = RewriteDatabaseQuery(
+    include=[
+        "fast_compile",
+        "stabilize",
+        "canonicalize",
+        "batched_vector_b_solve_to_matrix_b_solve",
+    ],
+    exclude=["cxx_only"],
+)
+
+
+@node_rewriter([Elemwise])
+def _as_ufuncs(fgraph: Any, node: Any) -> list[Variable] | None:
+    """Spell out the operations that PyTensor would otherwise loop over in Python."""
+    x, *others = node.inputs
+    match type(node.op.scalar_op).__name__:
+        case "Softplus":
+            result = pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))
+        case "Log1mexp":
+            result = pt.switch(x < np.log(0.5), pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))
+        case "Clip":
+            result = pt.minimum(pt.maximum(x, others[0]), others[1])
+        case "Second":
+            result = pt.switch(pt.eq(x, x), others[0], others[0])
+        case _:
+            return None
+    return [result.astype(node.outputs[0].dtype)]
+
+
+@node_rewriter([Sum, Max])
+def _unrolled(fgraph: Any, node: Any) -> list[Variable] | None:
+    """NumPy is slow to reduce a short last axis, such as a mixture's components."""
+    [x], [output] = node.inputs, node.outputs
+    if x.ndim < 2 or node.op.axis != (x.ndim - 1,) or not 1 < (x.type.shape[-1] or 0) <= 6:
+        return None
+    columns = [x[..., index].astype(output.dtype) for index in range(x.type.shape[-1])]
+    return [reduce(pt.add if isinstance(node.op, Sum) else pt.maximum, columns)]
+
+
+# Last of all, so that no rewrite puts them together again.
+MODE = Mode("py", _REWRITES.register((dfs_rewriter(_as_ufuncs, _unrolled), 1000)))

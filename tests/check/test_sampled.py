@@ -1,0 +1,288 @@
+"""Figures for priors that tie parameters together, against independent truth."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import bvm_pymc as bvm
+from tests import random_problems, reference
+from tests.cases import EXACT, HIERARCHICAL, JOINT, pooled_means, pooled_rates
+from tests.helpers import assert_brackets, bandit, linear, noisy_bandit, open_bandit
+
+TWO = bandit([10, 25], [1.0, 7.5], "gaussian", sigma=1)
+TWO_MLE, TWO_COV = np.array([0.1, 0.3]), np.diag([1 / 10, 1 / 25])
+
+
+@pytest.mark.parametrize(
+    ("case", "allowed"),
+    [*((x, 1e-3) for x in JOINT.values()), *((x, 5e-3) for x in HIERARCHICAL.values())],
+    ids=[*JOINT, *HIERARCHICAL],
+)
+def test_known_values(case, allowed):
+    check = bvm.washout(case.log, case.prior)
+    assert_brackets(check.tv, check.tv_error, case.tv, case.right_to, allowed)
+    assert check.tv_error < allowed
+
+
+@pytest.mark.parametrize("seed", range(2 * len(random_problems.KINDS)))
+def test_the_error_is_honest(seed):
+    _, log, prior, truth = random_problems.problem(seed)
+    check = bvm.washout(log, prior)
+    assert_brackets(check.tv, check.tv_error, truth, random_problems.RIGHT_TO, 5e-3)
+
+
+def test_pooled_rates_on_eighty_arms_against_the_beta_binomial():
+    log = EXACT["eighty-arms"].log
+    pulls, clicks = log.trials, log.reward
+    odds, weight = (
+        x.ravel() for x in np.meshgrid(np.linspace(-5.55, -5.1, 17), np.linspace(6.2, 8.2, 17))
+    )
+    rate = special.expit(odds)
+    a, b = rate * np.exp(weight), (1 - rate) * np.exp(weight)
+    log_hyper = (
+        np.log(rate * (1 - rate)) + stats.norm(3, 1).logpdf(weight) - 80 * special.betaln(a, b)
+    )
+    evidence = special.betaln(a[:, None] + clicks, b[:, None] + pulls - clicks).sum(axis=1)
+    normal = stats.norm(clicks / pulls, np.sqrt(clicks * (pulls - clicks) / pulls**3))
+    theta = normal.rvs((50_000, 80), random_state=0)
+    inside = (theta > 0).all(axis=1)
+    logs = np.log(theta[inside]), np.log1p(-theta[inside])
+    prior = np.outer(logs[0].sum(axis=1), a - 1) + np.outer(logs[1].sum(axis=1), b - 1) + log_hyper
+    ratio = special.logsumexp(prior, axis=1) + logs[0] @ clicks + logs[1] @ (pulls - clicks)
+    ratio -= special.logsumexp(log_hyper + evidence) + normal.logpdf(theta[inside]).sum(axis=1)
+    truth = 1 - np.exp(np.minimum(ratio, 0)).sum() / len(theta)
+    check = bvm.washout(log, pooled_rates)
+    assert_brackets(check.tv, check.tv_error, truth, right_to=4.5e-3, allowed=5e-3)
+
+
+def test_pooled_rates_where_most_arms_have_no_click():
+    check = bvm.washout(open_bandit(), pooled_rates)
+    assert (check.verdict, len(check.no_normal)) == ("no normal", 57)
+    assert check.tv_rest > 0.99
+
+
+def test_a_global_horseshoe_on_ten_coefficients_against_tabulated_marginals():
+    mle = np.array([1, -0.7, 0.5, 0.4, 0.3, 0.6, -0.5, 1, 0.1, 0])
+    gram = 100 * (0.6 * np.eye(10) + 0.4)
+    cov, overall = np.linalg.inv(gram), np.exp(np.arange(-4, 2.5, 0.25))
+    # The horseshoe's density is e^x E1(x) / √(2π³), with x = θ² / 2.
+    grid = np.linspace(-30, 12, 4001)
+    table = np.log(special.hyperu(1, 1, np.exp(2 * grid) / 2))
+
+    def log_prior(theta):
+        logs = [np.interp(np.log(np.abs(theta / x)), grid, table).sum(axis=1) for x in overall]
+        return special.logsumexp(logs + np.log(overall**-9 / (1 + overall**2))[:, None], axis=0)
+
+    ratio = np.exp(log_prior(stats.qmc.MultivariateNormalQMC(mle, cov, rng=0).random(2**17)))
+    truth = np.maximum(1 - ratio / ratio.mean(), 0).mean()
+
+    def prior(dims):
+        return pm.HalfCauchy("g", 1) * pm.HalfCauchy("l", 1, dims=dims) * pm.Normal("z", dims=dims)
+
+    check = bvm.washout(linear(gram, mle), prior)
+    assert_brackets(check.tv, check.tv_error, truth, right_to=1e-3, allowed=5e-3)
+
+
+def ordered_by_potential(dims):
+    theta = pm.Normal("theta", dims=dims)
+    pm.Potential("order", pt.switch(theta[1] > theta[0], 0, -np.inf))
+    return theta
+
+
+def ordered_by_transform(dims):
+    return pm.Normal("theta", dims=dims, transform=pm.distributions.transforms.ordered)
+
+
+def ordered_by_sorting(dims):
+    return pt.sort(pm.Normal("z", dims=dims))
+
+
+@pytest.mark.parametrize("prior", [ordered_by_potential, ordered_by_transform, ordered_by_sorting])
+def test_three_ways_to_order_the_arms(prior):
+    mean, cov = np.array([1 / 11, 7.5 / 26]), np.diag([1 / 11, 1 / 26])
+    points = stats.qmc.MultivariateNormalQMC(TWO_MLE, TWO_COV, rng=0).random(2**18)
+    ratio = stats.multivariate_normal(mean, cov).pdf(points) * (points[:, 1] > points[:, 0])
+    ratio /= stats.multivariate_normal(TWO_MLE, TWO_COV).pdf(points)
+    ratio /= stats.norm.cdf(mean[1] - mean[0], scale=np.sqrt(cov.trace()))
+    check = bvm.washout(TWO, prior)
+    assert abs(check.tv - np.maximum(1 - ratio, 0).mean()) <= check.tv_error + 1e-4
+    if prior is ordered_by_sorting:
+        assert check.tv - check.tv_error > 0.2
+        assert "only bounded from below" in check.notes[0]
+    else:
+        assert check.tv_error < 1e-3
+
+
+@pytest.mark.parametrize("spike", [0.0, 0.02])
+def test_inclusion_indicators_match_the_mixture(spike):
+    def prior(dims):
+        included = pm.Bernoulli("included", 0.7, dims=dims)
+        if spike:
+            return pm.Normal("theta", 0, pt.switch(included, 1, spike), dims=dims)
+        return included * pm.Normal("slab", dims=dims)
+
+    truth = bvm.washout(TWO, pm.NormalMixture.dist([0.3, 0.7], [0, 0], [spike or 1e-9, 1])).tv
+    check = bvm.washout(TWO, prior)
+    assert_brackets(check.tv, check.tv_error, truth, 1e-5, 1e-2)
+
+
+def test_sums_of_normal_effects_match_the_multivariate_normal():
+    log = bandit([10, 25, 40], [1.0, 7.5, 30.0], "gaussian", sigma=1)
+    exact = bvm.washout(log, pm.MvNormal.dist(np.zeros(3), 4 + 0.25 * (np.eye(3) - 1 / 3)))
+    check = bvm.washout(
+        log, lambda dims: pm.Normal("m", 0, 2) + pm.ZeroSumNormal("z", 0.5, dims=dims)
+    )
+    assert_brackets(check.tv, check.tv_error, exact.tv, 1e-5, 1e-3)
+    assert_brackets(*check.contrast(0, 2), exact.contrast(0, 2).value, 1e-5, 5e-3)
+    for arm, row in check.summary().iterrows():
+        assert_brackets(row["tv"], row["tv_error"], exact.summary()["tv"][arm], 1e-5, 5e-3)
+
+
+def test_a_vector_with_random_parents_is_hierarchical():
+    case = HIERARCHICAL["pooled-normal"]
+    check = bvm.washout(case.log, pm.Normal.dist(pm.Normal.dist(), pm.HalfNormal.dist(), shape=8))
+    assert_brackets(check.tv, check.tv_error, case.tv, case.right_to, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("prior", "log_prior"),
+    [
+        ("Normal(0, 0.5)", lambda x: -2 * (x**2).sum(axis=-1)),
+        ("Laplace(0, 0.5)", lambda x: -2 * np.abs(x).sum(axis=-1)),
+        ("Flat", lambda x: 0),
+    ],
+)
+def test_a_linear_design_with_unknown_sigma(prior, log_prior):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"one": 1.0, "x": rng.normal(1, 1, 9), "y": rng.normal(0.5, 1, 9)})
+    design = frame[["one", "x"]].to_numpy()
+    mle, [rss], *_ = np.linalg.lstsq(design, frame["y"])
+    cov = rss / 7 * np.linalg.inv(design.T @ design)
+    flat = stats.multivariate_t(mle, cov, df=7)
+    check = bvm.washout(bvm.read_log(frame, reward="y", covariates=["one", "x"]), prior)
+    truth = reference.tv_on_a_plane(lambda x: flat.logpdf(x) + log_prior(x), mle, cov, [0])
+    assert_brackets(check.tv, check.tv_error, truth, 1e-4, 1e-3)
+    shape = reference.tv_on_a_plane(flat.logpdf, mle, cov)
+    assert_brackets(check.likelihood_shape, check.likelihood_shape_error, shape, 1e-4, 1e-3)
+    ratio = np.exp(log_prior(flat.rvs(10**6, random_state=0)) + np.zeros(1))
+    effect = np.maximum(1 - ratio / ratio.mean(), 0).mean()
+    assert_brackets(check.prior_effect, check.prior_effect_error, effect, 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("log", "prior"),
+    [
+        (bandit([10, 0, 25], [1.0, 0, 7.5], "gaussian", sigma=1), pooled_means),
+        (bandit([40, 0, 90], [9, 0, 30]), pooled_rates),
+        (
+            bandit([10, 0, 25], [1.0, 0, 7.5], "gaussian", sigma=1),
+            lambda dims: pm.MvStudentT(
+                "t", 4, mu=0, scale=0.5 + 0.5 * np.eye(len(pm.modelcontext(None).coords[dims[0]]))
+            ),
+        ),
+        (noisy_bandit([8, 1, 20], [0.2, 3.0, 0.5], [6, 0, 25]), pooled_means),
+    ],
+)
+def test_an_arm_without_information_integrates_out(log, prior):
+    rows = log.block != 1
+    frame = pd.DataFrame(
+        {"arm": log.block, "y": log.reward, "n": 1 if log.trials is None else log.trials}
+    )
+    sigma = None if log.design.sigma is None else 1
+    without = bvm.read_log(
+        frame[rows], reward="y", arm="arm", trials="n", family=log.family, sigma=sigma
+    )
+    check, alone = bvm.washout(log, prior), bvm.washout(without, prior)
+    assert list(check.no_normal) == [1]
+    assert_brackets(check.tv_rest, check.tv_rest_error, alone.tv, alone.tv_error, 5e-3)
+
+
+def test_a_prior_on_a_subspace_is_as_far_as_can_be():
+    check = bvm.washout(TWO, lambda dims: pm.Normal("common") * np.ones(2))
+    assert check.tv + check.tv_error >= 1 - 1e-3
+    assert check.tv > 0.99
+
+
+def flat_spread(dims):
+    return pm.Normal("theta", pm.Flat("mu"), pm.HalfFlat("tau"), dims=dims)
+
+
+def flat_log_spread(dims):
+    return pm.Normal("theta", pm.Normal("mu"), pt.exp(pm.Flat("log_tau")), dims=dims)
+
+
+@pytest.mark.parametrize(
+    ("log", "prior"),
+    [
+        (TWO, flat_spread),
+        (HIERARCHICAL["pooled-normal"].log, flat_log_spread),
+        (noisy_bandit([5, 5], [0, 1], [3, 3], sigma="pooled"), flat_spread),
+        (
+            bvm.read_log(
+                pd.DataFrame({"a": [1, 2, 3], "b": [2, 4, 6], "c": [1, 0, 0], "y": [1, 2, 4.0]}),
+                reward="y",
+                covariates=["a", "b", "c"],
+                sigma=1,
+            ),
+            "Flat",
+        ),
+    ],
+)
+def test_improper_posteriors_are_refused(log, prior):
+    with pytest.raises(bvm.PriorError, match="improper"):
+        bvm.washout(log, prior)
+
+
+def test_flat_hyperpriors_with_enough_arms():
+    log = HIERARCHICAL["pooled-normal"].log
+    wide = bvm.washout(
+        log, lambda dims: pm.Normal("t", pm.Normal("m", 0, 300), pm.HalfNormal("s", 300), dims=dims)
+    )
+    check = bvm.washout(log, flat_spread)
+    assert_brackets(check.tv, check.tv_error, wide.tv, wide.tv_error, 5e-3)
+
+
+def test_a_hierarchical_prior_outside_the_range_is_refused():
+    with pytest.raises(bvm.PriorError, match="natural"):
+        bvm.washout(bandit([40, 90], [9, 30]), pooled_means)
+
+
+def test_a_curve_under_a_hierarchical_prior():
+    case = HIERARCHICAL["pooled-normal"]
+    curve = bvm.washout_curve(case.log, case.prior, checkpoints=[42, case.log.steps]).squeeze()
+    assert curve["verdict"][0] == "no normal"
+    assert_brackets(curve["tv"][1], curve["tv_error"][1], case.tv, case.right_to, 1e-3)
+
+
+def test_two_priors_on_independent_arms():
+    grid = np.linspace(0, 1, 200_001)
+    cells = [
+        [np.diff(stats.beta.cdf(grid, a + s, b + n - s)) for a, b in ((1, 1), (2, 30))]
+        for n, s in ((50, 0), (200, 19))
+    ]
+    found = bvm.disagreement(bandit([50, 200], [0, 19]), "Beta(1, 1)", "Beta(2, 30)")
+    assert_brackets(*found, reference.tv_of_two(*np.maximum(cells, 0)), 1e-6)
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_two_priors_of_different_kinds(swap):
+    correlated = 0.1 * np.eye(2) + 0.3
+    covs = [
+        np.linalg.inv(np.linalg.inv(x) + np.linalg.inv(TWO_COV)) for x in (correlated, np.eye(2))
+    ]
+    means = [cov @ [1.0, 7.5] for cov in covs]
+    priors = [pm.MvNormal.dist(np.zeros(2), correlated), "Normal(0, 1)"]
+    found = bvm.disagreement(TWO, *priors[:: -1 if swap else 1])
+    assert_brackets(
+        *found, reference.tv_of_normals(means[0], covs[0], means[1], covs[1]), 1e-4, 1e-3
+    )
+
+
+def test_disagreement_with_a_flat_prior_is_the_prior_effect():
+    case = HIERARCHICAL["pooled-beta"]
+    check = bvm.washout(case.log, case.prior)
+    found = bvm.disagreement(case.log, "Beta(1, 1)", case.prior)
+    assert_brackets(*found, check.prior_effect, check.prior_effect_error, 5e-3)

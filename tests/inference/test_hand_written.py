@@ -1,0 +1,127 @@
+import runpy
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from scipy import special, stats
+
+import bvm_pymc as bvm
+from tests import reference
+from tests.cases import HIERARCHICAL
+from tests.helpers import ROOT, assert_brackets, bandit
+
+
+def rough_draws(**centres):
+    """Stands in for a sampler, whose draws only start the search for the MLE."""
+    rng = np.random.default_rng(0)
+    draws = {
+        name: xr.DataArray(
+            np.multiply(x, rng.uniform(0.9, 1.1, (2, 200, *np.shape(x)))),
+            dims=["chain", "draw", *(f"{name}_{axis}" for axis in range(np.ndim(x)))],
+        )
+        for name, x in centres.items()
+    }
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(draws)})
+
+
+def click_model(alpha=1, clicks=(17, 480)):
+    with pm.Model(coords={"arm": ["a", "b"]}) as model:
+        rate = pm.Beta("rate", alpha, 3, dims="arm")
+        pm.Binomial("clicks", [60, 940], rate, observed=np.array(clicks))
+    return model
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    return pm.sample(model=click_model(), chains=2, progressbar=False, random_seed=0)
+
+
+def test_the_same_figures_as_washout(sampled):
+    with click_model():
+        check = bvm.tv_distance(sampled)
+    exact = bvm.washout(bandit([60, 940], [17, 480]), "Beta(1, 3)")
+    for name in ("tv", "prior_effect", "likelihood_shape"):
+        figure, error = getattr(check, name), getattr(check, f"{name}_error")
+        assert_brackets(figure, error, getattr(exact, name), 1e-5, 1e-3)
+    assert list(check.summary().index) == ["rate[a]", "rate[b]"]
+    np.testing.assert_allclose(check.summary()[["mle", "se"]], exact.summary()[["mle", "se"]])
+    figures = ["tv", "prior_effect", "likelihood_shape"]
+    np.testing.assert_allclose(check.summary()[figures], exact.summary()[figures], atol=5e-3)
+    assert "Appendix F" in str(check)
+    assert not check.notes
+
+
+def test_draws_of_another_model_are_refused(sampled):
+    with pm.Model() as renamed:
+        pm.Binomial("clicks", 60, pm.Beta("other", 1, 1), observed=3)
+    for model, reason in (
+        (click_model(alpha=5), "another prior"),
+        (click_model(clicks=(18, 480)), "observations of 'clicks' differ"),
+        (renamed, "no draws of 'other'"),
+    ):
+        with pytest.raises(bvm.InputError, match=f"does not belong.*{reason}"):
+            bvm.tv_distance(sampled, model=model)
+    with pytest.raises(bvm.InputError, match="model="):
+        bvm.tv_distance(sampled)
+    with pytest.raises(bvm.InputError, match="DataTree"):
+        bvm.tv_distance(click_model())
+
+
+def test_logistic_regression_against_a_grid():
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(40), rng.normal(1, 1, 40)])
+    y = rng.binomial(1, special.expit(design @ [-1, 1]))
+    with pm.Model() as model:
+        pm.Bernoulli(
+            "y", logit_p=pm.Cauchy("a", 0, 1) + pm.Laplace("b", 0, 1) * design[:, 1], observed=y
+        )
+    check = bvm.tv_distance(rough_draws(a=-1, b=1), model=model)
+    mle = check.summary()["mle"].to_numpy()
+    fitted = special.expit(design @ mle)
+    np.testing.assert_allclose(design.T @ (y - fitted), 0, atol=1e-8)
+    cov = np.linalg.inv(design.T * fitted * (1 - fitted) @ design)
+
+    def log_posterior(x):
+        likelihood = special.log_expit(x @ design.T * (2 * y - 1)).sum(axis=-1)
+        return likelihood + stats.cauchy.logpdf(x[..., 0]) - np.abs(x[..., 1])
+
+    truth = reference.tv_on_a_plane(log_posterior, mle, cov, [0], points=400)
+    assert_brackets(check.tv, check.tv_error, truth, 1e-4, 1e-3)
+
+
+def test_a_non_centred_hierarchy_is_compared_on_its_deterministic():
+    case = HIERARCHICAL["pooled-normal"]
+    with pm.Model() as model:
+        mean = pm.Deterministic(
+            "mean", pm.Normal("mu") + pm.HalfNormal("tau") * pm.Normal("z", shape=8)
+        )
+        pm.Normal("y", mean * case.log.trials, case.log.trials**0.5, observed=case.log.reward)
+    check = bvm.tv_distance(rough_draws(mu=0.3, tau=0.5, z=np.linspace(-1, 1, 8)), model=model)
+    assert_brackets(check.tv, check.tv_error, case.tv, case.right_to, 5e-3)
+
+
+def test_other_parameters_are_integrated_out():
+    y = np.random.default_rng(0).normal(size=8)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mean"), pm.math.exp(pm.Flat("log_sigma")), observed=y)
+    check = bvm.tv_distance(rough_draws(mean=0.1, log_sigma=0.1), model=model, var_names="mean")
+    grid = np.linspace(-20, 20, 400_001)
+    gap = stats.norm.pdf(grid, scale=y.std() / 8**0.5) - stats.t.pdf(grid, 7, scale=stats.sem(y))
+    assert_brackets(check.tv, check.tv_error, np.trapezoid(np.maximum(gap, 0), grid), 0, 5e-3)
+
+
+@pytest.mark.parametrize("kind", ["boundary", "separation", "redundant"])
+def test_models_without_an_mle(kind):
+    with pm.Model() as model:
+        x = pm.Beta("x", 1, 1, shape=2) if kind == "boundary" else pm.Normal("x", shape=2)
+        rate = x if kind == "boundary" else pm.math.sigmoid(x if kind == "separation" else x.sum())
+        pm.Binomial("y", 30, rate, observed=np.array([4, 0]))
+    with pytest.raises(bvm.InputError, match=r"MLE cannot be found.*x\[1\]"):
+        bvm.tv_distance(rough_draws(x=[0.1, 0.05]), model=model)
+
+
+def test_the_logistic_example():
+    check = runpy.run_path(str(ROOT / "models/logistic.py"))["main"]()
+    assert len(check.summary()) == 4
+    assert check.summary()["tv"].max() <= check.tv + check.tv_error < 0.3
