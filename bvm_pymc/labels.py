@@ -1,7 +1,11 @@
 """Look up arms and parameters by the labels that users type."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
+import numpy as np
+
+from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.wording import listed
 
@@ -38,3 +42,23 @@ def storable(labels: Sequence[Hashable]) -> list[Hashable]:
     """Return labels that netCDF can hold: numbers as they are, and anything else as text."""
     are_numbers = all(type(label) in (int, float) for label in labels)
     return list(labels) if are_numbers else [str(label) for label in labels]
+
+
+def contrast_weights(terms: Any, labels: Sequence[Hashable]) -> Floats:
+    """Return a weight for every label, given a pair (first − second) or weights by label."""
+    usage = "Give a contrast as two labels, or as one dict of weights by label."
+    is_pair = isinstance(terms, Sequence) and not isinstance(terms, str) and len(terms) == 2
+    if not (is_pair or isinstance(terms, Mapping)):
+        raise InputError(usage)
+    weights = np.zeros(len(labels))
+    try:
+        values = [1, -1] if is_pair else [float(value) for value in terms.values()]
+        found = positions(terms, labels, "The contrast")
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(usage) from error
+    weights[found] = values
+    if not (np.isfinite(weights).all() and weights.any()):
+        raise InputError(f"A contrast needs finite weights, not all 0; got {listed(values)}.")
+    return weights

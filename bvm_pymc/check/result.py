@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
-from bvm_pymc.errors import InputError
-from bvm_pymc.labels import positions
+from bvm_pymc.labels import contrast_weights
 from bvm_pymc.posterior.base import Comparison, Gap
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import listed
 
 #: Of `Washout.to_dict` and `bvm check --json`.
 FORMAT_VERSION = 1
@@ -123,7 +120,8 @@ class Washout:
 
         It is 1 if any parameter involved has no normal.
         """
-        weights = self._weights(first, second)
+        terms = first if second is None else (first, second)
+        weights = contrast_weights(terms, self._table.index.tolist())
         if (self._table["no_normal"] != "")[weights != 0].any():
             return Distance(1.0, 0.0)
         return self.comparison.contrast(weights)
@@ -166,18 +164,6 @@ class Washout:
         table.insert(3, "likelihood_shape", figures[Gap.LIKELIHOOD_SHAPE].value)
         table.loc[~exists & table["prior_effect"].notna(), "likelihood_shape"] = 1.0
         return table
-
-    def _weights(self, first: Any, second: Hashable | None) -> Floats:
-        if isinstance(first, Mapping) != (second is None):
-            raise InputError("Give a contrast as two labels, or as one dict of weights by label.")
-        labels, values = (
-            (first, list(first.values())) if second is None else ([first, second], [1, -1])
-        )
-        weights = np.zeros(len(self._table))
-        weights[positions(labels, self._table.index.tolist(), "The contrast")] = values
-        if not (np.isfinite(weights).all() and weights.any()):
-            raise InputError(f"A contrast needs finite weights, not all 0; got {listed(values)}.")
-        return weights
 
     def __repr__(self) -> str:
         return printout(self)

@@ -27,6 +27,7 @@ from bvm_pymc.posterior.references import NormalReference, StudentReference
 from bvm_pymc.posterior.sampled import DrawsOnly, SampledComparison
 from bvm_pymc.posterior.shared import SharedHyperparameters, SharedSigma
 from bvm_pymc.priors.forms import Prior
+from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import Latents
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
@@ -81,21 +82,9 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
             return EnumeratedMixture(data, mixture)
     structure = structure_of(prior)
     likelihood = log_likelihood(design, data.statistics, data.scale)
-    conditional, closed_form = structure.conditional, None
+    conditional, closed_form = structure.conditional, _closed_form(data, structure)
     if structure.latent.may_be_improper and conditional:
         require_proper_scales(conditional, likelihood, _where_likelihood_lies(data, structure, rng))
-    elif (
-        design.family.has_sigma
-        and design.size <= MAX_COUPLED
-        and not structure.latent.may_be_improper
-    ):
-        closed_form = structure.gaussian
-    if (
-        closed_form
-        and conditional
-        and closed_form.hyper.is_discrete > conditional.hyper.is_discrete
-    ):
-        closed_form = None  # The conditional form has summed the indicators out.
     # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
     is_quick = closed_form and _fits_grid(closed_form.hyper) and not design.sigma_is_unknown
     by_arm = design.is_bandit and not design.sigma_is_pooled
@@ -151,6 +140,17 @@ def sampled_posterior(
     if conditional:
         return posterior
     return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
+
+
+def _closed_form(data: Data, structure: Structure) -> GaussianForm | None:
+    design = data.design
+    if not design.family.has_sigma or design.size > MAX_COUPLED or structure.latent.may_be_improper:
+        return None
+    form, conditional = structure.gaussian, structure.conditional
+    # Indicators are better summed out, where the conditional form can do that.
+    if form and form.hyper.is_discrete and conditional and not conditional.hyper.is_discrete:
+        return None
+    return form
 
 
 def _fits_grid(hyper: Latents) -> bool:

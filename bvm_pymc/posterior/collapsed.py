@@ -17,6 +17,7 @@ from bvm_pymc.integration.particles import Target
 from bvm_pymc.integration.points import normals, resample
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.joint import robust_guess
+from bvm_pymc.posterior.least_squares import Update
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import finite
 from bvm_pymc.tv.sampled import Density
@@ -61,7 +62,6 @@ class CollapsedNormal(Density):
             "put on a grid" if self.grid else "sampled"
         )
         self.target = 6e-4 if self.grid else 4e-3
-        self._frame = None
         draws = np.vstack([self.draw(group, 64 + 4 * len(kept), rng) for group in range(2)])
         self._frame = Mixture.fit(draws, 1, rng)
         self._prepare()
@@ -70,8 +70,8 @@ class CollapsedNormal(Density):
         chunks = min(int(len(latents) * self._work / 2e4) + 1, len(latents))
         return np.concatenate([self._solved(x)[0] for x in np.array_split(latents, chunks)])
 
-    def _solved(self, latents: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return the log evidence, the prior's mean and root, and R of the least squares in ε."""
+    def _solved(self, latents: Floats) -> tuple[Floats, Floats, Floats, Update]:
+        """Return the log evidence, the prior's mean and root, and their update."""
         form, data = self._form, self._data
         hyper, log_sigma = np.split(latents, [form.hyper.size], axis=1)
         with np.errstate(all="ignore"):
@@ -89,23 +89,17 @@ class CollapsedNormal(Density):
             fitted /= np.repeat(sigma, data.design.shape[1], axis=1)[..., None]
             is_valid = (np.abs(fitted) < 1e100).all(axis=(1, 2))
             fitted[~is_valid] = 0
-            standard = np.broadcast_to(
-                np.eye(form.width, form.width + 1), (len(latents), form.width, form.width + 1)
-            )
-            triangle = np.linalg.qr(np.concatenate([fitted, standard], axis=1), "r")
-            diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
-            logs -= np.log(diagonal[:, :-1]).sum(axis=1) + diagonal[:, -1] ** 2 / 2
-        return np.where(is_valid, finite(logs), -np.inf), mean, root, triangle
+            update = Update.of(fitted)
+            logs = logs + update.log_evidence
+        return np.where(is_valid, finite(logs), -np.inf), mean, root, update
 
     def _normals(self, latents: Floats) -> tuple[Floats, Floats]:
         """Return the posterior mean and root of the kept parameters, given each row."""
-        _, mean, root, triangle = self._solved(latents)
-        root = root[:, self._kept] @ np.linalg.inv(triangle[:, :-1, :-1])
-        return mean[:, self._kept] + (root @ triangle[:, :-1, -1:])[..., 0], root
+        _, mean, root, update = self._solved(latents)
+        return update.posterior(mean[:, self._kept], root[:, self._kept])
 
     def _quadratics(self, latents: Floats, log_weights: Floats) -> Floats:
         """Return each weighted component's log density, as coefficients of `_features`."""
-        assert self._frame is not None
         mean, root = self._normals(latents)
         width, frame = len(self._kept), self._frame
         mean, root = frame.whitened(0, mean), np.linalg.inv(frame.roots[0]) @ root
@@ -121,7 +115,6 @@ class CollapsedNormal(Density):
         return np.column_stack([quadratic, linear, constant - (linear * mean).sum(axis=1) / 2])
 
     def _prepare(self) -> None:
-        self._by_group: dict[int, tuple[Floats, Floats]] = {}
         if self.grid:
             self.error = self.grid.error
             self._halves = [
@@ -148,7 +141,6 @@ class CollapsedNormal(Density):
         return True
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
-        assert self._frame is not None
         halves = self._halves if self.grid else []
         if self._integral:
             # Components are draws of the posterior itself, so no normaliser enters.

@@ -6,6 +6,7 @@ from scipy import linalg
 from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.least_squares import Update
 from bvm_pymc.priors.normal import NormalMixturePrior
 from bvm_pymc.tv.sampled import Density
 
@@ -27,20 +28,19 @@ class EnumeratedMixture(Density):
         )
         patterns = np.arange(size), np.indices([components] * size).reshape(size, -1).T
         weights, means, sds = (x[patterns] for x in prior)
-        # Least squares in ε, where θ = mean + sd · ε.
         offsets = (self._mle - means) @ self._factor.T
-        fitted = np.concatenate([self._factor * sds[:, None], offsets[..., None]], axis=2)
-        standard = np.broadcast_to(np.eye(size, size + 1), fitted.shape)
-        triangle = np.linalg.qr(np.concatenate([fitted, standard], axis=1), "r")
-        diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
+        update = Update.of(
+            np.concatenate([self._factor * sds[:, None], offsets[..., None]], axis=2)
+        )
         with np.errstate(divide="ignore"):
-            logs = np.log(weights / diagonal[:, :-1]).sum(axis=1) - diagonal[:, -1] ** 2 / 2
+            logs = np.log(weights).sum(axis=1) + update.log_evidence
         self._log_total = log_sum(logs)
         shares = np.exp(logs - self._log_total)
         kept = shares > _NEGLIGIBLE
-        roots = sds[kept, :, None] * np.linalg.inv(triangle[kept, :-1, :-1])
-        means = means[kept] + (roots @ triangle[kept, :-1, -1:])[..., 0]
-        self._mixture = Mixture(shares[kept], means, roots)
+        posteriors = Update(update.triangle[kept]).posterior(
+            means[kept], sds[kept, None] * np.eye(size)
+        )
+        self._mixture = Mixture(shares[kept], *posteriors)
         self.most_points = 2**14
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:

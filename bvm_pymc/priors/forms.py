@@ -162,7 +162,7 @@ def _distribution(prior: Any, size: int, grid: tuple[int, int]) -> Any:
 def _checked(variable: Any, size: int, grid: tuple[int, int]) -> Any:
     """Return a continuous scalar or vector, or say why it cannot be the parameters."""
     sources = variables.sources(variable)
-    if all(source.dtype.startswith(("int", "bool")) for source in sources):
+    if any(all(x.dtype.startswith(("int", "bool")) for x in own) for own in (sources, [variable])):
         raise PriorError(
             "This prior is discrete, but the parameters are continuous. Use a continuous "
             "distribution, such as Beta for a rate or Gamma for a count's mean."

@@ -9,7 +9,7 @@ from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.marginals import Marginals, by_column, landmarks
-from bvm_pymc.priors.survey import LogDensity, survey
+from bvm_pymc.priors.survey import LogDensity, place_in_row, survey
 from bvm_pymc.tv.quadrature import integrate, interpolant
 
 _STEPS = np.array([2.5, 6, 15, 40, 300])
@@ -69,9 +69,7 @@ def _integrated(conditional: Conditional, rows: int, local_draws: Floats) -> Log
     def log_pairs(theta: Floats, local: Floats, column: Ints) -> Floats:
         if rows == 1:
             column = np.arange(len(theta)) % size
-        order = np.argsort(column, kind="stable")
-        slot = np.empty_like(order)
-        slot[order] = np.arange(len(order)) - np.searchsorted(column[order], column[order])
+        slot = place_in_row(column)
         tables = np.zeros((2, slot.max() + 1, local.shape[1], size))
         tables[0, slot, :, column], tables[1, slot, :, column] = theta[:, None], local
         logs = conditional.log_each(tables[0].reshape(-1, 1, size), tables[1].reshape(-1, size))

@@ -14,7 +14,7 @@ from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import Part, Prior
-from bvm_pymc.priors.survey import LogDensity, Survey, survey
+from bvm_pymc.priors.survey import LogDensity, Survey, place_in_row, survey
 
 _DRAWS = 2_000_000
 _MAX_SHARED_LANDMARKS = 64
@@ -128,9 +128,7 @@ def by_column(function: Callable[[Floats], Floats], columns: int) -> LogDensity:
     """Adapt a function of ``(any, columns)`` tables to ragged points, by padding the table."""
 
     def log_density(points: Floats, row: Ints) -> Floats:
-        order = np.argsort(row, kind="stable")
-        slot = np.empty_like(order)
-        slot[order] = np.arange(len(row)) - np.searchsorted(row[order], row[order])
+        slot = place_in_row(row)
         table = np.full((slot.max() + 1, points.shape[1], columns), 0.5)
         table[slot, :, row] = points
         return function(table.reshape(-1, columns)).reshape(table.shape)[slot, :, row]

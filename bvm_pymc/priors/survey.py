@@ -206,9 +206,17 @@ def _by_row(mesh: Mesh) -> tuple[Floats, Floats]:
     return np.column_stack([first, breaks]), np.where(np.isnan(breaks), -np.inf, log_mass)
 
 
+def place_in_row(row: Ints) -> Ints:
+    """Return how many earlier entries have the same row as each entry."""
+    order = np.argsort(row, kind="stable")
+    place = np.empty_like(order)
+    place[order] = np.arange(len(row)) - np.searchsorted(row[order], row[order])
+    return place
+
+
 def _padded(values: Floats, row: Ints, rows: int) -> Floats:
     """Lay out values that are sorted by row as a matrix."""
-    column = np.arange(len(row)) - np.searchsorted(row, row)
+    column = place_in_row(row)
     matrix = np.full((rows, column.max(initial=-1) + 1), np.nan)
     matrix[row, column] = values
     return matrix

@@ -14,7 +14,7 @@ from bvm_pymc.wording import shown
 _EXAMPLE = "Write a PyMC distribution with numbers for arguments, such as 'Beta(1, 1)'."
 # These take functions.
 _NOT_FOR_TEXT = {"CustomDist", "DensityDist", "Simulator", "EulerMaruyama"}
-_NAMES = sorted(
+NAMES = sorted(
     name
     for name in pm.distributions.__all__
     if hasattr(getattr(pm.distributions, name), "dist")
@@ -33,8 +33,8 @@ def parse_prior(text: str) -> Any:
 
 
 def _build(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if name not in _NAMES:
-        by_lower = {known.lower(): known for known in _NAMES}
+    if name not in NAMES:
+        by_lower = {known.lower(): known for known in NAMES}
         close = difflib.get_close_matches(name.lower(), by_lower, n=1)
         advice = f"Did you mean {by_lower[close[0]]}?" if close else _EXAMPLE
         raise PriorError(f"'{shown(name)}' is not a PyMC distribution that text can name. {advice}")

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,11 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
+from bvm_pymc.errors import PriorError
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.mode import MODE
 
+_ATTEMPTS = 10
 # Their density includes that of the unnamed distributions which they are given.
 _BUILT_ON_OTHERS = (RandomWalkRV, AutoRegressiveRV, GARCH11RV, _LKJCholeskyCovRV)
 
@@ -93,16 +96,33 @@ def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], l
     """Return a function that draws the variables jointly, or None if they cannot be drawn."""
     if not can_be_drawn(outputs):
         return None
+    once = graphs.sampler(outputs)
+
+    def one_by_one(rng: np.random.Generator) -> list[Any]:
+        # A draw that makes a hyperparameter invalid has no density, so it is rejected.
+        found: list[Any] = []
+        for _ in range(_ATTEMPTS * count):
+            with suppress(ValueError):
+                found.append(once(rng))
+            if len(found) == count:
+                return [np.stack(x) for x in zip(*found, strict=True)]
+        raise PriorError(
+            "Most draws of the prior have an invalid hyperparameter. Correct its range."
+        )
+
     many: dict[Any, Any] = {}
     try:
         for source in in_order({source for x in outputs for source in sources(x)}):
             many[source] = _repeated(source, many, count)
-        draw = graphs.sampler(vectorize_graph(outputs, many))
     except NotImplementedError:
-        once = graphs.sampler(outputs)
+        return one_by_one
+    together = graphs.sampler(vectorize_graph(outputs, many))
 
-        def draw(rng: np.random.Generator) -> list[Any]:
-            return [np.stack(x) for x in zip(*(once(rng) for _ in range(count)), strict=True)]
+    def draw(rng: np.random.Generator) -> list[Any]:
+        try:
+            return together(rng)
+        except ValueError:
+            return one_by_one(rng)
 
     return draw
 
@@ -110,7 +130,8 @@ def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], l
 def can_be_drawn(outputs: list[Any]) -> bool:
     """Return False for a flat distribution, or a custom one that has only a density."""
     try:
-        graphs.sampler(outputs)(np.random.default_rng(0))
+        with suppress(ValueError):
+            graphs.sampler(outputs)(np.random.default_rng(0))
     except NotImplementedError:
         return False
     return True
@@ -215,8 +236,8 @@ def register(variable: Any, name: str, size: int, dims: tuple[str, ...] | None) 
     copies: dict[Any, Any] = {}
     for number, source in enumerate(in_order(sources(variable))):
         fresh = graph_replace(source, copies, strict=False) if copies else source
-        new_shape = (size,) if variable.ndim == 0 else ()
-        fresh = change_dist_size(fresh, new_shape, expand=True)
+        batch = shape_of(source)[: source.ndim - source.owner.op.ndim_supp]
+        fresh = change_dist_size(fresh, batch if variable.ndim else (size, *batch))
         if source is variable:
             return model.register_rv(fresh, name, dims=dims)
         copies[source] = model.register_rv(fresh, f"{name}_latent{number}")

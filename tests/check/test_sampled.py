@@ -286,3 +286,11 @@ def test_disagreement_with_a_flat_prior_is_the_prior_effect():
     check = bvm.washout(case.log, case.prior)
     found = bvm.disagreement(case.log, "Beta(1, 1)", case.prior)
     assert_brackets(*found, check.prior_effect, check.prior_effect_error, 5e-3)
+
+
+def test_a_hyperprior_that_allows_invalid_values_is_cut_as_in_pymc():
+    def prior(spread):
+        return lambda dims: pm.Normal("theta", 0, spread("spread", sigma=1), dims=dims)
+
+    cut, proper = (bvm.washout(TWO, prior(spread)) for spread in (pm.Normal, pm.HalfNormal))
+    assert_brackets(cut.tv, cut.tv_error, proper.tv, proper.tv_error, 5e-3)
