@@ -95,7 +95,7 @@ def linucb(settings: Settings) -> xr.Dataset:
         name: (bvm.ContextualBandit(theta), bvm.LinUCB(), NORMAL)
         for name, theta in CONTEXTUAL.items()
     }
-    return settings.studies("arms", designs, 1000, **_until(1000))
+    return settings.studies("arms", designs, 1000, draws=8, **_until(1000))
 
 
 def batched(settings: Settings) -> xr.Dataset:
@@ -109,7 +109,7 @@ def batched(settings: Settings) -> xr.Dataset:
 
 def ncec(settings: Settings) -> xr.Dataset:
     designs = {name: (bvm.LQR(*system), bvm.NCEC(), NORMAL) for name, system in SYSTEMS.items()}
-    return settings.studies("system", designs, 1000, **_until(1000))
+    return settings.studies("system", designs, 1000, draws=8, **_until(1000))
 
 
 def open_bandit(settings: Settings) -> xr.Dataset:

@@ -55,7 +55,7 @@ class History(NamedTuple):
     #: ``(blocks, width, width)`` and ``(blocks, width)``: XᵀX and Xᵀy, where there are covariates.
     gram: Floats
     moment: Floats
-    #: −1 and NaN before the first step.
+    #: Of the last row, averaged if it is aggregated; −1 and NaN before the first.
     last_arm: int
     last_reward: float
     #: Every row so far. Only a user's function gets them.
@@ -125,7 +125,7 @@ def record(
     tally[lane, ROWS, block] += 1
     tally[lane, STATISTIC, block] += statistic
     tally[lane, RSS, block] += (reward / trials - before) * (reward / trials - mean) * trials
-    state.last[lane, 0], state.last[lane, 1] = block, reward
+    state.last[lane, 0], state.last[lane, 1] = block, reward / trials
     if state.rows.shape[1]:
         row = state.rows[min(lane, len(state.rows) - 1), state.filled[lane]]
         row[BLOCK], row[REWARD], row[TRIALS], row[PROPENSITY] = block, reward, trials, chance

@@ -24,7 +24,8 @@ def opening_state(environment: Environment, start: Trajectory | None, memory: in
         tally[history.STATISTIC] = np.bincount(
             start.block, design.family.statistic(start.reward), blocks
         )
-        tally[history.RSS], last = statistics.rss, rows[-1, [BLOCK, REWARD]]
+        tally[history.RSS] = statistics.rss
+        last = rows[-1, [BLOCK, REWARD]] / [1, max(rows[-1, TRIALS], 1)]
         if covariates:
             triangle[:, :-1, :-1] = statistics.factor
             triangle[:, :-1, -1] = (statistics.factor @ statistics.estimate[..., None])[..., 0]

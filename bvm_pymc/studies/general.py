@@ -1,5 +1,7 @@
 """Any prior and design, one case at a time, by the methods behind `washout`."""
 
+import threading
+
 import numpy as np
 
 from bvm_pymc.arrays import Floats
@@ -14,6 +16,8 @@ from bvm_pymc.tv.distance import Distance
 #: Sampling noise averages out over replicates, so each needs far less than a single log does.
 _TARGET = 0.02
 _GROUPS, _DRAWS = 4, 1024
+# These methods build PyTensor graphs as they go, which threads must not do together.
+_lock = threading.Lock()
 
 
 def one_at_a_time(prior: Prior) -> Method:
@@ -29,7 +33,8 @@ def one_at_a_time(prior: Prior) -> Method:
             if question.stop.is_set():
                 break
             data = Data(question.design, cases.statistics[case], question.scale)
-            tv[index], below[index] = _measure(data, prior, weights, cases.truth[case], rng)
+            with _lock:
+                tv[index], below[index] = _measure(data, prior, weights, cases.truth[case], rng)
         return Figures(tv[back, 0], tv[back, 1], question.covers(below[back]))
 
     return method

@@ -113,7 +113,7 @@ def study(
     # Tasks depend on the problem alone, so that sums are taken in one order on any machine.
     numbers = len(steps) * design.size * design.shape[1]
     per_task = min(_NUMBERS_PER_TASK // numbers, _ROUNDS_PER_TASK // experiment.rounds)
-    per_task = size * max(min(per_task, replicates // 8) // size, 1)
+    per_task = size * max(min(per_task // size, -(-replicates // (4 * size))), 1)
     tasks = -(-replicates // per_task)
     if draws is None:
         draws = 2 * int(np.clip(1000 // replicates, 1, 64))

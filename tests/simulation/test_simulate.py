@@ -57,6 +57,25 @@ def test_a_function_that_numba_cannot_compile_runs_as_python(monkeypatch):
     assert list(log.block) == [0, 1] * 5
 
 
+def test_functions_that_use_rows_or_their_own_state_see_one_replicate_at_a_time():
+    seen = []
+
+    def stateful(history, rng):
+        seen.append(history.step)
+        return 0
+
+    def rows_of(history):
+        return len(history.arms)
+
+    bvm.simulate(TWO, stateful, horizon=3, replicates=2)
+    assert seen == [0, 1, 2, 0, 1, 2]
+    for rule in (lambda h, rng: len(h.arms) % 2, lambda h, rng: rows_of(h) % 2):
+        runner = experiment.Experiment(TWO, rule, 4, 3)
+        outcome = runner.run(0, 0, np.zeros((3, 2)), np.array([4]))
+        assert (runner.statistics([outcome]).count == 2).all()
+    assert not bvm.Rule(lambda history, rng: np.argmin(history.count)).reads_rows
+
+
 def test_arms_have_their_own_labels_means_and_noise():
     environment = bvm.Bandit({"b": 5, "a": -1}, sigma={"b": 3, "a": 0.5})
     log = bvm.simulate(environment, bvm.Uniform(), horizon=2000, random_seed=1)

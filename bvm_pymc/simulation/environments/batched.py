@@ -24,7 +24,8 @@ class BatchedBandit(Bandit):
     Parameters
     ----------
     batch_size
-        The pulls in a batch, or a list of them whose last entry repeats.
+        The pulls in a batch, or a list of them whose last entry repeats. A continued run begins
+        the list afresh.
     """
 
     is_batched = True

@@ -23,11 +23,14 @@ class Policy(ABC):
     """
 
     chooses: ClassVar[tuple[Action, ...]] = (Action.ARM,)
-    #: Whether the history must hold every row. Replicates then run one after another.
-    reads_rows: ClassVar[bool] = False
     choose: ClassVar[Callable[..., int]]
     burn_in = 0
     floor = 0.0
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether the history must hold every row. Replicates then run one after another."""
+        return False
 
     def settings(self, environment: Environment) -> Any:
         """Return the numbers that `choose` needs: one, an array or a tuple of them."""

@@ -1,8 +1,11 @@
 """A user's plain function as a policy."""
 
+import dis
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
 import numba
@@ -19,6 +22,8 @@ from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.loop import INVALID
 from bvm_pymc.simulation.policies.base import Policy, Randomised
 
+_TALLIES = set(History._fields) - {"arms", "rewards", "trials", "covariates"}
+
 
 @dataclass(frozen=True)
 class Rule(Randomised):
@@ -34,7 +39,6 @@ class Rule(Randomised):
     memory_size: int = 0
 
     chooses = tuple(Action)
-    reads_rows = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,6 +47,10 @@ class Rule(Randomised):
             inspect.signature(self.function).bind("history", "rng")
         except (TypeError, ValueError) as error:
             raise InputError("A policy function takes two arguments: history and rng.") from error
+
+    @property
+    def reads_rows(self) -> bool:
+        return not _needs_only_tallies(getattr(self.function, "py_func", self.function))
 
     def settings(self, environment: Environment) -> bool:
         return environment.asks_for in (Action.ARM, Action.ARM_IN_CONTEXT)
@@ -65,6 +73,29 @@ class Rule(Randomised):
 
     def __str__(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+def _needs_only_tallies(function: Any) -> bool:
+    """Return whether a function surely reads no rows and keeps no state outside its history.
+
+    Its replicates can then advance side by side, as a built-in policy's do.
+    """
+    if not inspect.isfunction(function) or function.__defaults__ or function.__kwdefaults__:
+        return False
+    code, outside = function.__code__, inspect.getclosurevars(function)
+    values = [*outside.globals.values(), *outside.nonlocals.values()]
+    if not all(isinstance(value, ModuleType | int | float | np.number) for value in values):
+        return False
+    if not code.co_argcount or any(inspect.iscode(constant) for constant in code.co_consts):
+        return False
+    for first, second in pairwise(dis.get_instructions(code)):
+        names = first.argval if isinstance(first.argval, tuple) else (first.argval,)
+        is_tally = second.opname == "LOAD_ATTR" and second.argval in _TALLIES
+        # Later Pythons load two variables at once, and only the second meets the attribute.
+        escapes = code.co_varnames[0] in (names[:-1] if is_tally else names)
+        if escapes or first.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
+            return False
+    return True
 
 
 def _compile(**options: bool) -> Any:
