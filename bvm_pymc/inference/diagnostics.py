@@ -1,12 +1,13 @@
 """Whether MCMC draws can be trusted."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.check.result import Subject
 from bvm_pymc.posterior.base import Comparison
 from bvm_pymc.wording import counted, listed
@@ -18,11 +19,11 @@ _MOST_COMPARED = 40
 
 
 def with_diagnostics(
-    subject: Subject, idata: Any, theta: Floats, comparison: Comparison
+    subject: Subject, idata: Any, theta: Floats, comparison: Comparison, skipped: Sequence[int] = ()
 ) -> tuple[Subject, list[str]]:
     """Return the subject with the draws' health added, and any trouble in sentences.
 
-    `theta` is ``(chains, draws, parameters)``.
+    `theta` is ``(chains, draws, parameters)``. Those `skipped` are not compared with the posterior.
     """
     statistics = idata["sample_stats"] if "sample_stats" in idata.children else {}
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
@@ -51,7 +52,8 @@ def with_diagnostics(
             f"The chains mixed poorly: R-hat up to {r_hat:.3f}, effective sample size down to "
             f"{ess.min():.0f}. Run them for longer."
         )
-    if astray := _astray(subject, theta, ess, comparison):
+    measured = np.setdiff1d(np.flatnonzero(subject.parameters["no_normal"] == ""), skipped)
+    if astray := _astray(subject, measured.astype(int), theta, ess, comparison):
         trouble.append(
             f"The draws of {listed(astray, 3)} do not follow the posterior: the sampler has "
             "probably missed a spike or a mode."
@@ -67,9 +69,10 @@ def with_diagnostics(
     return dataclasses.replace(subject, notes=notes, diagnostics=diagnostics), trouble
 
 
-def _astray(subject: Subject, theta: Floats, ess: Floats, comparison: Comparison) -> list[Any]:
+def _astray(
+    subject: Subject, measured: Ints, theta: Floats, ess: Floats, comparison: Comparison
+) -> list[Any]:
     """Return the parameters whose draws' quantiles are not the posterior's. R-hat cannot tell."""
-    measured = np.flatnonzero(subject.parameters["no_normal"] == "")
     astray = []
     for index in measured[:: len(measured) // _MOST_COMPARED + 1]:
         weights = np.zeros(theta.shape[2])

@@ -14,7 +14,7 @@ from bvm_pymc.check.disagreement import require_posterior
 from bvm_pymc.check.result import Washout
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
 from bvm_pymc.check.washout import subject_of
-from bvm_pymc.errors import InputError
+from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.inference import groups
 from bvm_pymc.inference.diagnostics import with_diagnostics
@@ -25,6 +25,7 @@ from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
 from bvm_pymc.trajectory import Trajectory, require_trajectory
+from bvm_pymc.wording import listed
 
 _log = logging.getLogger("bvm_pymc")
 _NUTPIE_NAMES = {"max_treedepth": "maxdepth"}
@@ -72,6 +73,11 @@ def fit(
         groups.require_room_for_rows(log, chains * draws)
     data, matched = Data(log.design, log.statistics, scale), as_prior(prior, log.design)
     require_posterior(data)
+    if discrete := [value.name for value in matched.model.discrete_value_vars]:
+        raise PriorError(
+            f"NUTS cannot sample the discrete {listed(discrete)}. Sum it out with pm.Mixture, or "
+            "run pm.sample on bvm.build_model(log, prior). bvm.washout takes the prior as it is."
+        )
     # First, as it refuses an improper posterior, which NUTS would sample without complaint.
     comparison = compare(data, matched)
     rng = np.random.default_rng(random_seed)

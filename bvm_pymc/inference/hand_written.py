@@ -1,5 +1,6 @@
 """The washout check for a model that the user wrote and sampled."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
@@ -43,6 +44,11 @@ def check_model(
     threshold: float,
     rng: np.random.Generator,
 ) -> Washout:
+    is_centred = False
+    if hasattr(model, "center_predictors"):
+        if model.backend is None:
+            model.build()
+        is_centred, model = model.center_predictors, model.backend.model
     likelihood = OwnLikelihood(model, names)
     if likelihood.size > MAX_COUPLED:
         raise InputError(
@@ -53,12 +59,24 @@ def check_model(
     labels = [label for x in likelihood.variables for label in _labels(x, model)]
     flat_draws = draws.reshape(-1, likelihood.size)
     spread = np.maximum(flat_draws.std(axis=0), 1e-12)
-    mle, root = likelihood.maximum(np.median(flat_draws, axis=0), spread, labels)
-
-    kept = np.arange(sum(map(variables.size_of, likelihood.compared)))
-    guess, cost = Mixture.normal(mle, root), likelihood.size + likelihood.rows / 4
     vector = pt.concatenate([x.ravel() for x in likelihood.variables])
     structure = Structure(LatentPrior(model, vector))
+    starts = np.median(flat_draws, axis=0)[None]
+    notes = []
+    if centred := [
+        i for i, x in enumerate(labels) if is_centred and re.fullmatch(r"(\w+_)?Intercept", x)
+    ]:
+        # Bambi's draws have the intercept at 0, while its model has it at the predictors' means.
+        starts, prior_draws = np.repeat(starts, 2, axis=0), structure.latent.draw_theta(4096, rng)
+        starts[1, centred] = (
+            0 if prior_draws is None else np.median(prior_draws[:, centred], axis=0)
+        )
+        labels = [f"{x} (centred)" if i in centred else x for i, x in enumerate(labels)]
+        notes.append("Bambi centres the predictors, so the intercept is the one at their means.")
+    mle, root = likelihood.maximum(starts[likelihood(starts).argmax()], spread, labels)
+
+    kept = np.arange(likelihood.compared_size)
+    guess, cost = Mixture.normal(mle, root), likelihood.size + likelihood.rows / 4
     posterior = sampled_posterior(likelihood, guess, structure, None, kept, cost, rng)
     flat = None
     with suppress(PriorError, Unresolved):
@@ -68,7 +86,8 @@ def check_model(
     comparison = SampledComparison(posterior, normal, flat, kept, len(kept), rng)
 
     columns = {"mle": mle, "se": np.linalg.norm(root, axis=1), "no_normal": ""}
-    potentials = [x.name for x in model.potentials]
+    if model.potentials:
+        notes.append(f"The Potential {listed([x.name for x in model.potentials])} counts as prior.")
     subject = Subject(
         log=f"hand-written model, {counted(likelihood.rows, 'observation')}",
         prior=f"the model's, on {listed([x.name for x in likelihood.compared])}",
@@ -77,9 +96,9 @@ def check_model(
         noun="parameter",
         parameters=pd.DataFrame(columns, pd.Index(labels, name="parameter")).iloc[kept],
         theorem=Theorem(None, _OUTSIDE, ()),
-        notes=(f"The Potential {listed(potentials)} counts as prior.",) if potentials else (),
+        notes=tuple(notes),
     )
-    subject, _ = with_diagnostics(subject, idata, draws[..., kept], comparison)
+    subject, _ = with_diagnostics(subject, idata, draws[..., kept], comparison, skipped=centred)
     return Washout(subject, comparison, threshold)
 
 
@@ -111,7 +130,8 @@ def _require_own_draws(idata: xr.DataTree, model: Any) -> None:
     posterior = idata["posterior"].to_dataset()
     for rv in model.free_RVs:
         if rv.name not in posterior:
-            raise refuse(f"it has no draws of '{rv.name}'")
+            hint = " (Bambi keeps them with omit_offsets=False)" * rv.name.endswith("_offset")
+            raise refuse(f"it has no draws of '{rv.name}'{hint}")
         if posterior[rv.name].transpose("chain", "draw", ...).shape[2:] != variables.shape_of(rv):
             raise refuse(f"'{rv.name}' has another shape")
     recorded: Any = idata["observed_data"] if "observed_data" in idata.children else {}

@@ -51,6 +51,7 @@ class OwnLikelihood:
         self.compared = named or direct
         self.variables = [*self.compared, *(x for x in direct if x not in self.compared)]
         self.size = sum(map(variables.size_of, self.variables))
+        self.compared_size = sum(map(variables.size_of, self.compared))
         self.vector = pt.tensor(shape=(self.size,))
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         values = variables.unstacked(self.vector, self.variables)
@@ -79,12 +80,19 @@ class OwnLikelihood:
                 ** -0.5
             )
             curvatures, axes = np.linalg.eigh(information * np.outer(scale, scale))
+            # Those not compared may be redundant, as an intercept is beside group effects.
+            is_spare = (np.abs(curvatures) < 1e-10) & (
+                np.abs(axes[: self.compared_size]) < 1e-6
+            ).all(0)
             root = scale[:, None] * axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-12))
-            pull = root.T @ gradient
+            root[:, is_spare] /= np.linalg.norm(root[:, is_spare] / spread[:, None], axis=0)
+            pull = root.T @ gradient * ~is_spare
             if pull @ pull < 1e-12 + 1e-15 * abs(height):
                 # Under separation the likelihood only flattens out, with no peak to fall from.
                 falls = height - self(point + np.vstack([root.T, -root.T]))
-                flat = (falls.reshape(2, -1).min(axis=0) < 0.05) | (curvatures < 1e-12)
+                flat = (
+                    (falls.reshape(2, -1).min(axis=0) < 0.05) | (curvatures < 1e-12)
+                ) & ~is_spare
                 if not flat.any():
                     return point + root @ pull, root
                 raise _no_mle(np.abs(axes[:, flat]).max(axis=1) > 0.1, labels)
@@ -137,7 +145,8 @@ def _fewer_parameters(model: Any, direct: list[Any]) -> list[Any] | None:
 def _no_mle(involved: np.ndarray, labels: list[str]) -> InputError:
     names = listed([label for label, own in zip(labels, involved, strict=True) if own] or labels)
     return InputError(
-        f"The MLE cannot be found: the likelihood has no single peak in {names}. It may lie on a "
-        "boundary or at infinity, as with an arm that has no successes, or the parameters may be "
-        "redundant. Collect more data, or name identified parameters in var_names."
+        f"The MLE cannot be found: the likelihood has no single smooth peak in {names}. "
+        "It may lie on a boundary or at infinity, as with an arm that has no successes; the "
+        "likelihood may have a kink; or the parameters may be redundant or constrained, as on a "
+        "simplex. Name identified, unconstrained parameters in var_names, or collect more data."
     )

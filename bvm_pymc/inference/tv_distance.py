@@ -51,10 +51,8 @@ def tv_distance(
         if var_names not in (None, "theta", ["theta"]):
             raise InputError("A result of fit is checked on all of theta. Leave var_names out.")
         return stored.from_tree(idata, threshold)
-    # A Bambi model keeps its PyMC model in its backend.
-    model = getattr(getattr(model, "backend", None), "model", model)
     model = pm.Model.get_context(error_if_none=False) if model is None else model
-    if not hasattr(model, "observed_RVs"):
+    if not (hasattr(model, "observed_RVs") or hasattr(model, "center_predictors")):
         raise InputError(
             "This DataTree is not from bvm.fit. Pass the model that made it as model=."
         )

@@ -82,7 +82,7 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
             return EnumeratedMixture(data, mixture)
     structure = structure_of(prior)
     likelihood = log_likelihood(design, data.statistics, data.scale)
-    conditional, closed_form = structure.conditional, _closed_form(data, structure)
+    conditional, closed_form = structure.conditional, _closed_form(data, structure, kept)
     if structure.latent.may_be_improper and conditional:
         require_proper_scales(conditional, likelihood, _where_likelihood_lies(data, structure, rng))
     # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
@@ -142,7 +142,7 @@ def sampled_posterior(
     return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
 
 
-def _closed_form(data: Data, structure: Structure) -> GaussianForm | None:
+def _closed_form(data: Data, structure: Structure, kept: Ints) -> GaussianForm | None:
     design = data.design
     if not design.family.has_sigma or design.size > MAX_COUPLED or structure.latent.may_be_improper:
         return None
@@ -150,7 +150,8 @@ def _closed_form(data: Data, structure: Structure) -> GaussianForm | None:
     # Indicators are better summed out, where the conditional form can do that.
     if form and form.hyper.is_discrete and conditional and not conditional.hyper.is_discrete:
         return None
-    return form
+    units = np.where(data.normal.exists, data.normal.sd, np.max(data.normal.sd) or 1.0)
+    return form if form and form.is_smooth_mixture(kept, units[kept]) else None
 
 
 def _fits_grid(hyper: Latents) -> bool:

@@ -26,7 +26,7 @@ class JointPosterior(Density):
         width = len(target.guess.means[0])
         self._order = np.r_[kept, np.setdiff1d(np.arange(width), kept)]
         self._copies = 0 if width == len(kept) else 8
-        self._evaluations = int(np.clip(_BUDGET / max(cost, width), 3e4, 1e6))
+        self._evaluations = int(np.clip(_BUDGET / max(cost, width), 1e4, 1e6))
         self.target = 2.5e-3 if self._copies else 5e-4
         self.integral = bridge(target, self._evaluations, 2 * self.target, rng, not self._copies)
         self._proposal = self.integral.proposal.reordered(self._order)
@@ -77,10 +77,8 @@ def conditional_target(
 
     draws = conditional.draw and conditional.draw(4096, rng).clip(-1e30, 1e30)
     if conditional.hyper.size:
-        hyper = (
-            rng.normal(0, 2, (256, conditional.hyper.size)) if draws is None else draws[:, size:]
-        )
-        own = robust_guess(hyper)
+        width = np.linalg.norm(guess.roots[0], axis=1)
+        own = robust_guess(conditional.plausible_hyper(guess.means[0], width, 4096, rng))
         guess = Mixture.normal(
             np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
         )

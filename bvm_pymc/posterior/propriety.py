@@ -43,25 +43,32 @@ def require_proper_scales(
     theta, size = guess.means[0], conditional.hyper.size
     if not 0 < size <= _MOST_SCALES:
         return
-    spread = np.linalg.norm(guess.roots[0], axis=1) * np.linspace(-1, 1.1, len(theta))
-    probes, volumes = [], []
+    mean, is_scale = theta.mean(), conditional.is_log_scale
+    unit = np.hypot(theta.std(), np.linalg.norm(guess.roots[0], axis=1).max())
+    pattern, base = np.linspace(-1, 1.1, len(theta)), np.where(is_scale, np.log(unit), mean)
+    # A narrow funnel can be probed only as far as θ's own precision allows.
+    pairs = [(60.0, 80.0), (-8.0, -14.0)][: 1 + (unit > 1e-6 * abs(mean))]
     # Hyperparameter `scale` is taken for the log of a standard deviation, variance or precision.
-    for scale, centre, power in product(range(size), range(-1, size), (1, 2, -2)):
-        has_centre = centre not in (-1, scale)
-        for log_sd in (60, 80, -20, -28):
-            hyper, own = np.zeros(size), theta
-            if log_sd < 0:
-                own = theta.mean() * has_centre + spread * np.exp(log_sd)
-            if has_centre:
-                hyper[centre] = theta.mean() if log_sd < 0 else 0.3 * np.exp(log_sd)
-            hyper[scale] = power * log_sd
-            probes.append(np.r_[own, hyper])
-            volumes.append(log_sd * (len(theta) if log_sd < 0 else has_centre))
-    points = np.array(probes)
-    logs = conditional.log_joint(points) + likelihood(points[:, : len(theta)]) + volumes
-    near, far = logs.reshape(-1, 2).T
-    if ((np.abs(near) < 1e9) & (far > near - 0.1)).any():
-        raise improper_posterior()
+    for scale, power, pair in product(np.flatnonzero(is_scale), (1, 2, -2), pairs):
+        narrows = pair[0] < 0
+        ends = np.tile(base, (2, 1))
+        ends[:, scale] = np.sign(pair[0] * power) * np.array([100, 150])
+        near, far = conditional.log_hyper(ends)
+        if narrows and not conditional.prior.potentials and not far > near - 0.1:
+            continue
+        for centre in (None, *np.flatnonzero(~is_scale)):
+            sd = unit * np.exp(pair)
+            hyper, own = np.tile(base, (2, 1)), np.tile(theta, (2, 1))
+            hyper[:, scale] = power * np.log(sd)
+            if narrows:
+                own = (0 if centre is None else mean) + np.outer(sd, pattern)
+            elif centre is not None:
+                hyper[:, centre] = 0.3 * sd
+            volume = np.log(sd) * (len(theta) if narrows else centre is not None)
+            prior = conditional.log_joint(np.hstack([own, hyper])) + volume
+            is_possible = np.isfinite(likelihood(own)).all() and np.abs(prior[0]) < 1e5
+            if is_possible and prior[1] > prior[0] - 0.1:
+                raise improper_posterior()
 
 
 def has_run_away(integral: Integral, target: Target) -> bool:

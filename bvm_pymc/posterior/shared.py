@@ -147,11 +147,23 @@ class SharedHyperparameters(_MixtureOfProducts):
         self._numbers = graphs.numbers_in(conditional.prior.vector)
         self.levels = int(np.clip(2 ** round(np.log2(1024 / len(kept))), 48, 512))
         self.most_points = 2**12
-        size, count = data.design.size, 12 * conditional.hyper.size
-        starts = rng.normal(0, 2, (count, conditional.hyper.size))
-        if conditional.draw:
-            starts = conditional.draw(count, rng)[:, size:].clip(-1e30, 1e30)
-        self._cover(starts, 1e-3)
+        hyper = conditional.plausible_hyper(
+            *self._likelihoods.bulk, 12 * conditional.hyper.size, rng
+        )
+        self._cover(hyper, 1e-3)
+        if not conditional.is_exchangeable or len(kept) == 1:
+            self._require_overlapping_nodes()
+
+    def _require_overlapping_nodes(self) -> None:
+        """Refuse an arm tied so tightly to a hyperparameter that the grid makes a comb of it.
+
+        Among exchangeable arms a tight tie is real: it holds them all on a line.
+        """
+        tables = self._tables.reshape(len(self._nodes), len(self._kept), -1)
+        low, middle, high = (tables[..., np.abs(_SCORES - x).argmin()] for x in (-1, 0, 1))
+        between = np.sqrt(self._weights @ (middle - self._weights @ middle) ** 2)
+        if self._weights @ (high - low < 0.5 * between).any(axis=1) > 0.02:
+            raise Unresolved
 
     def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, Survey, Ints]:
         conditional, size = self._conditional, self._data.design.size

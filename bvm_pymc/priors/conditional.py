@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Exp
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV, NormalRV
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 
@@ -57,6 +59,32 @@ class Conditional:
         """Draws rows of θ and h without the `Potential`s, or is None if the prior is flat."""
         return self.hyper.sampler(self.prior.vector)
 
+    def plausible_hyper(
+        self, centre: Floats, width: Floats, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Return prior draws of h or, for a flat prior, values that suit θ ≈ centre ± width."""
+        if self.draw:
+            return self.draw(count, rng)[:, self.prior.size :].clip(-1e30, 1e30)
+        spread = np.hypot(centre.std(), np.median(width))
+        noise = rng.standard_normal((count, self.hyper.size))
+        return np.where(self.is_log_scale, np.log(spread) + noise, centre.mean() + spread * noise)
+
+    @cached_property
+    def is_log_scale(self) -> Bools:
+        """Whether each entry of h is a logarithm, by PyMC's transform or by the user's exp."""
+        prior = self.prior
+        exponents = [
+            x
+            for x in ancestors([prior.vector])
+            if x.owner and isinstance(getattr(x.owner.op, "scalar_op", None), Exp)
+            if set(variables.sources(x)) <= set(self.hyper.rvs)
+        ]
+        logs = set(ancestors(exponents))
+        flags = [
+            prior.model.rvs_to_transforms[rv] is not None or rv in logs for rv in self.hyper.rvs
+        ]
+        return np.repeat(np.array(flags, dtype=bool), self.hyper.sizes)
+
     @cached_property
     def is_exchangeable(self) -> bool:
         """Whether every parameter has the same conditional prior."""
@@ -90,7 +118,8 @@ class Conditional:
 
 def conditional_prior(prior: LatentPrior) -> Conditional | None:
     """Return the prior in conditional form, or None if θ has no such density."""
-    pieces = variables.pieces(prior.vector)
+    stacked, order = variables.unpermuted(prior.vector)
+    pieces = variables.pieces(stacked)
     carriers = [_carrier(prior, piece, pieces) for piece in pieces]
     if None in carriers or len(set(carriers)) < len(carriers):
         return None
@@ -106,12 +135,18 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
         )
         and not any(set(carriers).intersection(variables.sources(rv)) for rv in others)
     )
-    local = [rv for rv in others if is_elementwise and _is_local(rv, pieces, others)]
+    local = [
+        rv
+        for rv in others
+        if is_elementwise and stacked is prior.vector and _is_local(rv, pieces, others)
+    ]
     indicators = [rv for rv in local if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)][:1]
     hyper = Latents(prior.model, [rv for rv in others if rv not in indicators])
 
-    theta = pt.tensor(shape=(prior.size,))
-    values, own = hyper.unpack(variables.unstacked(theta, pieces))
+    theta, is_permuted = pt.tensor(shape=(prior.size,)), stacked is not prior.vector
+    values, own = hyper.unpack(
+        variables.unstacked(theta[np.argsort(order)] if is_permuted else theta, pieces)
+    )
     if indicators:
         given = _summed_over(indicators[0], pieces[0], values)
     else:
@@ -122,6 +157,7 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
         given = pt.concatenate([x.ravel() for x in terms]) if is_elementwise else total(terms)
     if given is None or variables.sources(given):
         return None
+    given = given[order] if is_permuted and given.ndim else given
     conditional = Conditional(prior, hyper, theta, given, list(own.values()), values)
     conditional.is_local = len(local) == len(others) == 1 and not indicators
     return conditional

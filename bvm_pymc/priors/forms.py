@@ -28,6 +28,12 @@ from bvm_pymc.wording import counted, shown
 
 DIMS = ("parameter",)
 THETA = "theta"
+_TRANSPOSED = ("covariate", "arm")
+_SHARED_OR_NOT = (
+    "This prior has random hyperparameters, and it is unclear whether the parameters share them. "
+    "Write it as a function prior(dims), where dims=dims marks a variable that each parameter has "
+    "for itself."
+)
 _FORMS = (
     "Pass a PyMC distribution such as pm.Beta.dist(1, 1), text such as 'Beta(1, 1)', a PerArm, "
     "or a function prior(dims) that creates PyMC variables and returns the parameters."
@@ -151,11 +157,7 @@ def _distribution(prior: Any, size: int, grid: tuple[int, int]) -> Any:
         raise PriorError(f"A {type(prior).__name__} is not a prior. {_FORMS}")
     variable = _checked(prior, size, grid)
     if size > 1 and variable.ndim == 0 and len(variables.sources(variable)) > 1:
-        raise PriorError(
-            "This prior has random hyperparameters, and it is unclear whether the parameters "
-            "share them. Write it as a function prior(dims), where dims=dims marks a variable "
-            "that each parameter has for itself."
-        )
+        raise PriorError(_SHARED_OR_NOT)
     return variable
 
 
@@ -199,6 +201,8 @@ def _parts_by_arm(prior: PerArm, design: Design) -> list[Part]:
         try:
             if key not in parsed:
                 parsed[key] = _distribution(own, width, (1, width))
+                if len(variables.sources(parsed[key])) > 1:
+                    raise PriorError(_SHARED_OR_NOT)
         except PriorError as error:
             raise PriorError(f"In PerArm, for '{shown(labels[arm])}': {error}") from error
         variable = parsed[key]
@@ -237,7 +241,7 @@ def _register(parts: list[Part]) -> Any:
 def _named_theta(theta: Any) -> Any:
     model = pm.modelcontext(None)
     if model.named_vars.get(THETA) is theta:
-        model.named_vars_to_dims.setdefault(THETA, DIMS)
+        model.named_vars_to_dims[THETA] = DIMS
         return theta
     if THETA in model.named_vars:
         # The name is the result's; the user's own variable of that name steps aside.
@@ -257,14 +261,14 @@ def _from_function(function: Callable[..., Any], design: Design, description: st
         model = pm.modelcontext(None)
         theta = function(DIMS)
         if hasattr(getattr(theta, "type", None), "dims"):
-            theta = theta.values
+            theta = (theta.T if theta.type.dims == _TRANSPOSED else theta).values
         if not isinstance(theta, pt.TensorVariable) or not variables.sources(theta):
             raise PriorError("The prior function must return the parameters as a PyMC variable.")
         if model.observed_RVs:
             raise PriorError("A prior function must not observe data. Leave that to the log.")
         if not set(model.free_RVs).intersection(ancestors([theta])):
             return _register([Part(np.arange(design.size), _distribution(theta, *sizes))])
-        theta = _checked(theta, *sizes)
+        theta = _checked(_by_arm_first(theta, model), *sizes)
         if theta.ndim == 0 and design.size > 1:
             raise PriorError(
                 f"The prior function returned one value for {counted(design.size, 'parameter')}. "
@@ -274,6 +278,22 @@ def _from_function(function: Callable[..., Any], design: Design, description: st
 
     sizes = design.size, design.shape
     return Prior(design, description, create)
+
+
+def _by_arm_first(theta: Any, model: Any) -> Any:
+    """Follow a matrix's named dims, as its shape cannot tell arms from covariates when square."""
+    if theta.ndim != 2:
+        return theta
+    dims = {model[name]: tuple(own) for name, own in model.named_vars_to_dims.items()}
+    if theta in dims:
+        return theta.T if dims[theta] == _TRANSPOSED else theta
+    is_square = len(set(variables.shape_of(theta))) == 1
+    if is_square and any(dims.get(x) == _TRANSPOSED for x in ancestors([theta])):
+        raise PriorError(
+            "It is unclear which axis of the returned matrix holds the arms. Return a "
+            "pm.Deterministic with dims=('arm', 'covariate'), or with those two swapped."
+        )
+    return theta
 
 
 def _from_factory(factory: Any) -> Callable[[tuple[str, ...]], Any]:

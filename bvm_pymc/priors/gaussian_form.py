@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 
@@ -40,6 +40,30 @@ class GaussianForm:
         """Return θ for every row of h and every row of ε."""
         [theta] = self._theta(np.tile(noise, (len(hyper), 1)), np.repeat(hyper, len(noise), axis=0))
         return theta.reshape(len(hyper), len(noise), -1)
+
+    def is_smooth_mixture(self, kept: Ints, units: Floats) -> bool:
+        """Return whether a finite mixture over h can stand in for the prior of these parameters.
+
+        It cannot where h spreads θ in a direction in which each normal is far thinner than
+        `units`, as a Laplace effect beside a normal baseline does.
+        """
+        rng = np.random.default_rng(0)
+        if not self.hyper.size or not self.draw:
+            return not self.hyper.size
+        hyper, noise = self.draw(64, rng), np.sign(rng.standard_normal((1, self.width)))
+        steps = 1e-4 * np.subtract(*np.quantile(hyper, [0.75, 0.25], axis=0))
+        with np.errstate(all="ignore"):
+            base = self.theta(noise, hyper)
+            moved = [1e4 * (self.theta(noise, hyper + step) - base) for step in np.diag(steps)]
+            columns = np.concatenate([self.moments(hyper)[1], np.hstack(moved).mT], axis=2)
+        columns = columns[np.isfinite(columns).all(axis=(1, 2))][:, kept] / units[:, None]
+
+        def thinnest(roots: Floats) -> Floats:
+            padded = np.pad(roots, [(0, 0), (0, 0), (0, len(kept))])
+            return np.linalg.svd(padded, compute_uv=False)[:, -1]
+
+        alone, together = thinnest(columns[..., : self.width]), thinnest(columns)
+        return bool(np.mean((alone < 0.1) & (together > 30 * alone + 1e-6)) < 0.05)
 
     @cached_property
     def draw(self) -> Any:

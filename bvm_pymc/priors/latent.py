@@ -38,7 +38,8 @@ class Latents:
             rv if transform is None else transform.forward(rv, *rv.owner.inputs)
             for rv, transform in zip(self.rvs, self._transforms, strict=True)
         ]
-        self.size = sum(map(variables.size_of, self._free))
+        self.sizes = np.array([variables.size_of(x) for x in self._free], dtype=int)
+        self.size = int(self.sizes.sum())
         self.vector = pt.tensor(shape=(self.size,))
         self.is_discrete = any(not rv.dtype.startswith("float") for rv in self.rvs)
 

@@ -22,6 +22,7 @@ from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bvm_pymc.errors import PriorError
 from bvm_pymc.priors import graphs
@@ -180,6 +181,24 @@ def pieces(vector: Any) -> list[Any]:
     if isinstance(op, pt.elemwise.DimShuffle) and vector.owner.inputs[0].ndim == 0:
         return pieces(vector.owner.inputs[0])
     return [vector]
+
+
+def unpermuted(vector: Any) -> tuple[Any, Any]:
+    """Return ``base, order`` such that the vector is ``base[order]``."""
+    inner = vector
+    while inner.owner and isinstance(inner.owner.op, ViewOp | SpecifyShape):
+        inner = inner.owner.inputs[0]
+    if (
+        inner.owner
+        and isinstance(inner.owner.op, AdvancedSubtensor)
+        and len(inner.owner.inputs) == 2
+    ):
+        base, order = inner.owner.inputs
+        if base.ndim == 1 and np.array_equal(
+            np.sort(getattr(order, "data", [-1])), range(size_of(base))
+        ):
+            return base, order.data
+    return vector, np.arange(size_of(vector))
 
 
 def shape_of(variable: Any) -> tuple[int, ...]:

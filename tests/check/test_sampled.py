@@ -294,3 +294,65 @@ def test_a_hyperprior_that_allows_invalid_values_is_cut_as_in_pymc():
 
     cut, proper = (bvm.washout(TWO, prior(spread)) for spread in (pm.Normal, pm.HalfNormal))
     assert_brackets(cut.tv, cut.tv_error, proper.tv, proper.tv_error, 5e-3)
+
+
+def baseline_and_lift(dims):
+    baseline = pm.Normal("baseline")
+    return pt.stack([baseline, baseline + pm.Laplace("lift", 0, 0.3)])
+
+
+def tied_to_a_laplace(dims):
+    return pt.stack([pm.Normal("a", pm.Laplace("centre", 0, 0.3), 1e-4), pm.Normal("b")])
+
+
+@pytest.mark.parametrize(
+    ("prior", "log_prior"),
+    [
+        (baseline_and_lift, lambda a, b: -(a**2) / 2 - np.abs(b - a) / 0.3),
+        (tied_to_a_laplace, lambda a, b: -np.abs(a) / 0.3 - b**2 / 2),
+        (
+            lambda dims: pm.Normal("common", 0, 1e-3) + pm.Laplace("own", 0, 0.3, dims=dims),
+            lambda a, b: -(np.abs(a) + np.abs(b)) / 0.3,
+        ),
+    ],
+)
+def test_priors_that_are_normal_in_some_directions_only(prior, log_prior):
+    likelihood = stats.multivariate_normal(TWO_MLE, TWO_COV).logpdf
+    truth = reference.tv_on_a_plane(
+        lambda x: log_prior(x[..., 0], x[..., 1]) + likelihood(x), TWO_MLE, TWO_COV, [0]
+    )
+    check = bvm.washout(TWO, prior)
+    assert_brackets(check.tv, check.tv_error, truth, 2e-4, 5e-3)
+
+
+def test_different_priors_on_correlated_coefficients():
+    gram, mle = 30 * (0.5 * np.eye(3) + 0.5), np.array([0.3, 1.5, -0.4])
+    points = stats.qmc.MultivariateNormalQMC(mle, np.linalg.inv(gram), rng=0).random(2**18)
+    ratio = np.exp(-np.abs(points[:, 0]) - points[:, 1] ** 2 / 50 - 2 * np.abs(points[:, 2]))
+    prior = bvm.PerArm({"x0": "Laplace(0, 1)", "x1": "Normal(0, 5)", "x2": "Laplace(0, 0.5)"})
+    check = bvm.washout(linear(gram, mle), prior)
+    assert_brackets(
+        check.tv, check.tv_error, np.maximum(1 - ratio / ratio.mean(), 0).mean(), 1e-4, 1e-3
+    )
+
+
+def test_a_matrix_follows_its_named_dims():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(40, 3)), columns=["u", "v", "y"]).assign(arm=[0, 1] * 20)
+    log = bvm.read_log(frame, reward="y", arm="arm", covariates=["u", "v"], sigma=1)
+
+    def swapped(dims):
+        return pm.Normal("w", [[0, 1], [2, 3]], 1, dims=("covariate", "arm"))
+
+    check, exact = bvm.washout(log, swapped), bvm.washout(log, "Normal([0, 2, 1, 3], 1)")
+    assert_brackets(check.tv, check.tv_error, exact.tv, 1e-5, 1e-3)
+    with pytest.raises(bvm.PriorError, match="which axis"):
+        bvm.washout(log, lambda dims: 2 * swapped(dims))
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(100, 1), (3e6, 1e6), (0, 1e-9)])
+def test_flat_hyperpriors_suit_any_units(origin, unit):
+    case = HIERARCHICAL["pooled-normal"].log
+    moved = bandit(case.trials, origin * case.trials + unit * case.reward, "gaussian", sigma=unit)
+    check, plain = bvm.washout(moved, flat_spread), bvm.washout(case, flat_spread)
+    assert_brackets(check.tv, check.tv_error, plain.tv, plain.tv_error, 5e-3)

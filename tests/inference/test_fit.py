@@ -178,3 +178,16 @@ def test_an_improper_posterior_is_not_sampled():
         bvm.fit(CLICKS, "Flat", scale="natural")
     with pytest.raises(bvm.LogError, match="improper"):
         bvm.fit(noisy_bandit([1, 9], [0, 1], [0, 4]), "Normal(0, 1)")
+
+
+def test_theta_runs_over_parameter_whatever_the_prior_calls_it():
+    model = bvm.build_model(CLICKS, lambda dims: pm.Beta("theta", 1, 1, dims="arm"))
+    assert model.named_vars_to_dims["theta"] == ("parameter",)
+
+
+def test_a_discrete_hyperparameter_is_not_sampled():
+    def prior(dims):
+        return pm.Beta("theta", 1 + pm.Bernoulli("firm", 0.5, dims=dims), 2, dims=dims)
+
+    with pytest.raises(bvm.PriorError, match="discrete 'firm'"):
+        bvm.fit(CLICKS, prior)

@@ -125,3 +125,16 @@ def test_the_logistic_example():
     check = runpy.run_path(str(ROOT / "models/logistic.py"))["main"]()
     assert len(check.summary()) == 4
     assert check.summary()["tv"].max() <= check.tv + check.tv_error < 0.3
+
+
+def test_other_parameters_may_be_redundant():
+    x = np.linspace(-1, 1, 12)
+    with pm.Model() as model:
+        mean = pm.Normal("a") + pm.Normal("b") + pm.Normal("slope", 0, 0.5) * x
+        pm.Normal("y", mean, 1, observed=0.3 + x)
+    check = bvm.tv_distance(rough_draws(a=0.1, b=0.1, slope=0.5), model=model, var_names="slope")
+    precision = x @ x
+    truth = reference.tv_of_normals(
+        [precision / (precision + 4)], [[1 / (precision + 4)]], [1], [[1 / precision]]
+    )
+    assert_brackets(check.tv, check.tv_error, truth, 1e-5, 5e-3)

@@ -104,6 +104,7 @@ def test_changed_data_in_a_prior_is_seen():
         ("Beta(-1, 1)", "alpha > 0"),
         (pm.Beta.dist([1, 0], 1), "alpha > 0"),
         (pm.Beta.dist(pm.Gamma.dist(2, 1), 1), "function prior"),
+        (bvm.PerArm({"new": "Beta(Gamma(2, 1), 1)", "control": "Flat"}), "'new'.*function prior"),
         (bvm.PerArm({"new": "Beta(1, 1)"}), "no entry for 'control'"),
         (bvm.PerArm({"new": "Flat", "control": "Flat", "old": "Flat"}), "names 'old'"),
         ({"new": "Beta(1, 1)"}, "PerArm"),
