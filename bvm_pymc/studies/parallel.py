@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 
+import numpy as np
+
 from bvm_pymc.simulation.arguments import whole
 
 
@@ -18,6 +20,8 @@ def usable_cores(cores: int | None) -> int:
 
 def in_order[T](task: Callable[[int], T], count: int, cores: int, stop: Event) -> Iterator[T]:
     """Yield task(0), task(1), ... Only a few results wait in memory. `stop` is set at the end."""
+    # Freeing one large block stops glibc from returning every task's arrays to the system.
+    np.empty(31 * 2**20, np.uint8)
     if min(cores, count) == 1:
         yield from map(task, range(count))
         return
