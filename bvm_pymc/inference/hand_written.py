@@ -1,6 +1,5 @@
 """The washout check for a model that the user wrote and sampled."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
@@ -15,6 +14,7 @@ from bvm_pymc.arrays import Floats
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.errors import InputError, PriorError
+from bvm_pymc.inference import bambi
 from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.own_likelihood import OwnLikelihood
 from bvm_pymc.integration.grid import Unresolved
@@ -44,35 +44,24 @@ def check_model(
     threshold: float,
     rng: np.random.Generator,
 ) -> Washout:
-    is_centred = False
-    if hasattr(model, "center_predictors"):
-        if model.backend is None:
-            model.build()
-        is_centred, model = model.center_predictors, model.backend.model
+    model, is_centred = bambi.unwrapped(model, idata)
     likelihood = OwnLikelihood(model, names)
     if likelihood.size > MAX_COUPLED:
         raise InputError(
             f"The likelihood has {likelihood.size:,} parameters; the limit is {MAX_COUPLED}."
         )
-    _require_own_draws(idata, model)
+    _require_own_draws(idata, model, is_centred)
     draws = _draws_of(likelihood.variables, idata, model)
     labels = [label for x in likelihood.variables for label in _labels(x, model)]
     flat_draws = draws.reshape(-1, likelihood.size)
     spread = np.maximum(flat_draws.std(axis=0), 1e-12)
     vector = pt.concatenate([x.ravel() for x in likelihood.variables])
     structure = Structure(LatentPrior(model, vector))
-    starts = np.median(flat_draws, axis=0)[None]
-    notes = []
-    if centred := [
-        i for i, x in enumerate(labels) if is_centred and re.fullmatch(r"(\w+_)?Intercept", x)
-    ]:
-        # Bambi's draws have the intercept at 0, while its model has it at the predictors' means.
-        starts, prior_draws = np.repeat(starts, 2, axis=0), structure.latent.draw_theta(4096, rng)
-        starts[1, centred] = (
-            0 if prior_draws is None else np.median(prior_draws[:, centred], axis=0)
-        )
+    starts, notes = np.median(flat_draws, axis=0)[None], []
+    if centred := bambi.intercepts(labels) if is_centred else []:
+        starts = bambi.starts(starts[0], centred, structure.latent.draw_theta(4096, rng))
         labels = [f"{x} (centred)" if i in centred else x for i, x in enumerate(labels)]
-        notes.append("Bambi centres the predictors, so the intercept is the one at their means.")
+        notes.append(bambi.CENTRED)
     mle, root = likelihood.maximum(starts[likelihood(starts).argmax()], spread, labels)
 
     kept = np.arange(likelihood.compared_size)
@@ -120,7 +109,7 @@ def _draws_of(outputs: list[Any], idata: xr.DataTree, model: Any) -> Floats:
     return found.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
 
 
-def _require_own_draws(idata: xr.DataTree, model: Any) -> None:
+def _require_own_draws(idata: xr.DataTree, model: Any, is_rewritten: bool) -> None:
     def refuse(reason: str) -> InputError:
         return InputError(
             f"This DataTree does not belong to the model: {reason}. Pass the model that was "
@@ -141,7 +130,7 @@ def _require_own_draws(idata: xr.DataTree, model: Any) -> None:
             np.ravel(own), recorded[rv.name].values.ravel()
         ):
             raise refuse(f"the observations of '{rv.name}' differ")
-    if _log_density_differs(idata, model):
+    if not is_rewritten and _log_density_differs(idata, model):
         raise refuse("its draws came from another prior or likelihood")
 
 
@@ -149,9 +138,8 @@ def _log_density_differs(idata: xr.DataTree, model: Any) -> bool:
     """Compare the log density that the sampler recorded with the model's, up to a constant."""
     statistics: Any = idata["sample_stats"] if "sample_stats" in idata.children else {}
     name = next((name for name in ("lp", "logp") if name in statistics), None)
-    # A compound step records each block's own density, and Bambi rewrites the draws it returns.
-    is_rewritten = idata["posterior"].attrs.get("modeling_interface") == "bambi"
-    if name is None or is_rewritten or model.discrete_value_vars or statistics[name].ndim != 2:
+    # A compound step records each block's own density.
+    if name is None or model.discrete_value_vars or statistics[name].ndim != 2:
         return False
     few = xr.DataTree.from_dict(
         {"posterior": idata["posterior"].to_dataset().isel(chain=[0], draw=slice(_DRAWS_COMPARED))}

@@ -38,9 +38,7 @@ class OwnLikelihood:
                 f"The model has no {listed(unknown)}, only {listed([*model.named_vars])}."
             )
         named = [model[name] for name in dict.fromkeys(names or ())]
-        direct = _direct_parameters(model, named)
-        if names is None and (simpler := _fewer_parameters(model, direct)):
-            direct = simpler
+        direct = _fewest_parameters(model, named)
         if unused := [x.name for x in named if x not in direct]:
             raise InputError(
                 f"The likelihood does not depend on {listed(unused)} directly, so it has no MLE. "
@@ -133,13 +131,15 @@ def _direct_parameters(model: Any, stops: list[Any]) -> list[Any]:
     return [x for x in model.named_vars.values() if x in reached]
 
 
-def _fewer_parameters(model: Any, direct: list[Any]) -> list[Any] | None:
-    """Prefer a `Deterministic` that stands for more variables than it has, as in mu + tau * z."""
+def _fewest_parameters(model: Any, named: list[Any]) -> list[Any]:
+    """Prefer each `Deterministic` that stands for more variables than it has, as mu + tau * z."""
+    stops, direct = named, _direct_parameters(model, named)
     for candidate in model.deterministics:
-        trial = _direct_parameters(model, [candidate])
-        if sum(map(variables.size_of, trial)) < sum(map(variables.size_of, direct)):
-            return trial
-    return None
+        trial = _direct_parameters(model, [*stops, candidate])
+        is_smaller = sum(map(variables.size_of, trial)) < sum(map(variables.size_of, direct))
+        if is_smaller and set(named) <= set(trial):
+            stops, direct = [*stops, candidate], trial
+    return direct
 
 
 def _no_mle(involved: np.ndarray, labels: list[str]) -> InputError:

@@ -138,3 +138,16 @@ def test_other_parameters_may_be_redundant():
         [precision / (precision + 4)], [[1 / (precision + 4)]], [1], [[1 / precision]]
     )
     assert_brackets(check.tv, check.tv_error, truth, 1e-5, 5e-3)
+
+
+def test_an_intercept_that_bambi_has_moved_in_the_draws():
+    years = np.arange(2000, 2011)
+    counts = np.array([3, 2, 5, 4, 6, 9, 7, 11, 10, 15, 14])
+    with pm.Model() as model:
+        log_rate = pm.Normal("Intercept", 0, 50) + pm.Normal("year") * (years - 2005)
+        pm.Poisson("y", pm.math.exp(log_rate), observed=counts)
+    moved = rough_draws(Intercept=-330, year=0.17)
+    moved["posterior"].attrs["modeling_interface"] = "bambi"
+    check = bvm.tv_distance(moved, model=model)
+    intercept, slope = check.summary().loc[["Intercept (centred)", "year"], "mle"]
+    assert np.exp(intercept + slope * (years - 2005)).sum() == pytest.approx(counts.sum())
