@@ -1,6 +1,6 @@
 """`washout` and `fit` for each kind of prior, beside `pm.sample` on the rows.
 
-Every figure is from a second call, once compiled. Run as ``python -m benchmarks.priors``.
+Every figure is from a second call, once compiled.
 """
 
 import logging

@@ -10,7 +10,7 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.families import BY_NAME, Poisson
-from bvm_pymc.priors.graphs import MODE
+from bvm_pymc.priors.mode import MODE
 from tests.helpers import bandit
 
 #: Every family, with each of its shapes known in turn.

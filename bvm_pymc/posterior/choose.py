@@ -1,11 +1,13 @@
 """Choose the method of comparison from the structure of the prior and the design."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.arrays import Ints
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import PriorError
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Unresolved
@@ -82,9 +84,12 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
             return EnumeratedMixture(data, mixture)
     structure = structure_of(prior)
     likelihood = log_likelihood(design, data.statistics, data.scale)
+    guess = cache(
+        lambda: where_likelihood_lies(data, lambda: structure.latent.draw_theta(1024, rng))
+    )
     conditional, closed_form = structure.conditional, _closed_form(data, structure, kept)
     if structure.latent.may_be_improper and conditional:
-        require_proper_scales(conditional, likelihood, _where_likelihood_lies(data, structure, rng))
+        require_proper_scales(conditional, likelihood, guess())
     # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
     is_quick = closed_form and _fits_grid(closed_form.hyper) and not design.sigma_is_unknown
     by_arm = design.is_bandit and not design.sigma_is_pooled
@@ -101,8 +106,7 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
     if closed_form:
         with suppress(Unresolved):
             return CollapsedNormal(data, closed_form, kept, rng)
-    guess = _where_likelihood_lies(data, structure, rng)
-    return sampled_posterior(likelihood, guess, structure, marginals, kept, design.size, rng)
+    return sampled_posterior(likelihood, guess(), structure, marginals, kept, design.size, rng)
 
 
 def sampled_posterior(
@@ -162,7 +166,7 @@ def _marginals(data: Data, prior: Prior) -> Marginals | None:
     return independent_marginals(prior, data.design.family.range(data.scale))
 
 
-def _where_likelihood_lies(data: Data, structure: Structure, rng: np.random.Generator) -> Mixture:
+def where_likelihood_lies(data: Data, draw_prior: Callable[[], Floats | None]) -> Mixture:
     """Return a normal around the MLE, as wide as the prior where the data say nothing."""
     normal, design = data.normal, data.design
     if design.is_bandit and not design.sigma_is_pooled:
@@ -172,10 +176,11 @@ def _where_likelihood_lies(data: Data, structure: Structure, rng: np.random.Gene
         mean, root = normal.mean, linalg.block_diag(*normal.root)
         null = linalg.block_diag(*normal.directions.null)
     if null.any():
-        draws = structure.latent.draw_theta(1024, rng)
+        draws = draw_prior()
         spread = 1.0 if draws is None else np.diag(joint.robust_guess(draws).roots[0])
         basis = linalg.orth(null)
         if draws is not None:
             mean = mean + basis @ basis.T @ (np.median(draws, axis=0) - mean)
+        root = root - basis @ (basis.T @ root)
         root = np.hstack([root, basis * np.linalg.norm(basis.T * spread, axis=1)])
     return Mixture.normal(mean, root)

@@ -31,6 +31,8 @@ _SCORES = np.linspace(-4.5, 4.5, 73)
 _CORE = np.array([-7.5, -3.5, 0, 3.5, 7.5])
 _ROWS_AT_ONCE = 3000
 _TOLERANCE = 1e-5
+# Deep in a funnel a conditional density is mostly rounding, and not worth resolving.
+_ROOM = 100
 
 
 class _MixtureOfProducts(Density):
@@ -71,6 +73,7 @@ class _MixtureOfProducts(Density):
             )[None],
             arms.breaks(likelihoods, priors, prior_row, _CORE, -18.0),
             _TOLERANCE,
+            _ROOM,
         )
         arms.require_proper(mesh, 0, priors, prior_row)
         by_arm = mesh.log_total.reshape(len(nodes), -1)
@@ -174,7 +177,7 @@ class SharedHyperparameters(_MixtureOfProducts):
                 np.repeat(conditional.constrained(nodes), each, axis=0),
             ]
         )
-        priors = survey(conditional_rows(conditional, nodes), marks, tolerance=_TOLERANCE / 10)
+        priors = survey(conditional_rows(conditional, nodes), marks, None, _TOLERANCE / 10, _ROOM)
         likelihoods = self._likelihoods.take(np.tile(np.arange(size), len(nodes)))
         prior_row = np.arange(len(nodes) * size) // (size // each)
         return conditional.log_hyper(nodes), likelihoods, priors, prior_row

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats, Ints
-from bvm_pymc.tv.quadrature import Mesh, integrate
+from bvm_pymc.tv.quadrature import MAX_NEW_PANELS, Mesh, integrate
 
 #: Maps points ``(n, any)`` and their rows ``(n,)`` to log densities.
 type LogDensity = Callable[[Floats, Ints], Floats]
@@ -80,6 +80,7 @@ def survey(
     landmarks: Floats,
     draw: Callable[[], Floats | None] | None = None,
     tolerance: float = 1e-10,
+    room: int = MAX_NEW_PANELS,
 ) -> Survey:
     """Map each row's prior.
 
@@ -106,7 +107,7 @@ def survey(
         )
         graded = poles.at[..., None] + np.sign(poles.width)[..., None] * graded
         breaks = np.hstack([breaks, landmarks, graded.reshape(len(rows), -1)])
-        mesh = _integrate_one(_without_poles(log_density, poles), breaks, tolerance)
+        mesh = _integrate_one(_without_poles(log_density, poles), breaks, tolerance, room)
         breaks, log_mass = _by_row(mesh)
         with np.errstate(over="ignore"):
             missing = 1 - np.exp(mesh.log_total[0]) - np.exp(log_tails).sum(axis=0)
@@ -126,8 +127,8 @@ def survey(
     return Survey(log_density, poles, breaks, log_mass, jumps, log_tails, np.maximum(missing, 0))
 
 
-def _integrate_one(log_density: LogDensity, breaks: Floats, tolerance: float) -> Mesh:
-    return integrate(lambda points, row: log_density(points, row)[None], breaks, tolerance)
+def _integrate_one(log_density: LogDensity, breaks: Floats, tolerance: float, room: int) -> Mesh:
+    return integrate(lambda points, row: log_density(points, row)[None], breaks, tolerance, room)
 
 
 def _without_poles(log_density: LogDensity, poles: Poles) -> LogDensity:

@@ -1,5 +1,7 @@
 """Choose how to analyse many cases under a prior."""
 
+import numpy as np
+
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.normal import normal_prior
 from bvm_pymc.priors.structure import independent_marginals, structure_of
@@ -8,13 +10,14 @@ from bvm_pymc.studies import gaussian, pooled
 from bvm_pymc.studies.arms import IndependentArms
 from bvm_pymc.studies.cases import Method, Question
 from bvm_pymc.studies.general import one_at_a_time
+from bvm_pymc.studies.importance import by_importance
 
 
 def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, str]:
     """Return the fastest method that this prior and design allow, and its name."""
     design = question.design
     require_within_range(prior, question.scale)
-    general = one_at_a_time(prior)
+    general, name = one_at_a_time(prior), "one replicate at a time"
     known_sigma = design.family.has_sigma and not design.sigma_is_unknown
     if known_sigma and (normal := normal_prior(prior)):
         return gaussian.closed_form(gaussian.of_normal(normal), general), "closed form"
@@ -22,11 +25,17 @@ def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, st
     if design.is_bandit and (marginals := independent_marginals(prior, within)):
         return IndependentArms(question, marginals, calls), "quadrature on each arm"
     structure = structure_of(prior)
+    conditional = structure.conditional
+    if conditional and not conditional.hyper.size and conditional.draw:
+        marginals = independent_marginals(prior, within)
+        general = by_importance(conditional, marginals, general)
+        name = "importance sampling for each replicate"
     form = structure.gaussian if known_sigma else None
-    if form and (mixture := gaussian.of_form(form)):
+    is_smooth = form and form.is_smooth_mixture(
+        np.arange(design.size), np.repeat(np.asarray(design.sigma), design.shape[1])
+    )
+    if form and is_smooth and (mixture := gaussian.of_form(form)):
         return gaussian.closed_form(mixture, general), "closed form on a grid of hyperparameters"
-    if design.is_bandit and pooled.suits(structure.conditional):
-        return pooled.on_grids(
-            structure.conditional, general
-        ), "grids over arms and hyperparameters"
-    return general, "one replicate at a time"
+    if design.is_bandit and pooled.suits(conditional):
+        return pooled.on_grids(conditional, general), "grids over arms and hyperparameters"
+    return general, name

@@ -36,6 +36,9 @@ def suits(conditional: Conditional | None) -> TypeGuard[Conditional]:
         and conditional.draw
         and not (conditional.hyper.is_discrete or conditional.is_local)
         and 0 < conditional.hyper.size <= _MOST_HYPERPARAMETERS
+        # A lone arm tied tightly to a hyperparameter would be a comb on the grid.
+        and conditional.is_exchangeable
+        and conditional.prior.size > 1
     )
 
 

@@ -14,7 +14,7 @@ from rich.progress import track
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
-from bvm_pymc.labels import positions
+from bvm_pymc.labels import contrast_weights
 from bvm_pymc.priors.forms import named_priors
 from bvm_pymc.simulation.arguments import entropy_of, number, whole
 from bvm_pymc.simulation.environments.base import Environment
@@ -197,24 +197,12 @@ def _steps(experiment: Experiment, wanted: int | Sequence[int]) -> Ints:
 
 
 def _weights(contrasts: Any, design: Design) -> dict[str, Floats]:
-    usage = (
-        "contrasts must be a list of pairs, such as [('b', 'a')] for b - a, or a dict from a name "
-        "to a pair or to a dict of weights by parameter."
-    )
-    found = {}
-    try:
-        if not isinstance(contrasts, Mapping):
-            contrasts = {" - ".join(map(str, pair)): pair for pair in contrasts}
-        for name, terms in contrasts.items():
-            values = list(terms.values()) if isinstance(terms, Mapping) else [1, -1]
-            if isinstance(terms, str) or len(terms) != len(values):
-                raise InputError(usage)
-            found[str(name)] = weights = np.zeros(design.size)
-            weights[positions(terms, design.parameters, "A contrast")] = values
-            if not (np.isfinite(weights).all() and weights.any()):
-                raise InputError(f"The contrast {name} needs finite weights that are not all 0.")
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(usage) from error
-    return found
+    if not isinstance(contrasts, Mapping):
+        is_list = isinstance(contrasts, list | tuple)
+        if not (is_list and all(isinstance(pair, list | tuple) for pair in contrasts)):
+            raise InputError(
+                "contrasts must be a list of pairs, such as [('b', 'a')] for b - a, or a dict from "
+                "a name to a pair or to a dict of weights by parameter."
+            )
+        contrasts = {" - ".join(map(str, pair)): pair for pair in contrasts}
+    return {str(name): contrast_weights(x, design.parameters) for name, x in contrasts.items()}

@@ -21,7 +21,8 @@ type LogDensities = Callable[[Floats, Ints], Floats]
 
 ORDER = 16
 MAX_ROUNDS = 60
-MAX_PANELS_PER_ROW = 4000
+#: Panels that a row may gain. They bound the work on a density that is rough with rounding.
+MAX_NEW_PANELS = 4000
 
 # Lobatto nodes include a panel's ends, so a jump cannot hide between two panels.
 _INNER = np.sort(legendre.legroots(legendre.legder(np.eye(ORDER)[-1])).real)
@@ -130,7 +131,12 @@ class Mesh:
         return float(self.lower[first + left]), float(self.upper[first + right])
 
 
-def integrate(log_densities: LogDensities, breaks: Floats, tolerance: float = 1e-10) -> Mesh:
+def integrate(
+    log_densities: LogDensities,
+    breaks: Floats,
+    tolerance: float = 1e-10,
+    room: int = MAX_NEW_PANELS,
+) -> Mesh:
     """Resolve densities between each row's smallest and largest break.
 
     `breaks` is ``(rows, any)`` and may hold NaN and repeats. A feature narrower than the gaps
@@ -147,7 +153,7 @@ def integrate(log_densities: LogDensities, breaks: Floats, tolerance: float = 1e
         starts = np.flatnonzero(np.r_[True, np.diff(panels.row) > 0])
         log_total[:, panels.row[starts]] = _log_sums(panels.log_mass, starts)
         allowed = log_total[:, panels.row] + np.log(tolerance)
-        has_room = np.bincount(panels.row, minlength=rows) < MAX_PANELS_PER_ROW
+        has_room = np.bincount(panels.row, minlength=rows) < breaks.shape[1] + room
         split = (panels.log_doubt > allowed).any(axis=0) & has_room[panels.row]
         split &= round_number < MAX_ROUNDS
         # A row's accepted panels stay under review, as its total may yet shrink.

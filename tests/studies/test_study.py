@@ -11,6 +11,7 @@ GAUSSIAN, CLICKS = bvm.Bandit([0, 0.3]), bvm.Bandit([0.3, 0.5], "bernoulli")
 CONTEXTUAL = bvm.ContextualBandit([[1, 0], [0, 1]], sigma=[1, 2])
 SPIKE = pm.NormalMixture.dist(w=[0.5, 0.5], mu=[0, 0], sigma=[0.003, 1])
 CORRELATED = pm.MvNormal.dist(np.arange(4) / 4, cov=0.6 + 0.4 * np.eye(4))
+ROBUST = "StudentT(nu=3, mu=0, sigma=0.5)"
 
 
 def study(*design, **options):
@@ -39,12 +40,14 @@ def pooled_rates(dims):
         (bvm.Bandit([0.3, 0.5], "beta(alpha=2)"), bvm.Thompson(), "Beta(3, 1)", {}),
         (CONTEXTUAL, bvm.LinUCB(), "Normal(0, 1)", {}),
         (CONTEXTUAL, bvm.LinUCB(), CORRELATED, {}),
+        (CONTEXTUAL, bvm.LinUCB(), ROBUST, {}),
+        (CONTEXTUAL, bvm.LinUCB(), SPIKE, {}),
         (bvm.LinearModel([1], known_sigma=False), lambda h, rng: rng.random(), "Laplace(0, 1)", {}),
     ],
     ids=lambda x: getattr(x, "__name__", str(x))[:30],
 )
 def test_tv_agrees_with_washout_on_the_same_trajectories(environment, policy, prior, options):
-    replicates = 3 if prior in (pooled, pooled_rates) or not environment.design.arms else 12
+    replicates = 3 if prior in (pooled, pooled_rates, ROBUST) or not environment.design.arms else 12
     run, pairs = {"horizon": 60, "replicates": replicates, "random_seed": 1}, 3600 // replicates
     checks = [bvm.washout(x, prior, **options) for x in bvm.simulate(environment, policy, **run)]
     found = study(environment, policy, prior, checkpoints=1, draws=2 * pairs, **run, **options)
@@ -136,12 +139,14 @@ def test_the_table_agrees_with_the_closed_form():
 
 @pytest.mark.parametrize(
     ("environment", "prior"),
-    [(GAUSSIAN, "StudentT(nu=3, mu=0, sigma=1)"), (GAUSSIAN, pooled), (CLICKS, pooled_rates)],
-    ids=["student", "pooled", "pooled rates"],
+    [(GAUSSIAN, ROBUST), (CONTEXTUAL, ROBUST), (GAUSSIAN, pooled), (CLICKS, pooled_rates)],
+    ids=["student", "student with covariates", "pooled", "pooled rates"],
 )
 def test_a_correct_prior_covers_exactly_under_any_policy(environment, prior):
-    options = {"horizon": 30, "replicates": 1000, "checkpoints": 1, "contrasts": [(1, 0)]}
-    found = study(environment, bvm.UCB(), prior, truth=prior, ci_prob=0.8, **options)
+    options = {"horizon": 30, "replicates": 1000, "checkpoints": 1}
+    options["contrasts"] = [environment.design.parameters[1::-1]]
+    policy = bvm.UCB() if environment.design.is_bandit else bvm.LinUCB()
+    found = study(environment, policy, prior, truth=prior, ci_prob=0.8, **options)
     for name in ("coverage", "contrast_coverage"):
         np.testing.assert_allclose(found[name], 0.8, atol=3.5 * np.sqrt(0.16 / 1000))
 
