@@ -36,10 +36,10 @@ def bandit(arms, family, rng):
     return bvm.read_log(frame, reward="y", arm="arm", family=family, sigma=sigma)
 
 
-def linear(width, rng):
-    x = rng.normal(size=(ROWS, width)) + 0.7 * rng.normal(size=(ROWS, 1))
+def linear(width, rng, rows=ROWS):
+    x = rng.normal(size=(rows, width)) + 0.7 * rng.normal(size=(rows, 1))
     effects = rng.normal(size=width) * (np.arange(width) % 3 > 0)
-    frame = pd.DataFrame(x).add_prefix("x").assign(y=x @ effects + rng.normal(size=ROWS))
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=x @ effects + rng.normal(size=rows))
     return bvm.read_log(frame, reward="y", covariates=list(frame)[:-1], sigma=1)
 
 
@@ -74,7 +74,8 @@ def main():
         "spike and slab, 10 coefficients": (linear(10, rng), spike),
         "pooled means, 80 arms": (bandit(80, "gaussian", rng), model("pooled_means")),
         "pooled rates, 80 arms": (bandit(80, "bernoulli", rng), model("pooled_rates")),
-        "horseshoe, 10 coefficients": (linear(10, rng), model("horseshoe")),
+        # On 10,000 rows pm.sample needs minutes for this one.
+        "horseshoe, 10 coefficients": (linear(10, rng, rows=500), model("horseshoe")),
     }
     ratios = []
     print(f"{'prior':33}washout s  tv_error  pm.sample s   ratio")

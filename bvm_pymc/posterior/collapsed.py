@@ -5,6 +5,7 @@ only they are integrated numerically, and the posterior is a mixture of normals.
 """
 
 from contextlib import suppress
+from itertools import cycle
 
 import numpy as np
 from scipy import linalg
@@ -14,7 +15,7 @@ from bvm_pymc.integration.bridge import Integral, bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Grid, Unresolved, cover
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Target
-from bvm_pymc.integration.points import normals, resample
+from bvm_pymc.integration.points import GROUPS, normals, resample
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.joint import robust_guess
 from bvm_pymc.posterior.least_squares import Update
@@ -115,6 +116,8 @@ class CollapsedNormal(Density):
         return np.column_stack([quadratic, linear, constant - (linear * mean).sum(axis=1) / 2])
 
     def _prepare(self) -> None:
+        self._by_group: dict[int, list[Floats]] = {}
+        self._turns = cycle(range(GROUPS))
         if self.grid:
             self.error = self.grid.error
             self._halves = [
@@ -140,17 +143,25 @@ class CollapsedNormal(Density):
         self._prepare()
         return True
 
-    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
-        halves = self._halves if self.grid else []
-        if self._integral:
-            # Components are draws of the posterior itself, so no normaliser enters.
-            for group in rng.choice(len(self._integral.points), 2, replace=False):
-                latents = self._integral.draw(group, self._components, rng)
+    def _sampled_halves(self, rng: np.random.Generator) -> list[Floats]:
+        """Return the next group's two mixtures. They are draws of the posterior: no normaliser."""
+        assert self._integral is not None
+        group = next(self._turns)
+        if group not in self._by_group:
+            self._by_group[group] = []
+            for source in (group, (group + 1) % GROUPS):
+                latents = self._integral.draw(source, self._components, rng)
                 latents, counts = np.unique(latents, axis=0, return_counts=True)
-                halves = [*halves, self._quadratics(latents, np.log(counts / counts.sum()))]
+                self._by_group[group].append(
+                    self._quadratics(latents, np.log(counts / counts.sum()))
+                )
+        return self._by_group[group]
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        halves = self._halves if self.grid else self._sampled_halves(rng)
         row, column = np.triu_indices(points.shape[1])
         logs = []
-        for chunk in np.array_split(points, len(points) // 256 + 1):
+        for chunk in np.array_split(points, len(points) // 128 + 1):
             z = self._frame.whitened(0, chunk)
             features = np.column_stack([z[:, row] * z[:, column], z, np.ones(len(z))])
             logs.append([log_sum(features @ half.T, axis=1) for half in halves])

@@ -68,7 +68,7 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
         most = min(most, p.most_points, q.most_points)
         if noise <= max(target, gap / 3) or count >= most:
             break
-        count = min(most, count * 2 ** int(np.ceil(1.5 * np.log2(noise / target))))
+        count = min(most, count * 2 ** int(np.ceil(1.8 * np.log2(noise / target))))
     from_normalisers = (shared.mean() + noise) * np.expm1(min(p.error + q.error, 5.0))
     found = Distance(plain.mean() - gap / 3, 0.0).widened(2 * gap / 3 + noise + from_normalisers)
 
