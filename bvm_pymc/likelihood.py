@@ -141,7 +141,7 @@ def log_likelihood(design: Design, statistics: Statistics, scale: Scale) -> LogL
 
     It is 0 at the MLE.
     """
-    if design.is_bandit and not design.sigma_is_pooled:
+    if design.factors_by_arm:
         arms, rows = ArmLikelihoods.of(design, statistics, scale), np.arange(design.size)
         lower, upper = arms.range
 

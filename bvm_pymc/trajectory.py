@@ -48,6 +48,16 @@ class Design:
         return not self.covariates
 
     @property
+    def factors_by_arm(self) -> bool:
+        """Whether the likelihood is a product of one-dimensional ones."""
+        return self.is_bandit and not self.sigma_is_pooled
+
+    @property
+    def sigma_is_known(self) -> bool:
+        """Whether rewards are Gaussian with σ given, so that the likelihood is exactly normal."""
+        return self.family.has_sigma and not self.sigma_is_unknown
+
+    @property
     def sigma_is_unknown(self) -> bool:
         return self.family.has_sigma and not isinstance(self.sigma, np.ndarray)
 

@@ -59,7 +59,7 @@ class Data:
 
         Under 1/σ that is any block fitted perfectly. None of them has a normal.
         """
-        if self.design.is_bandit and not self.design.sigma_is_pooled:
+        if self.design.factors_by_arm:
             return np.flatnonzero(
                 ~ArmLikelihoods.of(self.design, self.statistics, self.scale).is_bounded
             )

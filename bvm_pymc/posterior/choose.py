@@ -48,10 +48,10 @@ def compare(data: Data, prior: Prior, random_seed: Seed = 0) -> Comparison:
     """Return the most accurate comparison that this prior and design allow."""
     design = data.design
     require_within_range(prior, data.scale)
-    by_arm = design.is_bandit and not design.sigma_is_pooled
+    by_arm = design.factors_by_arm
     if by_arm and (marginals := _marginals(data, prior)):
         return IndependentArms(data, marginals)
-    known_sigma = design.family.has_sigma and not design.sigma_is_unknown
+    known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
         return TwoNormals(data, normal)
     if not len(data.measured):
@@ -78,7 +78,7 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
                 return SharedSigma(data, marginals, kept)
         elif density := IndependentArms(data, marginals).density(POSTERIOR, kept):
             return density
-    if design.family.has_sigma and not design.sigma_is_unknown and data.normal.exists.all():
+    if design.sigma_is_known and data.normal.exists.all():
         mixture = normal_mixture_prior(prior)
         if mixture and mixture.weights.shape[1] ** design.size <= MAX_PATTERNS:
             return EnumeratedMixture(data, mixture)
@@ -92,7 +92,7 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
         require_proper_scales(conditional, likelihood, guess())
     # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
     is_quick = closed_form and _fits_grid(closed_form.hyper) and not design.sigma_is_unknown
-    by_arm = design.is_bandit and not design.sigma_is_pooled
+    by_arm = design.factors_by_arm
     by_arm &= not (is_quick and design.size <= _MOST_COLLAPSED_ARMS)
     if by_arm and conditional and conditional.is_elementwise and _fits_grid(conditional.hyper):
         with suppress(Unresolved):
@@ -169,7 +169,7 @@ def _marginals(data: Data, prior: Prior) -> Marginals | None:
 def where_likelihood_lies(data: Data, draw_prior: Callable[[], Floats | None]) -> Mixture:
     """Return a normal around the MLE, as wide as the prior where the data say nothing."""
     normal, design = data.normal, data.design
-    if design.is_bandit and not design.sigma_is_pooled:
+    if design.factors_by_arm:
         mean, width = ArmLikelihoods.of(design, data.statistics, data.scale).bulk
         root, null = np.diag(width), np.diag(1.0 * (data.statistics.count == 0))
     else:

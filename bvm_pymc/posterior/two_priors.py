@@ -23,7 +23,7 @@ def distance_between_posteriors(
     design, everything = data.design, np.arange(data.design.size)
     for prior in (first, second):
         require_within_range(prior, data.scale)
-    if design.is_bandit and not design.sigma_is_pooled:
+    if design.factors_by_arm:
         found = [independent_marginals(x, design.family.range(data.scale)) for x in (first, second)]
         if all(found):
             return _of_independent_arms(data, [x for x in found if x]).joint(everything)

@@ -132,10 +132,6 @@ class LatentPrior:
         """Return the log density of each latent vector, `Potential`s included."""
         return finite(self._function(latents)[1])
 
-    def log_potential(self, latents: Floats) -> Floats:
-        """Return the log weight that the `Potential`s give each latent vector."""
-        return finite(np.broadcast_to(self._function(latents)[2], len(latents)))
-
     @cached_property
     def _sampler(self) -> Any:
         return self.latents.sampler()
@@ -148,7 +144,7 @@ class LatentPrior:
     def _function(self) -> graphs.Function:
         values, terms = self.latents.unpack({})
         potential = total(replaced(x, values) for x in self.potentials)
-        outputs = [replaced(self.vector, values), total(terms.values()) + potential, potential]
+        outputs = [replaced(self.vector, values), total(terms.values()) + potential]
         return graphs.numeric([self.latents.vector], outputs, batched=True)
 
 

@@ -18,7 +18,7 @@ def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, st
     design = question.design
     require_within_range(prior, question.scale)
     general, name = one_at_a_time(prior), "one replicate at a time"
-    known_sigma = design.family.has_sigma and not design.sigma_is_unknown
+    known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
         return gaussian.closed_form(gaussian.of_normal(normal), general), "closed form"
     within = design.family.range(question.scale)
