@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -82,6 +82,17 @@ class Design:
         return f"linear design with {covariates}"
 
 
+class Rows(NamedTuple):
+    """Consecutive rows of a trajectory, with its columns."""
+
+    block: Ints
+    reward: Floats
+    trials: Floats | None
+    covariates: Floats | None
+    batch: Ints | None
+    propensity: Floats | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectory:
     """Rows in the order in which they happened. `read_log` and `simulate` make one."""
@@ -134,6 +145,20 @@ class Trajectory:
         if self.design.is_bandit:
             return running_bandit(segments, blocks, centre=self.family.has_sigma)
         return running_design(segments, blocks, width)
+
+    @property
+    def has_batches(self) -> bool:
+        return self.batch is not None
+
+    @property
+    def has_propensities(self) -> bool:
+        return self.propensity is not None
+
+    def rows(self) -> Iterator[Rows]:
+        """Yield every row in order, a bounded number at a time."""
+        columns = [getattr(self, name) for name in Rows._fields]
+        for first in range(0, len(self.reward), _CHUNK_ROWS):
+            yield Rows._make(x if x is None else x[first : first + _CHUNK_ROWS] for x in columns)
 
     def checkpoints(self, wanted: int | Sequence[int] | Ints = 50) -> Ints:
         """Return increasing steps at which the log can be cut.
