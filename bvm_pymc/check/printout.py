@@ -1,10 +1,12 @@
 """The printout: what was compared, the figure, the reason, the theory and the next step."""
 
 import math
-import textwrap
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from bvm_pymc.display import Section
 from bvm_pymc.posterior.base import Gap
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.wording import counted, listed, shown
@@ -12,7 +14,6 @@ from bvm_pymc.wording import counted, listed, shown
 if TYPE_CHECKING:
     from bvm_pymc.check.result import Washout
 
-WIDTH = 100
 MAX_ROWS = 6
 _UNAVAILABLE = "unavailable: these data give no proper posterior under a flat prior"
 CAUTION = (
@@ -21,9 +22,9 @@ CAUTION = (
 )
 
 
-def printout(check: "Washout") -> str:
-    sections = (_heading, _verdict, _reasons, _rows, _theory, _closing)
-    return "\n\n".join("\n".join(lines) for section in sections if (lines := section(check)))
+def printout(check: "Washout") -> list[Section]:
+    parts = (_heading, verdict_sections, _reasons, _rows, _theory, _closing)
+    return [section for part in parts for section in part(check)]
 
 
 def figure(value: float | None) -> str:
@@ -102,62 +103,50 @@ def next_step(check: "Washout") -> str:
     return "Treat the prior as not shown to have washed out, or collect more data."
 
 
-def _wrapped(label: str, text: str) -> list[str]:
-    return textwrap.wrap(
-        text,
-        WIDTH,
-        initial_indent=f"{label:<10}",
-        subsequent_indent=" " * 10,
-        break_on_hyphens=False,
-    )
-
-
-def _heading(check: "Washout") -> list[str]:
+def _heading(check: "Washout") -> list[Section]:
     subject = check.subject
+    prior = f"{shown(subject.prior, 60)}; {subject.scale} scale{subject.quantity}"
+    compared = (
+        "the joint posterior with the normal at the MLE that Wald intervals use, by total "
+        "variation (TV): 0 if they are identical, 1 if they do not overlap"
+    )
     return [
-        *_wrapped("Log", subject.log),
-        *_wrapped("Prior", f"{shown(subject.prior, 60)}; {subject.scale} scale{subject.quantity}"),
-        *_wrapped(
-            "Compared",
-            "the joint posterior with the normal at the MLE that Wald intervals use, by total "
-            "variation (TV): 0 if they are identical, 1 if they do not overlap",
-        ),
+        Section("Log", subject.log),
+        Section("Prior", prior, joined=True),
+        Section("Compared", compared, joined=True),
     ]
 
 
-def _verdict(check: "Washout") -> list[str]:
+def verdict_sections(check: "Washout") -> list[Section]:
     tv = with_error(Distance(check.tv, check.tv_error))
-    lines = _wrapped("Verdict", f"{check.verdict.upper()}: TV {tv}") + _wrapped(
-        "", explanation(check)
-    )
+    lines = [f"{check.verdict.upper()}: TV {tv}", explanation(check)]
     by_reason = defaultdict(list)
     for label, reason in check.no_normal.items():
         by_reason[reason].append(shown(label, 24) if isinstance(label, str) else label)
     for reason, labels in by_reason.items():
-        lines += _wrapped("", f"For {check.subject.noun} {listed(labels)}: {reason}.")
-    return lines
+        lines.append(f"For {check.subject.noun} {listed(labels)}: {reason}.")
+    return [Section("Verdict", "\n".join(lines), strong=True)]
 
 
-def _reasons(check: "Washout") -> list[str]:
-    lines = []
+def _reasons(check: "Washout") -> list[Section]:
+    lines, values = [], {}
     if check.no_normal and check.prior_effect is not None:
         effect = with_error(Distance(check.prior_effect, check.prior_effect_error or 0.0))
-        lines += _wrapped("", f"The prior's effect on all {check.subject.noun}s is {effect}.")
+        lines.append(f"The prior's effect on all {check.subject.noun}s is {effect}.")
     tv, prior_effect, shape = (check.measured[gap] for gap in Gap)
     if tv is not None:
         if check.no_normal:
             others = counted(len(check.ranking), f"other {check.subject.noun}")
-            lines += _wrapped("", f"The joint TV of the {others} is {with_error(tv)}:")
+            lines.append(f"The joint TV of the {others} is {with_error(tv)}:")
         for name, distance, meaning in (
             ("prior effect", prior_effect, "posterior against flat-prior posterior"),
             ("likelihood shape", shape, "flat-prior posterior against normal"),
         ):
-            found = f"{with_error(distance)}  ({meaning})" if distance else _UNAVAILABLE
-            lines += _wrapped("", f"{name:<18}{found}")
-    return [f"{'Why':<10}{lines[0][10:]}", *lines[1:]] if lines else []
+            values[name] = f"{with_error(distance)}  ({meaning})" if distance else _UNAVAILABLE
+    return [Section("Why", "\n".join(lines), values=values)] if lines or values else []
 
 
-def _rows(check: "Washout") -> list[str]:
+def _rows(check: "Washout") -> list[Section]:
     ranking, noun = check.ranking, check.subject.noun
     if ranking.empty:
         return []
@@ -174,49 +163,46 @@ def _rows(check: "Washout") -> list[str]:
         del formats["prior"]
     first = ranking.head(MAX_ROWS)
     names = {"prior_effect": "effect", "likelihood_shape": "shape", "tv": "TV", "mle": "MLE"}
-    columns = [[noun, *(shown(label, 24) for label in first.index)]]
-    columns += [
-        [names.get(x, x), *map(form, first[x])] for x, form in formats.items() if x in first
-    ]
-    widths = [max(map(len, column)) for column in columns]
-    table = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in zip(*columns, strict=True)
-    ]
+    table = pd.DataFrame(
+        {names.get(x, x): list(map(form, first[x])) for x, form in formats.items() if x in first},
+        index=pd.Index([shown(label, 24) for label in first.index], name=noun),
+    )
     title = f"one {noun} at a time, worst first; a marginal TV is at most the joint TV"
-    lines = _wrapped("Marginal", title) + [" " * 10 + row for row in table]
+    sections = [Section("Marginal", title, table)]
     if len(ranking) > MAX_ROWS:
-        lines += _wrapped("", f"and {len(ranking) - MAX_ROWS:,} more, in summary() or --json")
+        rest = f"and {len(ranking) - MAX_ROWS:,} more, in summary() or --json"
+        sections.append(Section("", rest))
     if check.leading_contrast:
-        lines += contrast_lines(*check.leading_contrast, "the two highest estimates")
-    return lines
+        sections.append(contrast_section(*check.leading_contrast, "the two highest estimates"))
+    return sections
 
 
-def contrast_lines(first: object, second: object, distance: Distance, why: str) -> list[str]:
+def contrast_section(first: object, second: object, distance: Distance, why: str) -> Section:
     pair = f"'{shown(first, 24)}' - '{shown(second, 24)}'"
-    return _wrapped("Contrast", f"{pair} ({why}): marginal TV {with_error(distance)}")
+    return Section("Contrast", f"{pair} ({why}): marginal TV {with_error(distance)}", joined=True)
 
 
-def _theory(check: "Washout") -> list[str]:
+def _theory(check: "Washout") -> list[Section]:
     theorem = check.theorem
     if theorem.number is None:
-        return _wrapped("Theory", theorem.setting)
+        return [Section("Theory", theorem.setting)]
     fit = "No condition clearly fails here" if theorem.covers else "A condition fails here"
-    lines = _wrapped(
-        "Theory",
+    lines = [
         f"Theorem {theorem.number} of Du, Nair and Janson ({theorem.setting}) has TV tend to 0. "
-        f"{fit}. One log is evidence about a limit, not proof.",
-    )
+        f"{fit}. One log is evidence about a limit, not proof."
+    ]
     for condition in theorem.conditions:
         mark = "x" if condition.consistent is False else "-"
-        lines += _wrapped("", f"{mark} {condition.requirement}: {condition.evidence}")
-    return lines
+        lines.append(f"{mark} {condition.requirement}: {condition.evidence}")
+    return [Section("Theory", "\n".join(lines))]
 
 
-def _closing(check: "Washout") -> list[str]:
+def _closing(check: "Washout") -> list[Section]:
     whose = "the others' joint TV" if check.no_normal else "TV"
     method = f"{check.method}; {whose} is right to within {rounded_up(check.tv_rest_error or 1)}"
-    lines = _wrapped("Next", next_step(check)) + _wrapped("Caution", CAUTION)
-    for note in check.notes:
-        lines += _wrapped("Note", note)
-    return lines + _wrapped("Method", method if check.tv_rest_error else check.method)
+    return [
+        Section("Next", next_step(check)),
+        Section("Caution", CAUTION, joined=True),
+        *(Section("Note", note, joined=True) for note in check.notes),
+        Section("Method", method if check.tv_rest_error else check.method, joined=True),
+    ]

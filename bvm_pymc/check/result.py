@@ -11,6 +11,7 @@ import pandas as pd
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
+from bvm_pymc.display import Displayed, Section
 from bvm_pymc.labels import contrast_weights
 from bvm_pymc.posterior.base import Comparison, Gap
 from bvm_pymc.tv.distance import Distance
@@ -41,7 +42,7 @@ class Subject:
     diagnostics: dict[str, float] | None = None
 
 
-class Washout:
+class Washout(Displayed):
     """How far a posterior is from the representative normal, and why.
 
     Print it for an explanation. A small `tv` means that credible and Wald intervals agree. It does
@@ -165,7 +166,7 @@ class Washout:
         table.loc[~exists & table["prior_effect"].notna(), "likelihood_shape"] = 1.0
         return table
 
-    def __repr__(self) -> str:
+    def sections(self) -> list[Section]:
         return printout(self)
 
 

@@ -56,7 +56,8 @@ def add_to(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from bvm_pymc.check.printout import contrast_lines
+    from bvm_pymc.check.printout import contrast_section
+    from bvm_pymc.display import as_text
 
     passed_on = (
         "reward arm covariates family trials time batch propensity dayfirst decimal missing totals "
@@ -80,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(check)
     if contrast:
         first, second = arguments.contrast
-        print(*contrast_lines(first, second, contrast, "as asked"), sep="\n")
+        print(as_text([contrast_section(first, second, contrast, "as asked")]))
 
 
 def _is_file(text: str) -> bool:
