@@ -27,7 +27,7 @@ class LinearThompson(Randomised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        number("prior_sd", self.prior_sd, above=True)
+        number("prior_sd", self.prior_sd, 1e-100, 1e100)
 
     def settings(self, environment: Environment) -> tuple[Floats, float, bool]:
         return environment.sigma**2, float(self.prior_sd) ** 2, bool(self.floor > 0)

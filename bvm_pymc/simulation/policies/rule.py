@@ -21,6 +21,7 @@ from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.loop import INVALID
 from bvm_pymc.simulation.policies.base import Policy, Randomised
+from bvm_pymc.simulation.policies.text import parse_policy
 
 _TALLIES = set(History._fields) - {"arms", "rewards", "trials", "covariates"}
 
@@ -105,12 +106,14 @@ def _compile(**options: bool) -> Any:
 def as_policy(policy: Any) -> Policy:
     if isinstance(policy, Policy):
         return policy
+    if isinstance(policy, str):
+        return parse_policy(policy)
     if inspect.isclass(policy):
         raise InputError(f"The policy is a class. Call it first: {policy.__name__}().")
     if not callable(policy):
         raise InputError(
-            f"A {type(policy).__name__} is not a policy. Pass one such as bvm.UCB(), or a "
-            "function policy(history, rng)."
+            f"A {type(policy).__name__} is not a policy. Pass one such as bvm.UCB(), text such "
+            "as 'UCB(bonus=2)', or a function policy(history, rng)."
         )
     return Rule(policy)
 

@@ -58,6 +58,8 @@ class Thompson(Randomised):
         if not (np.isfinite([a, b]).all() and (b > 0).all() and (is_normal or (a > 0).all())):
             pair = "(mean, sd)" if is_normal else "positive numbers"
             raise InputError(f"The policy's prior must be a pair {pair}, or a pair for each arm.")
+        if np.abs([a, b]).max() > 1e100 or b.min() < 1e-100:
+            raise InputError("The policy's prior is too extreme. Use sizes from 1e-100 to 1e100.")
         first = (a / b**2, b**-2) if is_normal else (a, b)
         pairs = first, conjugate.per_pull, conjugate.per_reward
         terms = np.array([[np.broadcast_to(x, arms) for x in pair] for pair in pairs], dtype=float)
