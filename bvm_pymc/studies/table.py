@@ -16,9 +16,9 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.families.ranges import bounded, unbounded
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.studies.cases import Question
-from bvm_pymc.studies.ranges import bounded, unbounded
 
 _X_ORDER, _Y_ORDER = 8, 12
 _NODES = [chebyshev.chebpts1(order) for order in (_X_ORDER, _Y_ORDER)]

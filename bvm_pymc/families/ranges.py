@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.arrays import Floats
-from bvm_pymc.families import Range
+from bvm_pymc.families.base import Range
 
 
 def unbounded(average: Floats, within: Range) -> Floats:
