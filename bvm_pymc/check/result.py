@@ -11,7 +11,7 @@ import pandas as pd
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
-from bvm_pymc.display import Displayed, Section
+from bvm_pymc.display import Displayed, Section, Table
 from bvm_pymc.labels import contrast_weights
 from bvm_pymc.posterior.base import Comparison, Gap
 from bvm_pymc.tv.distance import Distance
@@ -95,19 +95,19 @@ class Washout(Displayed):
         """Assumptions made, and anything that limits the figures."""
         return (*self.subject.notes, *self.comparison.notes)
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self) -> Table:
         """Return a row for each parameter. Its distances are marginal: lower bounds on the joint.
 
         A parameter without a normal has `tv` 1, its reason in `no_normal`, and a missing `se`.
         """
-        return self._table.copy()
+        return Table(self._table.copy())
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
         """The summary's rows that have a normal, those that hold washout back most first."""
         rows = self._table[self._table["no_normal"] == ""]
         key = "prior_effect" if self.verdict == "prior still matters" else "tv"
-        return rows.sort_values(key, ascending=False, kind="stable")
+        return Table(rows.sort_values(key, ascending=False, kind="stable"))
 
     @property
     def bottleneck(self) -> Hashable:
