@@ -1,7 +1,6 @@
 """Run the experiments, and save their Datasets and figures."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import xarray as xr
 from bvm_pymc.errors import InputError
 from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
 from bvm_pymc.paper.figures import FIGURES, draw
+from bvm_pymc.saving import saved, unwritable
 from bvm_pymc.wording import listed
 
 
@@ -25,28 +25,12 @@ def reproduce(out: Path, figures: Sequence[str], settings: Settings) -> Iterator
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise _unwritable(out, error) from error
+        raise unwritable(out, error) from error
     results: dict[str, xr.Dataset] = {}
     for name in dict.fromkeys(names):
         for experiment in (panel.experiment for panel in FIGURES[name]):
             if experiment not in results:
                 results[experiment] = runs = EXPERIMENTS[experiment](settings)
-                yield _saved(out / f"{experiment}.nc", partial(runs.to_netcdf, engine="h5netcdf"))
+                yield saved(out / f"{experiment}.nc", partial(runs.to_netcdf, engine="h5netcdf"))
         figure = draw(FIGURES[name], results)
-        yield _saved(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
-
-
-def _saved(path: Path, write: Callable[[Path], object]) -> Path:
-    """Write a file whole or not at all."""
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        write(unfinished)
-        return unfinished.replace(path)
-    except OSError as error:
-        raise _unwritable(path, error) from error
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write '{path}': {error.strerror or error}. Choose another folder.")
+        yield saved(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
