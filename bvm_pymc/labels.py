@@ -40,8 +40,14 @@ def in_label_order[T](
 
 def storable(labels: Sequence[Hashable]) -> list[Hashable]:
     """Return labels that netCDF can hold: numbers as they are, and anything else as text."""
-    are_numbers = all(type(label) in (int, float) for label in labels)
-    return list(labels) if are_numbers else [str(label) for label in labels]
+    plain = [label.item() if isinstance(label, np.number) else label for label in labels]
+    are_numbers = all(type(x) is float or (type(x) is int and abs(x) < 2**63) for x in plain)
+    return plain if are_numbers else [storable_text(str(label)) for label in labels]
+
+
+def storable_text(text: str) -> str:
+    """Spell out the characters that netCDF cannot hold: nulls and lone surrogates."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def contrast_weights(terms: Any, labels: Sequence[Hashable]) -> Floats:

@@ -10,7 +10,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
-from bvm_pymc.simulation import loop
+from bvm_pymc.simulation import limits, loop
 from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import (
@@ -26,6 +26,7 @@ from bvm_pymc.simulation.history import (
 )
 from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.rows import opening_state
+from bvm_pymc.simulation.stop import Stop
 from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
@@ -53,6 +54,7 @@ class Experiment:
         replicates: int,
         start: Trajectory | None = None,
         keep_rows: bool = False,
+        stop: Stop | None = None,
     ) -> None:
         if not isinstance(environment, Environment):
             raise InputError(
@@ -60,6 +62,7 @@ class Experiment:
                 "such as bvm.Bandit([0, 0.3])."
             )
         self.environment, self.start, self.keep_rows = environment, start, keep_rows
+        self.stop = stop or Stop()
         self.policy = as_policy(environment.driver(policy))
         self.policy.require_fit(environment)
         self.horizon, self.replicates = whole("horizon", horizon), whole("replicates", replicates)
@@ -70,6 +73,7 @@ class Experiment:
             )
         self.batch_ends = environment.batch_ends(self.first, self.horizon)
         self.rounds = len(self.batch_ends) or self.horizon - self.first
+        self._require_within_limits()
         self.chunk_size = int(np.clip(2 ** (16 - self.rounds.bit_length()), _LANES, 8192))
         self._settings = self.policy.settings(environment)
         self._opening = opening_state(environment, start, self.policy.memory(environment))
@@ -120,6 +124,22 @@ class Experiment:
             return Statistics.of_bandit(count, rows, average, tally[RSS])
         return Statistics.of_design(count, rows, triangle.reshape(*count.shape, width + 1, -1))
 
+    def _require_within_limits(self) -> None:
+        environment, replicates, at_most = self.environment, self.replicates, limits.require_at_most
+        at_most(limits.MAX_REPLICATES, replicates, "replicates", "Use fewer.")
+        remedy = "Use fewer replicates or a shorter horizon."
+        at_most(limits.MAX_DECISIONS, replicates * self.rounds, "decisions", remedy)
+        rows = self.rounds * environment.rows_per_round
+        rows += 0 if self.start is None else len(self.start.reward)
+        numbers = rows * (COVARIATES + len(environment.design.covariates))
+        if self.keep_rows:
+            remedy += " study keeps no rows, and goes much further."
+            at_most(limits.MAX_TRAJECTORIES, replicates, "trajectories", remedy)
+            at_most(limits.MAX_ROW_NUMBERS, replicates * numbers, "numbers in its rows", remedy)
+        elif self.policy.reads_rows:
+            remedy = "Shorten the horizon, or let the policy read only tallies and plain numbers."
+            at_most(limits.MAX_ROW_NUMBERS, numbers, "numbers in its policy's rows", remedy)
+
     def _call(
         self,
         function: Callable[..., Any],
@@ -137,6 +157,7 @@ class Experiment:
             int(policy.burn_in),
             float(policy.floor),
             1 if policy.reads_rows else _LANES,
+            self.stop.flag,
         )
         opening = self._opening
         snapshots = loop.Snapshots(
@@ -149,6 +170,7 @@ class Experiment:
         answers = np.zeros((_LANES, environment.action_size)), np.zeros(_LANES, np.int64)
         with np.errstate(all="ignore"):
             fault, step = function(rng, schedule, state, world, self._settings, *answers, snapshots)
+        self.stop.require_unset()
         if fault != Fault.NONE:
             raise InputError(self._explained(fault, step + 1))
         return Outcome(state, snapshots)

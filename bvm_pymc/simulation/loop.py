@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.simulation.history import FIELDS, IN_ACTION, STEP, Fault, State, history_of
 from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.weights import fill, raise_to_floor
@@ -28,6 +28,8 @@ class Schedule(NamedTuple):
     floor: float
     #: Replicates that advance side by side, so that the processor overlaps their work.
     lanes: int
+    #: One flag, which another thread sets to end the run early.
+    stop: Bools
 
 
 class Snapshots(NamedTuple):
@@ -71,7 +73,7 @@ def build(
         for first_lane in range(0, replicates, schedule.lanes):
             stop_lane = min(first_lane + schedule.lanes, replicates)
             step, batch, checkpoint = schedule.first, 0, 0
-            while step < schedule.horizon:
+            while step < schedule.horizon and not schedule.stop[0]:
                 pulls = schedule.batch_ends[batch] - step if len(schedule.batch_ends) else 1
                 # All lanes choose before any responds, so that none waits on another's arm.
                 for lane in range(first_lane, stop_lane):

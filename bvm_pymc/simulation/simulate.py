@@ -8,6 +8,7 @@ from bvm_pymc.simulation.arguments import entropy_of
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.rows import trajectory_of
+from bvm_pymc.simulation.stop import threads
 from bvm_pymc.trajectory import Trajectory
 
 
@@ -45,7 +46,8 @@ def simulate(
     Parameters
     ----------
     policy
-        A `Policy`, or a function ``policy(history, rng)``. An `Autoregression` takes none.
+        A `Policy`, text such as ``"UCB(bonus=2)"``, or a function ``policy(history, rng)``. An
+        `Autoregression` takes none.
     horizon
         The number of steps, counting those of `start`. A step is a pull, or a tick of an `LQR`.
     start
@@ -67,7 +69,12 @@ def simulate(
     logs = []
     for chunk, first in enumerate(range(0, experiment.replicates, size)):
         truths = np.tile(environment.truth, (min(size, experiment.replicates - first), 1))
-        state = experiment.run(entropy, chunk, truths).state
+        if experiment.compiled_loop:
+            # Compiled code cannot be interrupted, so this thread only waits for it.
+            with threads(1, experiment.stop) as submit:
+                state = submit(experiment.run, entropy, chunk, truths).result().state
+        else:
+            state = experiment.run(entropy, chunk, truths).state
         for rows, filled in zip(state.rows, state.filled, strict=True):
             logs.append(trajectory_of(environment, rows[:filled], note))
     return logs[0] if replicates is None else logs

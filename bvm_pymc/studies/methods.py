@@ -12,12 +12,14 @@ from bvm_pymc.studies.cases import Method, Question
 from bvm_pymc.studies.general import one_at_a_time
 from bvm_pymc.studies.importance import by_importance
 
+ONE_AT_A_TIME = "one replicate at a time"
+
 
 def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, str]:
     """Return the fastest method that this prior and design allow, and its name."""
     design = question.design
     require_within_range(prior, question.scale)
-    general, name = one_at_a_time(prior), "one replicate at a time"
+    general, name = one_at_a_time(prior), ONE_AT_A_TIME
     known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
         return gaussian.closed_form(gaussian.of_normal(normal), general), "closed form"

@@ -13,6 +13,7 @@ from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.bandit import Bandit
 from bvm_pymc.simulation.history import IN_ACTION, Fault, State
 from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.simulation.limits import MAX_BATCHES, require_at_most
 
 
 class BatchedBandit(Bandit):
@@ -51,6 +52,8 @@ class BatchedBandit(Bandit):
 
     def batch_ends(self, first: int, horizon: int) -> Ints:
         given = first + np.cumsum(self.batch_sizes)
+        batches = len(given) + int(horizon - given[-1] - 1) // self.batch_sizes[-1] + 1
+        require_at_most(MAX_BATCHES, batches, "batches", "Use larger ones or a shorter horizon.")
         ends = np.r_[given[:-1], np.arange(given[-1], horizon, self.batch_sizes[-1])]
         return np.r_[ends[ends < horizon], horizon].astype(np.int64)
 

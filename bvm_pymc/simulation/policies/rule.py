@@ -2,20 +2,23 @@
 
 import dis
 import inspect
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from types import ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
+from cachetools import LRUCache
 from numba.core.errors import TypingError
 from numba.extending import overload
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.simulation.arguments import whole
+from bvm_pymc.simulation.digest import Digest, function_parts
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.jit import inlined
@@ -24,6 +27,9 @@ from bvm_pymc.simulation.policies.base import Policy, Randomised
 from bvm_pymc.simulation.policies.text import parse_policy
 
 _TALLIES = set(History._fields) - {"arms", "rewards", "trials", "covariates"}
+#: Compiled functions, each with the objects whose ids are in its key.
+_compiled: LRUCache[tuple[Any, ...], tuple[Callable[..., int], list[Any]]] = LRUCache(32)
+_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -61,19 +67,36 @@ class Rule(Randomised):
 
     def chooser(self, compiled: bool) -> Callable[..., int]:
         function = getattr(self.function, "py_func", self.function)
-        if compiled:
-            if not inspect.isfunction(function):
-                raise TypingError("it is not a plain function")
-            # Compiled afresh for each run: numba freezes globals, which may have changed since.
-            function = _compile(boundscheck=True)(function)
-
-        def choose(history: History, rng: Any, has_arms: bool, action: Floats) -> int:
-            return _accept(function(history, rng), has_arms, action)
-
-        return _compile()(choose) if compiled else choose
+        if not compiled:
+            return _chooser(function)
+        if not inspect.isfunction(function):
+            raise TypingError("it is not a plain function")
+        # numba freezes the values that a function reads, so they are part of what it compiled.
+        digest = Digest()
+        key = digest(function_parts(function)), *map(id, digest.shared)
+        with _lock:
+            if key not in _compiled or not digest.is_complete:
+                choose = _chooser(_compile(boundscheck=True)(_snapshot(function)))
+                _compiled[key] = _compile()(choose), digest.shared
+            return _compiled[key][0]
 
     def __str__(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+def _chooser(function: Callable[..., Any]) -> Callable[..., int]:
+    def choose(history: History, rng: Any, has_arms: bool, action: Floats) -> int:
+        return _accept(function(history, rng), has_arms, action)
+
+    return choose
+
+
+def _snapshot(function: FunctionType) -> FunctionType:
+    """Return a copy that keeps today's globals and closure, as numba may compile it again later."""
+    cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
+    return FunctionType(
+        function.__code__, dict(function.__globals__), None, function.__defaults__, cells
+    )
 
 
 def _needs_only_tallies(function: Any) -> bool:

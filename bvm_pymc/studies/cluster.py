@@ -1,0 +1,140 @@
+"""Run a plan's tasks on a dask cluster. Each worker builds the plan once, from its settings."""
+
+import pickle
+import threading
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from typing import Any
+
+import cloudpickle
+from cachetools import LRUCache
+
+from bvm_pymc.errors import InputError
+from bvm_pymc.simulation.stop import Stop
+from bvm_pymc.studies.fingerprint import differences, fingerprint
+from bvm_pymc.studies.parallel import in_order, one_blas_thread
+from bvm_pymc.studies.plan import Plan
+from bvm_pymc.studies.summary import Summary
+
+#: Seconds to wait for workers to confirm that they have stopped.
+_PATIENCE = 1.0
+
+
+def require_client(client: Any) -> None:
+    if not (hasattr(client, "nthreads") and hasattr(client, "submit")) or client.asynchronous:
+        raise InputError(
+            "client must be a synchronous dask.distributed Client, such as cluster.get_client(). "
+            "Install it with the extra bvm_pymc[cluster]."
+        )
+
+
+@contextmanager
+def on_cluster(plan: Plan, tasks: range, client: Any) -> Iterator[Iterator[Summary]]:
+    try:
+        pickled = cloudpickle.dumps((plan.settings, fingerprint(plan)))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"The study cannot be sent to the cluster: {error}. Let the policy and priors use "
+            "only values that can be pickled."
+        ) from error
+    key = f"study-{uuid.uuid4().hex}"
+    # A task, unlike scattered data, is computed again if the worker that held it dies.
+    description = client.submit(bytes, pickled, key=f"settings-{key}")
+    pending: deque[Any] = deque()
+    messages: dict[str, None] = {}
+
+    def submit(index: int) -> Any:
+        return client.submit(_run, key, description, index, key=(key, index), priority=-index)
+
+    def ahead() -> int:
+        return 4 * max(sum(client.nthreads().values()), 2)
+
+    def summaries() -> Iterator[Summary]:
+        for summary, own in in_order(submit, tasks, ahead, pending):
+            messages.update(dict.fromkeys(own))
+            yield summary
+
+    try:
+        yield summaries()
+    finally:
+        # A cluster that has gone must not hide the result, or the error that ended the study.
+        with suppress(OSError, RuntimeError):
+            client.cancel([*pending, description])
+            client.run(_release, key, on_error="ignore", callback_timeout=_PATIENCE)
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+
+
+class _Worker:
+    """What the threads of one worker process share."""
+
+    def __init__(self) -> None:
+        self.plans: LRUCache[str, Plan] = LRUCache(4)
+        # These outlive their plans, since a cancelled task may still start.
+        self.stops: LRUCache[str, Stop] = LRUCache(256)
+        self.lock, self.building, self.in_python = (threading.Lock() for _ in range(3))
+        self._tasks, self._contexts = 0, ExitStack()
+        self._caught: list[warnings.WarningMessage] = []
+
+    def stop(self, key: str) -> Stop:
+        with self.lock:
+            return self.stops.setdefault(key, Stop())
+
+    @contextmanager
+    def busy(self) -> Iterator[list[warnings.WarningMessage]]:
+        """Limit BLAS and record warnings. Both are process-wide, so tasks share one context."""
+        with self.lock:
+            if not self._tasks:
+                self._contexts.enter_context(one_blas_thread())
+                self._caught = self._contexts.enter_context(warnings.catch_warnings(record=True))
+                warnings.simplefilter("default", UserWarning)
+            self._tasks += 1
+        try:
+            yield self._caught
+        finally:
+            with self.lock:
+                self._tasks -= 1
+                if not self._tasks:
+                    self._contexts.close()
+
+
+_worker = _Worker()
+
+
+def _run(key: str, description: bytes, index: int) -> tuple[Summary, list[str]]:
+    with _worker.busy() as caught:
+        summary = _worker.stop(key).guarded(_task, key, description, index)
+        return summary, [str(x.message) for x in caught if x.category is UserWarning]
+
+
+def _task(key: str, description: bytes, index: int) -> Summary:
+    with _worker.building:
+        if (plan := _worker.plans.get(key)) is None:
+            plan = _built(description, _worker.stop(key))
+            plan.experiment.stop.require_unset()
+            _worker.plans[key] = plan
+        is_compiled = plan.experiment.compiled_loop is not None
+    # A policy that runs as Python may keep state outside its history.
+    with nullcontext() if is_compiled else _worker.in_python:
+        return plan.task(index)
+
+
+def _built(description: bytes, stop: Stop) -> Plan:
+    remedy = "Give the workers the same code as the client, or define it in the script or notebook."
+    try:
+        settings, wanted = pickle.loads(description)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"A worker cannot load the study: {error}. {remedy}") from error
+    plan = Plan(settings, stop)
+    # A function from a module travels by name, and the worker's module may not be the client's.
+    if changed := differences(wanted, fingerprint(plan), "on the worker"):
+        raise InputError(f"A worker would run another study. These differ: {changed}. {remedy}")
+    return plan
+
+
+def _release(key: str) -> None:
+    _worker.stop(key).interrupt()
+    _worker.plans.pop(key, None)

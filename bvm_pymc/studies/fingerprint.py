@@ -1,0 +1,100 @@
+"""A study's settings as short texts by name, which are equal in any process if the settings are."""
+
+import inspect
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.type import Type
+
+from bvm_pymc.priors import graphs
+from bvm_pymc.priors.forms import Prior
+from bvm_pymc.simulation.digest import Digest, outside_values
+from bvm_pymc.simulation.stop import threads
+from bvm_pymc.studies.plan import Plan
+from bvm_pymc.wording import shown
+
+type Fingerprint = dict[str, str]
+
+PROBE = "what a trial run gives (does the policy read a file, or other randomness than rng?)"
+_PROBE_ROUNDS, _PROBE_REPLICATES = 2000, 8
+_HASH = "#"
+
+
+def fingerprint(plan: Plan) -> Fingerprint:
+    """Describe every field of the settings; where one has several spellings, by its meaning."""
+    environment, policy = plan.settings.environment, plan.experiment.policy
+    values = vars(plan.settings) | {
+        "environment": type(environment),
+        "policy": policy,
+        "priors": list(plan.priors),
+        "horizon": plan.experiment.horizon,
+        "replicates": plan.experiment.replicates,
+        "checkpoints": plan.steps,
+        "contrasts": plan.contrasts,
+        "truth": plan.truth,
+        "ci_prob": float(plan.settings.ci_prob),
+        "draws": 2 * plan.question.pairs,
+        "the version of bvm_pymc": version("bvm_pymc"),
+    }
+    values |= {f"the environment's {name}": x for name, x in vars(environment).items()}
+    values |= {f"the prior '{name}'": x for name, x in plan.priors.items()}
+    function = getattr(policy, "function", None)
+    if inspect.isfunction(function := getattr(function, "py_func", function)):
+        values["policy"] = vars(policy) | {"function": None}
+        values["the policy's code"] = function.__code__
+        values |= {f"the policy's {name}": x for name, x in outside_values(function).items()}
+    return {name: _text(value) for name, value in values.items()}
+
+
+def probe(plan: Plan) -> str:
+    """Describe a few replicates, to notice a change in what no digest sees, such as a file."""
+    experiment = plan.experiment
+    count = np.clip(_PROBE_ROUNDS // experiment.rounds, 1, _PROBE_REPLICATES)
+    truths = np.tile(experiment.environment.truth, (count, 1))
+    with threads(1, experiment.stop) as submit:
+        state = submit(experiment.run, 0, 0, truths).result().state
+    # In single precision, since another machine may round differently.
+    with np.errstate(over="ignore"):
+        return _text(state.tally.astype(np.float32))
+
+
+def differences(own: Fingerprint, other: Fingerprint, where: str) -> str:
+    """Name the settings that differ, with both values if they are short."""
+    names = [name for name in own | other if own.get(name) != other.get(name)]
+    phrases = []
+    for name in [name for name in names if name != PROBE][:8] or names:
+        here, there = own.get(name, _HASH), other.get(name, _HASH)
+        is_hash = here.startswith(_HASH) or there.startswith(_HASH)
+        phrases.append(shown(name, 100) + ("" if is_hash else f" ({here} here, {there} {where})"))
+    return "; ".join(phrases)
+
+
+def _text(value: Any) -> str:
+    is_few = isinstance(value, np.ndarray) and value.ndim == 1 and len(value) < 9
+    if is_few and value.dtype.kind in "if":
+        return str(value.tolist())
+    if isinstance(value, int | float | str | None) and len(repr(value)) < 60:
+        return repr(value)
+    return _HASH + _PriorDigest()(value)
+
+
+class _PriorDigest(Digest):
+    """Knows a prior by the graph that it builds, however it was written and whatever it read."""
+
+    def parts(self, value: Any) -> list[Any]:
+        if isinstance(value, Prior):
+            # A custom distribution's density is not part of its variable's graph.
+            with suppress(NotImplementedError, RuntimeError, ValueError):
+                return [value.fingerprint, graphs.fingerprint(value.model.logp(sum=False))]
+            return [value.fingerprint]
+        if isinstance(value, Op):
+            core = getattr(value, "core_op", value)
+            inner = isinstance(core, HasInnerGraph) and graphs.fingerprint(core.inner_outputs)
+            functions = {name: x for name, x in vars(core).items() if inspect.isfunction(x)}
+            return [type(value).__name__, str(value), inner or functions]
+        if isinstance(value, Type):
+            return [type(value), getattr(value, "dtype", None), getattr(value, "shape", None)]
+        return super().parts(value)

@@ -1,0 +1,224 @@
+"""A study as numbered tasks, each of which gives the same numbers wherever it runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Scale
+from bvm_pymc.labels import contrast_weights, storable, storable_text
+from bvm_pymc.priors.forms import as_prior, named_priors
+from bvm_pymc.simulation import limits
+from bvm_pymc.simulation.arguments import number, whole
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.experiment import Experiment
+from bvm_pymc.simulation.history import FIELDS
+from bvm_pymc.simulation.stop import Stop
+from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
+from bvm_pymc.statistics import Statistics
+from bvm_pymc.studies.cases import Cases, Question
+from bvm_pymc.studies.methods import ONE_AT_A_TIME, method_for
+from bvm_pymc.studies.summary import Summary, as_dataset, summarise
+from bvm_pymc.studies.truths import truth_sampler
+from bvm_pymc.trajectory import Design, Trajectory
+
+FORMAT_VERSION = 1
+#: A task holds about this many numbers in each array, and simulates at most this many rounds.
+_NUMBERS_PER_TASK, _ROUNDS_PER_TASK = 2**16, 2**23
+#: Cases that take seconds each come in small tasks, for many workers and for frequent saving.
+_SLOW_CASES_PER_TASK = 32
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `study` that decide its numbers.
+
+    A field that is added here is sent to a cluster's workers and compared with a store's.
+    """
+
+    environment: Environment
+    policy: Any
+    priors: Any
+    horizon: int
+    replicates: int
+    checkpoints: int | Sequence[int]
+    contrasts: Any
+    truth: Any
+    start: Trajectory | None
+    scale: Scale
+    ci_prob: float
+    draws: int | None
+    random_seed: int
+
+
+class Plan:
+    """Checks the settings, and builds each prior's method once.
+
+    Tasks depend on the settings alone, so that sums are taken in one order on any machine.
+    """
+
+    def __init__(self, settings: Settings, stop: Stop | None = None) -> None:
+        self.settings = settings
+        self.experiment = experiment = Experiment(
+            settings.environment,
+            settings.policy,
+            settings.horizon,
+            settings.replicates,
+            settings.start,
+            stop=stop,
+        )
+        design, replicates = settings.environment.design, experiment.replicates
+        design.family.range(settings.scale)
+        if not 0 < number("ci_prob", settings.ci_prob, 0, 1) < 1 - 1e-6:
+            raise InputError(f"ci_prob must lie between 0 and 1, not {settings.ci_prob}.")
+        self.steps = _steps(experiment, settings.checkpoints)
+        self.contrasts = _weights(settings.contrasts, design)
+        self._require_room()
+        draws = settings.draws
+        if draws is None:
+            draws = 2 * int(np.clip(1000 // replicates, 1, 64))
+        self.question = Question(
+            design,
+            settings.scale,
+            tail=(1 - settings.ci_prob) / 2,
+            contrasts=np.reshape(list(self.contrasts.values()), (-1, design.size)),
+            pairs=(whole("draws", draws) + 1) // 2,
+            stop=experiment.stop,
+        )
+        self.priors = named_priors(settings.priors, design)
+        self.truth = None if settings.truth is None else as_prior(settings.truth, design)
+        self._draw_truths = self.truth and truth_sampler(self.truth, design, settings.scale)[0]
+
+        size, numbers = experiment.chunk_size, len(self.steps) * design.size * design.shape[1]
+        most = min(_NUMBERS_PER_TASK // numbers, _ROUNDS_PER_TASK // experiment.rounds)
+        self.per_task = size * max(min(most // size, -(-replicates // (4 * size))), 1)
+        self._methods, self.method_names = zip(
+            *(method_for(x, self.question, self.tasks) for x in self.priors.values()), strict=True
+        )
+        if ONE_AT_A_TIME in self.method_names:
+            # A power of two, as a chunk's size is, so that no task spans two chunks.
+            self.per_task = 2 ** int(np.log2(max(_SLOW_CASES_PER_TASK / len(self.steps), 1)))
+        self._latest: tuple[int, Floats, Statistics] | None = None
+
+    @property
+    def tasks(self) -> int:
+        return -(-self.experiment.replicates // self.per_task)
+
+    def task(self, index: int) -> Summary:
+        """Simulate and analyse `per_task` replicates."""
+        settings, steps = self.settings, len(self.steps)
+        group, offset = divmod(index * self.per_task, self._per_group)
+        means, statistics = self._simulated(group)
+        own = slice(offset, offset + self.per_task)
+        to_natural = self.question.design.family.to_natural
+        cases = Cases(
+            self.question,
+            Statistics(*(x[own].reshape(-1, *x.shape[2:]) for x in vars(statistics).values())),
+            np.repeat(means[own] if settings.scale == "mean" else to_natural(means[own]), steps, 0),
+        )
+        # Every prior meets the same draws, which sharpens the differences between them.
+        figures = [x(cases, stream(settings.random_seed, ANALYSIS, index)) for x in self._methods]
+        self.experiment.stop.require_unset()
+        return summarise(cases, steps, figures, settings.environment.sigma)
+
+    def dataset(self, summary: Summary) -> xr.Dataset:
+        """Label the summary of all tasks."""
+        settings, design, experiment = self.settings, self.question.design, self.experiment
+        coords = {
+            "prior": storable(list(self.priors)),
+            "method": list(self.method_names),
+            "step": self.steps,
+            "parameter": storable(design.parameters),
+            "contrast": storable(list(self.contrasts)),
+            "arm": storable(design.arms),
+        }
+        truth = settings.environment.truth
+        attrs = {
+            "environment": f"{type(settings.environment).__name__}: {design}",
+            "policy": str(experiment.policy),
+            "priors": "; ".join(prior.description for prior in self.priors.values()),
+            # netCDF reads an array of one number back as that number.
+            "truth": self.truth.description if self.truth else truth.squeeze()[()],
+            "start": experiment.first,
+            "horizon": experiment.horizon,
+            "replicates": experiment.replicates,
+            "scale": settings.scale,
+            "ci_prob": float(settings.ci_prob),
+            "draws": 2 * self.question.pairs,
+            # As text, since netCDF has no integers beyond 64 bits.
+            "random_seed": str(settings.random_seed),
+            "format_version": FORMAT_VERSION,
+        }
+        texts = {name: storable_text(x) for name, x in attrs.items() if isinstance(x, str)}
+        return as_dataset(summary, coords, attrs | texts)
+
+    @property
+    def _per_group(self) -> int:
+        """The replicates that are simulated together: a task's, or a chunk that tasks share."""
+        return max(self.per_task, self.experiment.chunk_size)
+
+    def _simulated(self, group: int) -> tuple[Floats, Statistics]:
+        if (latest := self._latest) and latest[0] == group:
+            return latest[1:]
+        experiment, seed = self.experiment, self.settings.random_seed
+        size, first = experiment.chunk_size, group * self._per_group
+        count = min(self._per_group, experiment.replicates - first)
+        means = np.tile(experiment.environment.truth, (count, 1))
+        if self._draw_truths:
+            means = self._draw_truths(count, stream(seed, TRUTHS, group))
+        outcomes = [
+            experiment.run(
+                seed, (first + offset) // size, means[offset : offset + size], self.steps
+            )
+            for offset in range(0, count, size)
+        ]
+        statistics = experiment.statistics(outcomes)
+        if self.per_task < size:
+            self._latest = group, means, statistics
+        return means, statistics
+
+    def _require_room(self) -> None:
+        experiment, design = self.experiment, self.settings.environment.design
+        (blocks, width), steps = design.shape, len(self.steps)
+        each = blocks * (FIELDS + (0 if design.is_bandit else (width + 1) ** 2))
+        remedy = "Use fewer checkpoints or parameters."
+        figures = steps * (design.size + len(self.contrasts))
+        limits.require_at_most(limits.MAX_FIGURES, figures, "checkpoints × parameters", remedy)
+        numbers = min(experiment.chunk_size, experiment.replicates) * steps * each
+        limits.require_at_most(limits.MAX_TASK_NUMBERS, numbers, "statistics at once", remedy)
+
+
+def _steps(experiment: Experiment, wanted: int | Sequence[int]) -> Ints:
+    """Return the checkpoints, by the rules for a log with a row for each round."""
+    first, ends = experiment.first, experiment.batch_ends
+    nothing = np.broadcast_to(0, experiment.rounds)
+    trials = np.diff(ends, prepend=first).astype(float) if len(ends) else None
+    log = Trajectory(experiment.environment.design, nothing, nothing, trials)
+    given = np.asarray(wanted)
+    if given.ndim < 2 and given.dtype.kind in "iuf":
+        count = given.size if given.ndim else whole("checkpoints", given.item())
+        count = min(count, experiment.horizon - first)
+        limits.require_at_most(limits.MAX_CHECKPOINTS, count, "checkpoints", "Use fewer.")
+    if given.ndim == 1 and given.dtype.kind in "iuf":
+        if not ((given > first) & (given <= experiment.horizon)).all():
+            raise InputError(
+                f"Checkpoints must lie from {first + 1:,} to the horizon, {experiment.horizon:,}."
+            )
+        given = given - first
+    return first + log.checkpoints(given)
+
+
+def _weights(contrasts: Any, design: Design) -> dict[str, Floats]:
+    if not isinstance(contrasts, Mapping):
+        is_list = isinstance(contrasts, list | tuple)
+        if not (is_list and all(isinstance(pair, list | tuple) for pair in contrasts)):
+            raise InputError(
+                "contrasts must be a list of pairs, such as [('b', 'a')] for b - a, or a dict from "
+                "a name to a pair or to a dict of weights by parameter."
+            )
+        contrasts = {" - ".join(map(str, pair)): pair for pair in contrasts}
+    return {str(name): contrast_weights(x, design.parameters) for name, x in contrasts.items()}

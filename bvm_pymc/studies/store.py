@@ -1,0 +1,151 @@
+"""A study on disk: one netCDF file, replaced whole as the study advances.
+
+Its group ``progress`` holds the settings and the sums over the first tasks. Its root holds no
+variable until the study is finished, and then holds the result.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from filelock import FileLock, Timeout
+
+from bvm_pymc.errors import InputError
+from bvm_pymc.files import unwritable, write_whole
+from bvm_pymc.studies.fingerprint import PROBE, Fingerprint, differences, fingerprint, probe
+from bvm_pymc.studies.moments import Moments
+from bvm_pymc.studies.plan import FORMAT_VERSION, Plan
+from bvm_pymc.studies.summary import Summary
+
+_GROUP, _KIND = "progress", "bvm_pymc study"
+#: Saves are at least this many seconds apart, and take at most this share of the time.
+_INTERVAL, _SHARE = 1.0, 0.03
+
+
+class Progress(NamedTuple):
+    """The sums over the first `done` tasks."""
+
+    done: int = 0
+    summary: Summary | None = None
+
+    def joined(self, summary: Summary) -> "Progress":
+        return Progress(self.done + 1, self.summary.joined(summary) if self.summary else summary)
+
+
+class Store:
+    """What a path holds. Opening it changes nothing, and refuses anything but a store."""
+
+    def __init__(self, path: Any) -> None:
+        if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+            raise InputError("store must be the path of a file, such as 'runs.nc'.")
+        self._path = Path(os.path.realpath(os.path.expanduser(path)))
+        self._settings, self.progress = self._read()
+        self._due = 0.0
+
+    @property
+    def random_seed(self) -> int | None:
+        return int(self._settings["random_seed"]) if self._settings else None
+
+    @contextmanager
+    def running(self, plan: Plan) -> Iterator[None]:
+        """Hold the store for this plan. `progress` is saved however the block ends."""
+        own = fingerprint(plan) | {"random_seed": str(plan.settings.random_seed)}
+        own[PROBE] = probe(plan)
+        self._require_same(own)
+        if self.progress.done == plan.tasks:
+            yield
+            return
+        with self._lock():
+            # Another run may have come and gone since the first reading.
+            self._settings, self.progress = self._read()
+            self._require_same(own)
+            self._settings = own
+            self._save(plan)
+            try:
+                yield
+            finally:
+                self._save(plan)
+
+    def advance(self, plan: Plan, progress: Progress) -> None:
+        self.progress = progress
+        if time.monotonic() >= self._due and progress.done < plan.tasks:
+            self._save(plan)
+
+    def _require_same(self, own: Fingerprint) -> None:
+        if self._settings and (changed := differences(own, self._settings, "in the store")):
+            raise InputError(
+                f"The store '{self._path}' is from other settings. These differ: {changed}. "
+                "Restore them to resume it, or give another path."
+            )
+
+    def _lock(self) -> Any:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            return FileLock(self._path.with_name(f".{self._path.name}.lock")).acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another study is running on the store '{self._path}'. Wait for it, or give "
+                "another path."
+            ) from None
+        except OSError as error:
+            raise unwritable(self._path, error) from error
+
+    def _read(self) -> tuple[Fingerprint, Progress]:
+        if not os.path.exists(self._path):
+            return {}, Progress()
+        foreign = InputError(
+            f"'{self._path}' exists and cannot be read as a study's store, so it is left as it "
+            "is. Give the path of a new file, such as 'runs.nc'."
+        )
+        if not self._path.is_file():
+            raise foreign
+        try:
+            saved = xr.load_dataset(self._path, engine="h5netcdf", group=_GROUP)
+        except (OSError, KeyError, ValueError) as error:
+            raise foreign from error
+        if saved.attrs.get("kind") != _KIND:
+            raise foreign
+        if (found := saved.attrs["format_version"]) != FORMAT_VERSION:
+            raise InputError(
+                f"The store '{self._path}' has format {found}, but this version of bvm_pymc reads "
+                f"format {FORMAT_VERSION}. Use the version that wrote it, or give another path."
+            )
+        summary = None
+        if done := int(saved.attrs["tasks_done"]):
+            histogram, *moments = (saved[name] for name in sorted(map(str, saved.data_vars)))
+            by_name = {x.attrs["long_name"]: Moments(*x.values) for x in moments}
+            summary = Summary(by_name, histogram.values)
+        return json.loads(saved.attrs["settings"]), Progress(done, summary)
+
+    def _save(self, plan: Plan) -> None:
+        began, (done, summary) = time.monotonic(), self.progress
+        attrs = {
+            "kind": _KIND,
+            "format_version": FORMAT_VERSION,
+            "random_seed": str(plan.settings.random_seed),
+            "settings": json.dumps(self._settings),
+            "tasks_done": done,
+            "tasks": plan.tasks,
+        }
+        sums, root = xr.Dataset(attrs=attrs), xr.Dataset(attrs=attrs | {"status": "unfinished"})
+        if summary:
+            sums["histogram"] = ("checkpoint", "target", "bin"), summary.histogram
+            for index, (name, moments) in enumerate(summary.moments.items()):
+                key, stacked = f"moments{index:04}", np.stack(moments)
+                dims = [f"{key}_{axis}" for axis in range(stacked.ndim)]
+                sums[key] = dims, stacked, {"long_name": name}
+            if done == plan.tasks:
+                root = plan.dataset(summary)
+
+        def write(path: Path) -> None:
+            root.to_netcdf(path, engine="h5netcdf")
+            sums.to_netcdf(path, "a", group=_GROUP, engine="h5netcdf")
+
+        write_whole(self._path, write)
+        self._due = time.monotonic() + max(_INTERVAL, (time.monotonic() - began) / _SHARE)
