@@ -37,4 +37,5 @@ from .simulation.simulate import simulate as simulate
 from .studies.bound import tv_bound as tv_bound
 from .studies.study import study as study
 from .trajectory import Trajectory as Trajectory
+from .trust.intervals import intervals as intervals
 from .tv.distance import Distance as Distance

@@ -68,3 +68,16 @@ def contrast_weights(terms: Any, labels: Sequence[Hashable]) -> Floats:
     if not (np.isfinite(weights).all() and weights.any()):
         raise InputError(f"A contrast needs finite weights, not all 0; got {listed(values)}.")
     return weights
+
+
+def named_contrasts(contrasts: Any, labels: Sequence[Hashable]) -> dict[str, Floats]:
+    """Return each contrast's weights by name, given a list of pairs or a dict by name."""
+    if not isinstance(contrasts, Mapping):
+        is_list = isinstance(contrasts, list | tuple)
+        if not (is_list and all(isinstance(pair, list | tuple) for pair in contrasts)):
+            raise InputError(
+                "contrasts must be a list of pairs, such as [('b', 'a')] for b - a, or a dict from "
+                "a name to a pair or to a dict of weights by parameter."
+            )
+        contrasts = {" - ".join(map(str, pair)): pair for pair in contrasts}
+    return {str(name): contrast_weights(x, labels) for name, x in contrasts.items()}

@@ -47,8 +47,12 @@ class Statistics:
         rounding = 1e-27 * (triangle[..., -1] ** 2).sum(axis=-1)
         return cls(count, rows, factor, estimate, np.where(rss > rounding, rss, 0.0))
 
-    def __getitem__(self, index: int | slice | Ints | Bools | tuple) -> "Statistics":
+    def __getitem__(self, index: int | slice | Ints | Bools | tuple | None) -> "Statistics":
         return Statistics(*(array[index] for array in vars(self).values()))
+
+    def reshaped(self, axes: int, shape: tuple[int, ...]) -> "Statistics":
+        """Give the first few axes a new shape."""
+        return Statistics(*(x.reshape(*shape, *x.shape[axes:]) for x in vars(self).values()))
 
     @property
     def gram(self) -> Floats:

@@ -23,3 +23,8 @@ def listed(labels: Sequence[object], most: int = 6) -> str:
 def counted(count: SupportsFloat, noun: str) -> str:
     """Return '1 arm' or '1,200 arms'."""
     return f"{float(count):,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Return '95%' or '97.5%'."""
+    return f"{100 * share:.6g}%"

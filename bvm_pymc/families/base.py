@@ -33,6 +33,8 @@ class Family(ABC):
     summable: ClassVar[bool] = True
     #: Whether the log has a noise level σ, which divides the log likelihood by σ².
     has_sigma: ClassVar[bool] = False
+    #: Whether every distribution of the rewards that it accepts belongs to the family.
+    fits_any_single_reward: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for shape, value in self._shapes().items():

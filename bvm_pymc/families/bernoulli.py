@@ -20,6 +20,7 @@ class Bernoulli(Family):
     rewards = "0 or 1"
     natural_name = "the log-odds"
     mean_range = (0.0, 1.0)
+    fits_any_single_reward = True
 
     def accepts(self, total: Floats, trials: Floats) -> Bools:
         return (total >= 0) & (total <= trials) & (total == np.floor(total))

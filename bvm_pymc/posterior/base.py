@@ -65,6 +65,12 @@ class Data:
             )
         return np.flatnonzero((self.normal.sigma == 0) & (self.statistics.count > 0))
 
+    @cached_property
+    def with_posterior(self) -> Ints:
+        """The parameters outside `unbounded_blocks`."""
+        block = np.arange(self.design.size) // self.design.shape[1]
+        return np.flatnonzero(~np.isin(block, self.unbounded_blocks))
+
     def without_unbounded(self) -> "Data":
         """Return the data less `unbounded_blocks`, so that the others can be measured."""
         if not len(self.unbounded_blocks):
@@ -98,6 +104,10 @@ class Comparison(ABC):
     @abstractmethod
     def cdf(self, weights: Floats, point: float) -> float:
         """Return the posterior probability that ``weights @ θ`` is at most `point`."""
+
+    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
+        """Return the posterior's ``(levels, parameters + contrasts)``; NaN where not at hand."""
+        return np.full((len(levels), sum(contrasts.shape)), np.nan)
 
     def whole_prior_effect(self) -> Distance | None:
         """Return the prior effect on every parameter, where some have no normal."""

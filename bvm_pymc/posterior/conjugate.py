@@ -54,6 +54,16 @@ class TwoNormals(Comparison):
         shift, sd, _ = self._of_sum(weights)
         return float(special.ndtr((point - weights @ self._data.normal.mean - shift) / sd))
 
+    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
+        mle = self._data.normal.mean
+        means = list(mle + (self._basis @ self._shift[..., None]).ravel())
+        sds = list(np.linalg.norm(self._basis @ self._root, axis=-1).ravel())
+        for weights in contrasts:
+            shift, sd, _ = self._of_sum(weights)
+            means.append(weights @ mle + shift)
+            sds.append(sd)
+        return means + np.outer(special.ndtri(levels), sds)
+
     def _of_sum(self, weights: Floats) -> tuple[Any, Any, Any]:
         """Return a weighted sum's posterior mean less its MLE, its posterior sd, and its se."""
         direction = weights.reshape(len(self._basis), 1, -1) @ self._basis

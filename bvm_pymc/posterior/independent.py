@@ -98,6 +98,19 @@ class IndependentArms(Comparison):
         below = self.mesh.cdf(POSTERIOR, rows[last], rest / weights[rows[last]]).mean()
         return float(below if weights[rows[last]] > 0 else 1 - below)
 
+    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
+        size, found = len(self._mean), super().quantiles(contrasts, levels)
+        is_proper = np.isfinite(self.mesh.log_total[POSTERIOR])
+        found[:, :size] = self.mesh.exact_quantiles(POSTERIOR, levels).T
+        found[:, :size][:, ~is_proper] = np.nan
+        for index, weights in enumerate(contrasts):
+            if is_proper[rows := np.flatnonzero(weights)].all():
+                density = ProductDensity(self.mesh, POSTERIOR, self._likelihoods, rows)
+                count = 2 ** max(17 - len(rows).bit_length(), 12)
+                sums = density.draw(0, count, np.random.default_rng(0)) @ weights[rows]
+                found[:, size + index] = np.quantile(sums, levels)
+        return found
+
     def density(self, which: int, kept: Ints) -> ProductDensity | None:
         """Return the posterior or the flat-prior posterior of these arms, if it is proper."""
         if not np.isfinite(self.mesh.log_total[which, kept]).all():

@@ -46,6 +46,18 @@ def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distan
     return sampled_distance(p, q, rng)
 
 
+def quantiles_of(draws: Floats, kept: Ints, contrasts: Floats, levels: Floats) -> Floats:
+    """Return `Comparison.quantiles`, given rows of draws of the kept parameters."""
+    size = contrasts.shape[1]
+    found = np.full((len(levels), size + len(contrasts)), np.nan)
+    found[:, kept] = np.quantile(draws, levels, axis=0)
+    answered = np.flatnonzero(~np.delete(contrasts, kept, axis=1).any(axis=1))
+    if len(answered):
+        sums = draws @ contrasts[answered][:, kept].T
+        found[:, size + answered] = np.quantile(sums, levels, axis=0)
+    return found
+
+
 class SampledComparison(Comparison):
     """Compares densities of the measured parameters.
 
@@ -105,6 +117,10 @@ class SampledComparison(Comparison):
 
     def cdf(self, weights: Floats, point: float) -> float:
         return float(np.mean(self._draws(self._posterior) @ weights[self._measured] <= point))
+
+    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
+        draws = np.vstack(list(self._draws(self._posterior)))
+        return quantiles_of(draws, self._measured, contrasts, levels)
 
     def _joint_of(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:

@@ -123,6 +123,20 @@ class Mesh:
         points, _ = _points(self.lower, self.upper, NODES)
         return np.interp(wanted, np.maximum.accumulate(keys.ravel()), points.ravel())
 
+    def exact_quantiles(self, density: int, levels: Floats) -> Floats:
+        """Return ``(rows, levels)``, by bisection inside the panel that holds each quantile."""
+        masses = np.nan_to_num(self.values[density] @ WEIGHTS)
+        before = np.cumsum(masses) - masses
+        wanted = before[self.starts[:-1], None] + levels
+        panel = np.searchsorted(before, wanted, side="right") - 1
+        panel = panel.clip(self.starts[:-1, None], self.starts[1:, None] - 1).ravel()
+        coefficients, share = _TO_INTEGRAL @ self.values[density, panel].T, np.zeros(len(panel))
+        for step in 0.5 ** np.arange(1, 34):
+            below = legendre.legval(2 * (share + step) - 1, coefficients, tensor=False)
+            share += step * (before[panel] + below <= wanted.ravel())
+        points, _ = _points(self.lower[panel], self.upper[panel], share[:, None])
+        return points.reshape(wanted.shape)
+
     def bulk(self, density: int, row: int, tail: float) -> tuple[float, float]:
         """Return a range that leaves out at most `tail` of one density's mass on each side."""
         first, last = self.starts[row : row + 2]

@@ -1,0 +1,1 @@
+"""Intervals that hold under adaptive designs, on arrays of many data sets at once."""

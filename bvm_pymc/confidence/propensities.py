@@ -1,0 +1,46 @@
+"""Check logged propensities against the allocation that they should have produced.
+
+If an arm is chosen with probability π, then 1/π on its pulls and 0 on the others averages 1.
+"""
+
+import numpy as np
+
+from bvm_pymc.arrays import Bools
+from bvm_pymc.errors import LogError
+from bvm_pymc.trajectory import Trajectory
+from bvm_pymc.wording import shown
+
+_STAKES = 0.5 / 4.0 ** np.arange(6)
+#: Propensities may be rounded, or estimated, by this factor.
+_ROUNDING = 1.05
+_FALSE_ALARMS = 1e-6
+
+
+def neglected_arms(log: Trajectory) -> Bools:
+    """Return which arms had next to no chance for much of the log. Refuse impossible propensities.
+
+    Too many pulls are found by betting on that average, which cannot win much if it is 1.
+    """
+    pulls, steps = log.statistics.count, log.steps
+    arms = len(pulls)
+    implied, gain = np.zeros(arms), np.outer(np.log1p(-_STAKES), steps - pulls)
+    least, most, certain = 1.0, 0.0, np.zeros(arms)
+    for rows in log.rows():
+        assert rows.propensity is not None
+        trials = np.ones(len(rows.block)) if rows.trials is None else rows.trials
+        implied += np.bincount(rows.block, trials / rows.propensity, arms)
+        certain += np.bincount(rows.block, trials * (rows.propensity > 0.999), arms)
+        least, most = min(least, rows.propensity.min()), max(most, rows.propensity.max())
+        payoff = 1 / (_ROUNDING * rows.propensity) - 1
+        gain += [np.bincount(rows.block, trials * np.log1p(x * payoff), arms) for x in _STAKES]
+    if gain.max() > np.log(gain.size / _FALSE_ALARMS):
+        arm = int(gain.max(axis=0).argmax())
+        raise LogError(
+            f"The propensities contradict the allocation: '{shown(log.arms[arm])}' has "
+            f"{pulls[arm]:,.0f} of {steps:,} pulls, {implied[arm] / steps:.2g} times what they "
+            "allow. The column must hold the probability with which that row's arm was chosen, "
+            "at that moment. Correct it, or leave propensity out."
+        )
+    smallest = max(min(least, (1 - most) / max(arms - 1, 1)), 1e-300)
+    is_short = steps / _ROUNDING - implied > max(5 * np.sqrt(steps / smallest), steps / 4)
+    return is_short | (certain.sum() - certain > steps / 4)

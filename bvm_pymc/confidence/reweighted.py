@@ -1,0 +1,141 @@
+"""Least squares with weights that undo adaptivity: by batch, or by propensity.
+
+Both make each batch or pull add the same variance whatever the policy did, so that the estimate
+is asymptotically normal even where the allocation never settles.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.confidence.targets import Ends, spreads_of, values_of
+from bvm_pymc.families import Gaussian, Scale
+from bvm_pymc.normal import family_estimate, noise_level
+from bvm_pymc.statistics import Chunk, Statistics, decompose, running_bandit, running_design
+from bvm_pymc.trajectory import Design, Rows
+
+#: Returns the rows afresh, in segments that each end at a checkpoint. Where there are several
+#: data sets, each one's blocks are numbered after the last one's.
+type Segments = Callable[[], Iterable[Iterable[Rows]]]
+
+
+class Units(NamedTuple):
+    """``(..., blocks)`` each: a reward's sd, NaN if unknown, and θ ≈ offset + slope · mean."""
+
+    noise: Floats
+    offset: Floats
+    slope: Floats
+
+    @classmethod
+    def of(
+        cls, design: Design, statistics: Statistics, scale: Scale, rewards: Statistics | None
+    ) -> "Units":
+        """Take the noise from the family, or from the residuals in `rewards` if they are given."""
+        family, mean = design.family, statistics.estimate[..., 0]
+        noise = noise_level(design, statistics, decompose(statistics.factor))
+        offset, slope = np.zeros_like(noise), np.ones_like(noise)
+        if not family.has_sigma:
+            mean, noise = family_estimate(family, mean, "mean")
+        if rewards is not None:
+            unknown = Design(Gaussian(), design.arms, design.covariates)
+            noise = noise_level(unknown, rewards, decompose(rewards.factor))
+        if scale == "natural" and not family.has_sigma:
+            with np.errstate(all="ignore"):
+                natural = family.to_natural(mean)
+                slope = 1 / family.signed_mean_slope(natural)
+                offset = natural - slope * mean
+        return cls(np.where(noise > 0, noise, np.nan), offset, slope)
+
+    def targets(
+        self, estimate: Floats, root: Floats, identified: Floats, contrasts: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return each target's estimate and standard error, given those for a noise of 1."""
+        theta = self.offset[..., None] + self.slope[..., None] * estimate
+        theta = np.where(identified, theta, np.nan).reshape(*theta.shape[:-2], -1)
+        values = values_of(theta, contrasts)
+        spreads = spreads_of(root * (self.noise * self.slope)[..., None, None], contrasts)
+        missing = np.isnan(values + spreads)
+        return np.where(missing, np.nan, values), np.where(missing, np.nan, spreads)
+
+
+class Reweighted(NamedTuple):
+    """``(data sets, checkpoints, targets)`` throughout."""
+
+    estimate: Floats
+    ends: Ends
+    #: For batched least squares: the batches that do not measure the target.
+    skipped: Floats | None = None
+
+
+def batched(
+    design: Design,
+    segments: Segments,
+    batches: Ints,
+    units: Units,
+    contrasts: Floats,
+    ci_prob: float,
+) -> Reweighted:
+    """Return Zhang, Janson and Murphy's batched OLS after each of these numbers of batches.
+
+    Each batch gives a z-score of its own, and their sum over √batches is standard normal.
+    """
+    shape = len(units.noise), batches[-1], design.shape[0]
+
+    def chunk(rows: Rows) -> Chunk:
+        case, block = np.divmod(rows.block, shape[2])
+        return _weighted(rows, 1.0)._replace(
+            block=np.ravel_multi_index((case, rows.batch, block), shape)  # type: ignore[arg-type]
+        )
+
+    whole = (chunk(rows) for segment in segments() for rows in segment)
+    by_batch = next(_running(design, [whole], shape))
+    directions = decompose(by_batch.factor)
+    found = []
+    for checkpoint, count in enumerate(batches):
+        own = Units(*(x[:, checkpoint, None] for x in units))
+        arrays = (x[:, :count] for x in (by_batch.estimate, directions.root, directions.identified))
+        estimates, se = own.targets(*arrays, contrasts)  # type: ignore[call-arg]
+        used, total = np.isfinite(se).sum(axis=1), np.nansum(1 / se, axis=1)
+        total[used == 0] = np.nan
+        estimate = np.nansum(estimates / se, axis=1) / total
+        found.append([estimate, np.sqrt(used) / total, count - used])
+    estimate, se, skipped = np.transpose(found, (1, 2, 0, 3))
+    return Reweighted(estimate, Ends.around(estimate, se, ci_prob), skipped)
+
+
+def weighted(
+    design: Design, segments: Segments, units: Units, contrasts: Floats, ci_prob: float
+) -> Reweighted:
+    """Return Zhang, Janson and Murphy's least squares with weights 1/√propensity."""
+    shape = len(units.noise), design.shape[0]
+
+    def running(power: float) -> Iterator[Statistics]:
+        chunks = ((_weighted(x, x.propensity**power) for x in own) for own in segments())  # type: ignore[operator]
+        return _running(design, chunks, shape)
+
+    found = []
+    for checkpoint, (once, twice) in enumerate(zip(running(-0.5), running(-1.0), strict=True)):
+        directions = decompose(once.factor)
+        sandwich = directions.root @ (directions.root.mT @ twice.factor.mT)
+        own = Units(*(x[:, checkpoint] for x in units))
+        found.append(own.targets(once.estimate, sandwich, directions.identified, contrasts))
+    estimate, se = np.transpose(found, (1, 2, 0, 3))
+    return Reweighted(estimate, Ends.around(estimate, se, ci_prob))
+
+
+def _weighted(rows: Rows, weight: Floats | float) -> Chunk:
+    trials = np.ones(len(rows.block)) if rows.trials is None else rows.trials
+    return Chunk(rows.block, rows.reward * weight, trials * weight, rows.covariates)
+
+
+def _running(
+    design: Design, segments: Iterable[Iterable[Chunk]], shape: tuple[int, ...]
+) -> Iterator[Statistics]:
+    blocks = int(np.prod(shape))
+    if design.is_bandit:
+        running = running_bandit(segments, blocks, centre=True)
+    else:
+        running = running_design(segments, blocks, design.shape[1])
+    return (statistics.reshaped(1, shape) for statistics in running)

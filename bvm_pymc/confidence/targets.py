@@ -1,0 +1,58 @@
+"""What intervals are wanted for: every parameter, and then any contrasts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.errors import InputError
+from bvm_pymc.normal import RepresentativeNormal
+
+
+class Ends(NamedTuple):
+    """``(cases, targets)`` each. NaN marks an interval that does not exist."""
+
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def around(cls, estimate: Floats, se: Floats, ci_prob: float) -> "Ends":
+        reach = special.ndtri((1 + ci_prob) / 2) * se
+        return cls(estimate - reach, estimate + reach)
+
+    def cover(self, truth: Floats) -> Bools:
+        return (self.lower <= truth) & (truth <= self.upper)
+
+
+def require_level(ci_prob: float) -> None:
+    if not (isinstance(ci_prob, float | np.floating) and 0 < ci_prob < 1 - 1e-6):
+        raise InputError(f"ci_prob must lie between 0 and 1, such as 0.95; it is {ci_prob!r}.")
+
+
+def values_of(theta: Floats, contrasts: Floats) -> Floats:
+    """Return ``(..., targets)``. A contrast is spoilt only by a NaN that it involves."""
+    with np.errstate(invalid="ignore"):
+        sums = [theta[..., own != 0] @ own[own != 0] for own in contrasts]
+    return np.concatenate([theta, *(x[..., None] for x in sums)], axis=-1)
+
+
+def spreads_of(root: Floats, contrasts: Floats) -> Floats:
+    """Return ``(..., targets)``: standard deviations, given each block's root of a covariance."""
+    *cases, blocks, width, _ = root.shape
+    spreads = [np.linalg.norm(root, axis=-1).reshape(*cases, -1)]
+    for weights in contrasts:
+        own = weights.reshape(blocks, width)
+        used = own.any(axis=1)
+        with np.errstate(invalid="ignore"):
+            parts = np.einsum("bi,...bij->...bj", own[used], root[..., used, :, :])
+        spreads.append(np.linalg.norm(parts.reshape(*cases, -1), axis=-1, keepdims=True))
+    return np.concatenate(spreads, axis=-1)
+
+
+def estimates_of(normal: RepresentativeNormal, contrasts: Floats) -> tuple[Floats, Floats]:
+    """Return each target's MLE, NaN unless finite and unique, and its standard error or NaN."""
+    identified = normal.directions.identified.reshape(normal.mean.shape)
+    mle = np.where(identified & np.isfinite(normal.mean), normal.mean, np.nan)
+    missing = values_of(np.where(normal.exists, 0.0, np.nan), contrasts)
+    return values_of(mle, contrasts), spreads_of(normal.root, contrasts) + missing

@@ -1,0 +1,113 @@
+"""The table of intervals, and what it says of each kind."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bvm_pymc.confidence.valid import ValidIntervals
+from bvm_pymc.display import Section, Table, as_html, as_text
+from bvm_pymc.wording import percent, shown
+
+MAX_ROWS = 8
+_NAMES = {"wald": "Wald"}
+
+
+def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str, str]:
+    """Return, for each kind of interval, its guarantee and what that rests on."""
+    family, needs = valid.design.family, f"rewards are {valid.design.family}"
+    if valid.bounds:
+        needs = f"rewards lie from {valid.bounds[0]:g} to {valid.bounds[1]:g}"
+    elif valid.design.sigma_is_known:
+        needs += " with the given sigma"
+    beforehand = f", and mixing {valid.description} was chosen beforehand" if valid.mixing else ""
+    statements = {
+        "credible": f"Exact as a belief under the prior {shown(prior, 60)} and {family} rewards. "
+        "No guarantee of coverage.",
+        "wald": "Asymptotic, and only if the design is stable, which many bandits are not.",
+        "valid": f"Exact at any sample size, for any policy and stopping rule, if {needs}, with "
+        f"means that do not drift{beforehand}.",
+        "batched": "Batched OLS. Asymptotic in the size of a batch, if the number of batches was "
+        "fixed and the policy learnt only between them. Batches that lack an arm are skipped, "
+        "which weakens it.",
+        "weighted": "Weights of 1/sqrt(propensity). Asymptotic, if the horizon was fixed and the "
+        "propensities are right and stay away from 0.",
+    }
+    return {kind: statements[kind] for kind in kinds}
+
+
+class Intervals(Table):
+    """What `intervals` returns: a DataFrame that prints with what each interval assumes."""
+
+    def sections(self, most_rows: int | None = None) -> list[Section]:
+        """Describe the table. If it is too long, keep contrasts and the highest estimates."""
+        kinds, rows, left_out = self.attrs["assumes"], self, ""
+        if most_rows and len(self) > most_rows:
+            is_contrast = np.arange(len(self)) >= len(self) - len(self.attrs["contrasts"])
+            highest = np.argsort(-self["estimate"][~is_contrast].to_numpy(), kind="stable")
+            rows = self.iloc[np.r_[highest[:most_rows], np.flatnonzero(is_contrast)]]
+            left_out = f"; the {most_rows} highest estimates of {(~is_contrast).sum():,}"
+        cells = pd.DataFrame(
+            [_cells(row, list(kinds)) for _, row in rows.iterrows()],
+            pd.Index([shown(label, 24) for label in rows.index]),
+            ["estimate", *(_NAMES.get(kind, kind) for kind in kinds)],
+        )
+        if "batches_skipped" in rows and rows["batches_skipped"].any():
+            cells["batches skipped"] = rows["batches_skipped"].astype(str).to_numpy()
+        heading = (
+            f"{percent(self.attrs['ci_prob'])} each, one at a time; {self.attrs['scale']} scale"
+        )
+        lines = "\n".join(f"{_NAMES.get(kind, kind)}: {text}" for kind, text in kinds.items())
+        # Three kinds fill a terminal's width.
+        first, rest = cells.iloc[:, :4], cells.iloc[:, 4:]
+        return [
+            Section("Intervals", heading + left_out, first),
+            *([Section("", table=rest)] if len(rest.columns) else []),
+            *(Section("Note", note, joined=True) for note in self.attrs["notes"]),
+            Section("Assumes", lines, joined=True),
+        ]
+
+    def to_json_dict(self) -> dict[str, Any]:
+        """Return the table and its statements as plain values. An end at infinity is text."""
+        rows = self.reset_index(names="label").astype(object)
+        rows = rows.where(rows.notna(), None).replace({np.inf: "inf", -np.inf: "-inf"})
+        return {**self.attrs, "rows": rows.to_dict("records")}
+
+    def _is_whole(self) -> bool:
+        """Whether the user has left the table as it came, so that `sections` tells all of it."""
+        kinds = self.attrs.get("assumes", ())
+        ends = {f"{kind}_{end}" for kind in kinds for end in ("lower", "upper")} | {"estimate"}
+        extras = {"batched_estimate", "weighted_estimate", "batches_skipped"}
+        return bool(kinds) and set(self.columns) - extras == ends
+
+    def __repr__(self) -> str:
+        if not self._is_whole():
+            return super().__repr__()
+        return as_text(self.sections(pd.get_option("display.max_rows")))
+
+    def _repr_html_(self) -> str | None:
+        if not self._is_whole():
+            return super()._repr_html_()
+        return str(as_html(self.sections(pd.get_option("display.max_rows"))))
+
+
+def _cells(row: pd.Series, kinds: list[str]) -> list[str]:
+    """Format a row, with the decimals that show its narrowest interval to two digits or three."""
+    ends = np.array([[row[f"{kind}_lower"], row[f"{kind}_upper"]] for kind in kinds], dtype=float)
+    with np.errstate(invalid="ignore"):
+        widths = ends[:, 1] - ends[:, 0]
+    narrowest = min(widths[(widths > 0) & (widths < np.inf)], default=1.0)
+    decimals = int(max(1.7 - np.log10(narrowest), 0) + 0.5)
+
+    def text(value: float) -> str:
+        if np.isnan(value):
+            return "n/a"
+        if decimals > 7 or abs(value) >= 1e12:
+            digits = np.log10(max(abs(value) / narrowest, 1)) if np.isfinite(value) else 0
+            return f"{value:z.{int(min(digits, 12)) + 2}e}"
+        return f"{value:z.{decimals}f}"
+
+    pairs = [
+        "none" if np.isnan(lower) else f"{text(lower)} to {text(upper)}" for lower, upper in ends
+    ]
+    return [text(row["estimate"]), *pairs]
