@@ -1,7 +1,7 @@
 """Write files whole or not at all."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bvm_pymc.errors import InputError
@@ -9,7 +9,7 @@ from bvm_pymc.errors import InputError
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> Path:
     """Let `write` fill a file beside `path`, which takes its place once it is on the disk."""
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    unfinished = _unfinished(path)
     try:
         write(unfinished)
         with unfinished.open("r+b") as file:
@@ -23,3 +23,24 @@ def write_whole(path: Path, write: Callable[[Path], object]) -> Path:
 
 def unwritable(path: Path, error: OSError) -> InputError:
     return InputError(f"Cannot write '{path}': {error.strerror or error}. Choose another folder.")
+
+
+def require_writable(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, a path that cannot or should not be written."""
+    try:
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise InputError(f"'{path}' is an input, and would be lost. Choose another name.")
+        if path.is_dir():
+            raise InputError(f"'{path}' is a folder. Name a file, such as '{path}/out{suffix}'.")
+        if path.suffix.lower() != suffix:
+            raise InputError(f"'{path}' does not end in {suffix}. Choose a name that does.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"'{path}' is read-only. Choose another name.")
+        _unfinished(path).touch()
+        _unfinished(path).unlink()
+    except OSError as error:
+        raise unwritable(path, error) from error
+
+
+def _unfinished(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}.partial")

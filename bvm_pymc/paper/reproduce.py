@@ -7,9 +7,9 @@ from pathlib import Path
 import xarray as xr
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.files import unwritable, write_whole
 from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
 from bvm_pymc.paper.figures import FIGURES, draw
-from bvm_pymc.saving import saved, unwritable
 from bvm_pymc.wording import listed
 
 
@@ -31,6 +31,8 @@ def reproduce(out: Path, figures: Sequence[str], settings: Settings) -> Iterator
         for experiment in (panel.experiment for panel in FIGURES[name]):
             if experiment not in results:
                 results[experiment] = runs = EXPERIMENTS[experiment](settings)
-                yield saved(out / f"{experiment}.nc", partial(runs.to_netcdf, engine="h5netcdf"))
+                yield write_whole(
+                    out / f"{experiment}.nc", partial(runs.to_netcdf, engine="h5netcdf")
+                )
         figure = draw(FIGURES[name], results)
-        yield saved(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
+        yield write_whole(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
