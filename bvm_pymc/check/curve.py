@@ -64,6 +64,12 @@ def washout_curve(
     )
 
 
+def has_history(log: Trajectory) -> bool:
+    """Return False for a table of each arm's totals, whose order says nothing about time."""
+    rows, count = log.statistics.rows, log.statistics.count
+    return bool(rows.max() > 1 or count.max() <= 1)
+
+
 def _point(data: Data, prior: Prior, threshold: float, random_seed: Seed) -> dict[str, Any]:
     comparison, exists = compare(data, prior, random_seed), data.normal.exists
     rest = comparison.joint(Gap.TV) if exists.any() else None

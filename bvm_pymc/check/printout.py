@@ -23,8 +23,14 @@ CAUTION = (
 
 
 def printout(check: "Washout") -> list[Section]:
-    parts = (_heading, verdict_sections, _reasons, _rows, _theory, _closing)
+    parts = (_heading, _verdict, _reasons, _rows, _theory, _closing)
     return [section for part in parts for section in part(check)]
+
+
+def brief(check: "Washout") -> list[Section]:
+    """Return what was checked, the verdict and its reasons."""
+    log, prior, _ = _heading(check)
+    return [log, prior, *_verdict(check), *_reasons(check)]
 
 
 def figure(value: float | None) -> str:
@@ -117,7 +123,7 @@ def _heading(check: "Washout") -> list[Section]:
     ]
 
 
-def verdict_sections(check: "Washout") -> list[Section]:
+def _verdict(check: "Washout") -> list[Section]:
     tv = with_error(Distance(check.tv, check.tv_error))
     lines = [f"{check.verdict.upper()}: TV {tv}", explanation(check)]
     by_reason = defaultdict(list)
@@ -146,10 +152,21 @@ def _reasons(check: "Washout") -> list[Section]:
     return [Section("Why", "\n".join(lines), values=values)] if lines or values else []
 
 
-def _rows(check: "Washout") -> list[Section]:
-    ranking, noun = check.ranking, check.subject.noun
-    if ranking.empty:
+def every_row(check: "Washout", most: int) -> list[Section]:
+    """Return the marginal table with whole labels, unless the printout shows all of it."""
+    table, noun = check.summary(), check.subject.noun
+    is_cut = any(len(shown(label, 200)) > 24 for label in table.index)
+    if len(table) <= MAX_ROWS and not check.no_normal and not is_cut:
         return []
+    rows = table.loc[[*check.no_normal, *check.ranking.index]]
+    cells = _cells(rows, most, 200, noun)
+    if check.no_normal:
+        cells["no normal"] = rows["no_normal"].head(most).tolist()
+    cut = f"; the first {most:,} of {len(table):,}" * (len(table) > most)
+    return [Section("Marginal", f"worst first{cut}", cells)]
+
+
+def _cells(rows: pd.DataFrame, most: int, label_width: int, noun: str) -> pd.DataFrame:
     formats = {
         "pulls": "{:,.0f}".format,
         "mle": "{:.4g}".format,
@@ -159,16 +176,26 @@ def _rows(check: "Washout") -> list[Section]:
         "likelihood_shape": figure,
         "prior": lambda text: shown(text, 32),
     }
-    if "prior" not in ranking or ranking["prior"].nunique() == 1:
+    if "prior" not in rows or rows["prior"].nunique() == 1:
         del formats["prior"]
-    first = ranking.head(MAX_ROWS)
+    first = rows.head(most)
     names = {"prior_effect": "effect", "likelihood_shape": "shape", "tv": "TV", "mle": "MLE"}
-    table = pd.DataFrame(
-        {names.get(x, x): list(map(form, first[x])) for x, form in formats.items() if x in first},
-        index=pd.Index([shown(label, 24) for label in first.index], name=noun),
+    return pd.DataFrame(
+        {
+            names.get(name, name): ["n/a" if pd.isna(x) else form(x) for x in first[name]]
+            for name, form in formats.items()
+            if name in first
+        },
+        index=pd.Index([shown(label, label_width) for label in first.index], name=noun),
     )
+
+
+def _rows(check: "Washout") -> list[Section]:
+    ranking, noun = check.ranking, check.subject.noun
+    if ranking.empty:
+        return []
     title = f"one {noun} at a time, worst first; a marginal TV is at most the joint TV"
-    sections = [Section("Marginal", title, table)]
+    sections = [Section("Marginal", title, _cells(ranking, MAX_ROWS, 24, noun))]
     if len(ranking) > MAX_ROWS:
         rest = f"and {len(ranking) - MAX_ROWS:,} more, in summary() or --json"
         sections.append(Section("", rest))

@@ -1,0 +1,72 @@
+"""One self-contained HTML page of results."""
+
+import os
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from bvm_pymc.display import Section, as_html, rendered
+from bvm_pymc.errors import InputError
+from bvm_pymc.files import require_writable, write_whole
+from bvm_pymc.report.parts import Part, parts_of, picture_of
+from bvm_pymc.wording import shown
+
+FORMAT_VERSION = 1
+_PACKAGES = ("bvm_pymc", "pymc", "pytensor", "arviz", "numpy", "scipy")
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    results: Any,
+    *,
+    figures: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    title: str = "Has the prior washed out?",
+) -> Path:
+    """Write results and their plots as one HTML page, which needs no network and has no scripts.
+
+    The file is written whole or not at all.
+
+    Parameters
+    ----------
+    path
+        It must end in ``.html``.
+    results
+        One or a list, in the order to show them: results of `washout`, `tv_distance`, `intervals`,
+        `audit`, `forecast` or `washout_curve`, or a log, for its allocation.
+    figures
+        More plots by caption: Matplotlib figures, or plots drawn with that backend.
+    settings
+        Anything else to record, by name. A path is shown without its folder.
+    """
+    path = Path(path).expanduser()
+    require_writable(path, ".html")
+    results = results if isinstance(results, list | tuple) else [results]
+    if not results:
+        raise InputError("There is nothing to report. Pass a result, such as that of bvm.washout.")
+    parts = [part for result in results for part in parts_of(result)]
+    if figures:
+        pictures = {caption: picture_of(figure) for caption, figure in figures.items()}
+        parts.append(Part("More plots", pictures=pictures))
+    record = [Section("Versions", _versions())]
+    if settings:
+        values = {shown(name): _setting(value) for name, value in settings.items()}
+        record.insert(0, Section("Settings", values=values))
+    parts.append(Part("How this was made", as_html(record)))
+    page = rendered("report.html", title=title, parts=parts, format_version=FORMAT_VERSION)
+    return write_whole(path, lambda file: file.write_text(page, "utf-8", "backslashreplace"))
+
+
+def _versions() -> str:
+    own = [f"{name} {version(name)}" for name in _PACKAGES]
+    return ", ".join([*own, f"Python {platform.python_version()}"])
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value))
+    # A folder would tell the reader about the sender's machine.
+    is_file = isinstance(value, str) and os.path.isfile(os.path.expanduser(value))
+    return shown(Path(value).name if is_file or isinstance(value, os.PathLike) else value, 2000)

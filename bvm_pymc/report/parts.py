@@ -1,0 +1,98 @@
+"""What the page shows of each kind of result."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import xarray as xr
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from bvm_pymc.check.curve import has_history
+from bvm_pymc.check.printout import every_row
+from bvm_pymc.check.result import Washout
+from bvm_pymc.display import as_html
+from bvm_pymc.errors import InputError
+from bvm_pymc.plots.information import plot_allocation
+from bvm_pymc.plots.posterior import plot_posterior
+from bvm_pymc.plots.rows import plot_arms, plot_intervals
+from bvm_pymc.plots.washout import plot_washout
+from bvm_pymc.trajectory import Trajectory
+from bvm_pymc.trust.interval_table import Intervals
+
+#: Twice the density at which they are shown, to stay sharp on fine screens and on paper.
+_DPI, _SHOWN_DPI = 180, 90
+#: Longer tables are cut, and say so.
+MOST_ROWS = 200
+
+
+class Picture(NamedTuple):
+    address: str
+    width: int
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    body: str = ""
+    #: By caption.
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+
+
+def parts_of(result: Any) -> list[Part]:
+    """Return a result's text with the plots that belong to it."""
+    match result:
+        case Washout():
+            noun = result.subject.noun
+            posterior = {"The posterior beside the normal": _drawn(plot_posterior, result)}
+            distances = {f"What keeps each {noun} from its normal": _drawn(plot_arms, result)}
+            return [
+                Part("", as_html(result.sections()), posterior),
+                Part(f"Each {noun}", as_html(every_row(result, MOST_ROWS)), distances),
+            ]
+        case Intervals():
+            forest = {"The intervals side by side": _drawn(plot_intervals, result)}
+            return [Part("Intervals", as_html(result.sections(MOST_ROWS)), forest)]
+        case xr.Dataset():
+            curve = {"TV as the data came in": _drawn(plot_washout, result)}
+            return [Part("Along the log", pictures=curve)]
+        case Trajectory():
+            if len(result.arms) < 2 or not has_history(result):
+                return []
+            shares = {"Where the pulls went": _drawn(plot_allocation, result)}
+            return [Part("Allocation", pictures=shares)]
+    if not hasattr(result, "sections"):
+        raise InputError(
+            f"A report cannot show a {type(result).__name__}. Pass results such as those of "
+            "bvm.washout and bvm.intervals, and plots as figures={caption: plot}."
+        )
+    return [Part(type(result).__name__, as_html(result.sections()))]
+
+
+def picture_of(plot: Any) -> Picture:
+    """Return a plot as pixels, which hold no script, link or font."""
+    figure = _figure(plot)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
+    address = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return Picture(address, round(figure.get_figwidth() * _SHOWN_DPI))
+
+
+def _figure(plot: Any) -> Figure:
+    if getattr(plot, "backend", None) == "matplotlib":
+        return plot.get_viz("figure")
+    if not isinstance(plot, Figure):
+        raise InputError(
+            f"A report cannot show this {type(plot).__name__}. Pass a Matplotlib figure, or a plot "
+            "drawn with backend='matplotlib'."
+        )
+    return plot
+
+
+def _drawn(plot: Callable[..., Any], result: Any) -> Picture:
+    with pyplot.ioff():
+        figure = _figure(plot(result, backend="matplotlib"))
+    pyplot.close(figure)
+    return picture_of(figure)

@@ -1,0 +1,1 @@
+"""Try priors interactively in a notebook."""

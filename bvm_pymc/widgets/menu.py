@@ -1,0 +1,163 @@
+"""The families of priors that a panel offers for a log."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+from scipy import special
+
+from bvm_pymc.families import Range
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.forms import Prior
+from bvm_pymc.widgets.notches import Units, by_ratio, evenly, tidy, written
+
+_LINE = (-math.inf, math.inf)
+#: Where PyMC stores a distribution's arguments otherwise than they are given here.
+_ARGUMENTS: dict[str, Callable[..., tuple[float, ...]]] = {
+    "Gamma": lambda alpha, scale: (alpha, 1 / scale),
+    "Exponential": lambda scale: (1 / scale,),
+    "HalfNormal": lambda zero, sigma: (sigma,),
+}
+
+
+class Slider(NamedTuple):
+    value: Any
+    #: The value need not be among them.
+    notches: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An entry of the menu: a function from hyperparameters to a prior."""
+
+    name: str
+    build: Callable[..., Any]
+    sliders: Mapping[str, Slider] = field(default_factory=dict)
+    #: Arguments that are shown but have no slider.
+    fixed: Mapping[str, float] = field(default_factory=dict)
+
+    def describe(self, values: Mapping[str, Any]) -> str:
+        if not self.sliders:
+            return self.name
+        arguments = {**values, **self.fixed}.items()
+        return f"{self.name}({', '.join(f'{name}={written(x)}' for name, x in arguments)})"
+
+
+def menu_for(units: Units, within: Range) -> list[Choice]:
+    """Return families that keep to the parameter's range, each starting from a weak prior."""
+    lower, upper = within
+    if within == _LINE:
+        return [*_on_the_line(units, within), _uniform(units, within)]
+    if math.isfinite(upper - lower):
+        edge, stretch = lower, upper - lower
+        standard = _on_unit_interval((units.centre - edge) / stretch, units.pulls)
+    else:
+        edge, stretch = (lower, 1.0) if math.isfinite(lower) else (upper, -1.0)
+        standard = _positive((units.centre - edge) / stretch, units.pulls)
+    ends = zip(("lower", "upper"), within, strict=True)
+    truncated = _choice("TruncatedNormal", **_on_the_line(units, within)[0].sliders)
+    bounds = {name: end for name, end in ends if math.isfinite(end)}
+    return [
+        *(_moved(choice, edge, stretch) for choice in standard),
+        replace(truncated, build=partial(truncated.build, **bounds), fixed=bounds),
+        _uniform(units, within),
+    ]
+
+
+def recognised(prior: Prior, units: Units, within: Range) -> Choice | None:
+    """Return the family of a prior, with its sliders set to that prior, if it has one."""
+    parts = prior.given_parts or []
+    if len(parts) != 1 or variables.sources(given := parts[0].variable) != [given] or given.ndim:
+        return None
+    # A narrow normal keeps to a bounded range too, so it has sliders if it is given.
+    for choice in (*menu_for(units, within), *_on_the_line(units, within)):
+        own = choice.build(**{name: slider.value for name, slider in choice.sliders.items()})
+        if type(own.owner.op) is not type(given.owner.op):
+            continue
+        stored = _stored(given)
+        arguments = _ARGUMENTS.get(choice.name, lambda *same: same)(*stored)
+        values = dict(zip(choice.sliders, map(tidy, arguments), strict=False))
+        if np.allclose(_stored(choice.build(**values)), stored, rtol=1e-14, atol=0):
+            sliders = {name: Slider(x, choice.sliders[name].notches) for name, x in values.items()}
+            return replace(choice, sliders=sliders)
+    return None
+
+
+def _stored(variable: Any) -> list[float]:
+    return list(map(float, graphs.evaluated(variable.owner.op.dist_params(variable.owner))))
+
+
+def _choice(name: str, **sliders: Slider) -> Choice:
+    return Choice(name, getattr(pm, name).dist, sliders)
+
+
+def _near(value: float, notches: Sequence[float]) -> Slider:
+    return Slider(min(notches, key=lambda notch: abs(notch - value)), notches)
+
+
+def _on_the_line(units: Units, within: Range) -> list[Choice]:
+    location = _near(units.centre, units.locations(within))
+    width = _near(units.spread(within), units.widths(within))
+    return [
+        _choice("Normal", mu=location, sigma=width),
+        _choice("StudentT", nu=Slider(3.0, by_ratio(0.5, 100)), mu=location, sigma=width),
+        _choice("Laplace", mu=location, b=width),
+        _choice("Cauchy", alpha=location, beta=width),
+    ]
+
+
+def _uniform(units: Units, within: Range) -> Choice:
+    ends = units.locations(within)
+    return _choice("Uniform", lower=Slider(ends[0], ends), upper=Slider(ends[-1], ends))
+
+
+def _on_unit_interval(typical: float, pulls: float) -> list[Choice]:
+    """The strongest of these priors are worth ten times the data."""
+    alpha, beta = (by_ratio(0.1, max(100, 10 * pulls * x)) for x in (typical, 1 - typical))
+    return [
+        _choice("Beta", alpha=Slider(1.0, alpha), beta=Slider(1.0, beta)),
+        _choice("LogitNormal", **_in_logs(special.logit(typical), pulls)),
+    ]
+
+
+def _positive(typical: float, pulls: float) -> list[Choice]:
+    most = max(100, 10 * pulls * max(typical, 1))
+    shape = Slider(2.0, by_ratio(0.1, most))
+    scale = _near(typical, by_ratio(typical / 1000, typical * 1000))
+    return [
+        _choice(
+            "Gamma", alpha=shape, beta=_near(2 / typical, by_ratio(0.01 / typical, most / typical))
+        ),
+        _choice("LogNormal", **_in_logs(math.log(typical), pulls)),
+        _choice(
+            "InverseGamma",
+            alpha=shape,
+            beta=Slider(scale.value, by_ratio(typical / 100, typical * most)),
+        ),
+        _choice("Exponential", lam=_near(1 / typical, by_ratio(0.001 / typical, 1000 / typical))),
+        _choice("HalfNormal", sigma=scale),
+    ]
+
+
+def _in_logs(centre: float, pulls: float) -> dict[str, Slider]:
+    return {
+        "mu": _near(centre, evenly(centre - 5, centre + 5)),
+        "sigma": Slider(1.0, by_ratio(0.1 / math.sqrt(pulls), 10)),
+    }
+
+
+def _moved(choice: Choice, edge: float, stretch: float) -> Choice:
+    """Carry a family from (0, 1) or (0, ∞) to the parameter's range."""
+    if (edge, stretch) == (0, 1):
+        return choice
+    start = written(float(edge)) if edge else ""
+    sign = {1: " + ", -1: " - " if edge else "-"}.get(stretch, f" + {written(float(stretch))} * ")
+    return replace(
+        choice,
+        name=f"{start}{sign}{choice.name}".removeprefix(" + "),
+        build=lambda **values: edge + stretch * choice.build(**values),
+    )
