@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -21,6 +22,7 @@ from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.posterior.choose import MAX_COUPLED, sampled_posterior
+from bvm_pymc.posterior.estimated import drawn_prior
 from bvm_pymc.posterior.joint import JointPosterior
 from bvm_pymc.posterior.propriety import require_integrable
 from bvm_pymc.posterior.references import NormalReference
@@ -72,7 +74,8 @@ def check_model(
         require_integrable(likelihood, mle, root.T)
         flat = JointPosterior(Target(likelihood, guess), kept, 2 * cost, rng)
     normal = NormalReference(mle[kept], root[kept])
-    comparison = SampledComparison(posterior, normal, flat, kept, len(kept), rng)
+    prior_law = partial(drawn_prior, structure.latent, (-np.inf, np.inf))
+    comparison = SampledComparison(posterior, normal, flat, kept, len(kept), rng, prior_law)
 
     columns = {"mle": mle, "se": np.linalg.norm(root, axis=1), "no_normal": ""}
     if model.potentials:

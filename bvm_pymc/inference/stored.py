@@ -8,13 +8,15 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.check.conditions import Condition, Theorem
 from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.labels import storable
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
+from bvm_pymc.posterior.estimated import FromDraws
+from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.priors.forms import THETA
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import marginal_distance
@@ -76,21 +78,24 @@ def from_tree(idata: xr.DataTree, threshold: float) -> Washout:
         notes=tuple(record["notes"]),
         diagnostics=record["diagnostics"],
     )
-    return Washout(
-        subject, _Stored(stored, record, idata["posterior"].dataset[THETA].values), threshold
-    )
+    theta = idata["posterior"].dataset[THETA].values
+    prior = idata["prior"].dataset.get(THETA) if "prior" in idata.children else None
+    return Washout(subject, _Stored(stored, record, theta, prior), threshold)
 
 
 class _Stored(Comparison):
     """Figures as `fit` computed them. Further contrasts come from the draws."""
 
-    def __init__(self, stored: xr.Dataset, record: dict, theta: Floats) -> None:
+    def __init__(
+        self, stored: xr.Dataset, record: dict, theta: Floats, prior: xr.DataArray | None
+    ) -> None:
         self._stored, self._record, self.method = stored, record, record["method"]
         if theta.ndim != 3 or theta.shape[2] != stored.sizes["parameter"]:
             raise InputError(
                 "The posterior group no longer matches the check. Pass all of fit's result."
             )
         self._theta = theta.reshape(-1, theta.shape[2])
+        self._prior = None if prior is None else prior.values.reshape(-1, prior.shape[-1])
 
     def joint(self, gap: Gap) -> Distance | None:
         return (found := self._record["joint"][gap.value]) and Distance(*found)
@@ -115,6 +120,13 @@ class _Stored(Comparison):
         # Consecutive draws form a group, so that groups are nearly independent.
         levels = special.ndtr(scores[: len(scores) // GROUPS * GROUPS]).reshape(GROUPS, -1)
         return marginal_distance(levels).at_most(bound)
+
+    def laws(self, kept: Ints) -> Laws:
+        stored, normal = self._stored, None
+        if (stored["no_normal"].values[kept] == "").all():
+            normal = Normals.of_blocks(stored["mle"].values, stored["normal_root"].values, kept)
+        prior = None if self._prior is None else FromDraws.of(self._prior[:, kept])
+        return Laws(FromDraws.of(self._theta[:, kept]), prior, normal)
 
     def cdf(self, weights: Floats, point: float) -> float:
         return float(np.mean(self._theta @ weights <= point))

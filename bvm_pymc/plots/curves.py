@@ -1,110 +1,159 @@
-"""Curves with error bands, from a study or a washout curve."""
+"""Curves with error bands: what the plots along a log or a study share."""
 
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_base import rcParams
-from arviz_plots import PlotCollection, visuals
+from arviz_plots import PlotCollection
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.plots.canvas import Canvas, Selection
+from bvm_pymc.plots.selection import truncation
 from bvm_pymc.wording import listed
 
-#: Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes do so in print.
-COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+MOST_SERIES, MOST_PANELS = 7, 6
+#: Up to this many points get a marker each.
+_FEW_POINTS = 8
 
 
-def plot_study(
-    runs: xr.Dataset,
-    var_name: str = "tv",
-    *,
-    x: str = "step",
-    color: str | None = None,
-    reference: float | None = None,
-    xscale: str = "log",
-    yscale: str = "linear",
-    target: Any = None,
-    backend: str | None = None,
-    **pc_kwargs: Any,
-) -> PlotCollection:
-    """Plot one variable of a `study` or a `washout_curve`, with a band for its error.
+class CurvePlot:
+    """`data` holds `value`, the `x` at which it lies, perhaps its `error`, and anything else.
 
-    The band is two standard errors, or the variable's ``*_error`` where it has no ``*_se``.
-
-    Parameters
-    ----------
-    x
-        A dimension, or a variable that varies along ``step``.
-    color
-        The dimension that gets a line for each value; by default the first other one. Any further
-        dimensions get a panel each.
-    reference
-        Where to draw a horizontal line. For coverage it is the nominal level by default.
-    target
-        Existing axes of the backend to draw on, if there is one panel.
-    **pc_kwargs
-        Passed to `arviz_plots.PlotCollection`.
+    Of the dimensions other than `along`, the first in `value` that has several values gets a curve
+    for each, and the rest get panels. One that the user did not choose is cut short if it is long.
     """
-    if unknown := [name for name in (var_name, x, color) if name and name not in runs.variables]:
-        raise InputError(f"The Dataset has no {listed(unknown)}. It has {listed(list(runs), 30)}.")
+
+    def __init__(
+        self,
+        data: xr.Dataset,
+        along: str,
+        names: Sequence[str],
+        *,
+        chosen: Any = (),
+        only_panels: Sequence[str] = (),
+        **options: Any,
+    ) -> None:
+        others = [str(dim) for dim in data.value.dims if dim != along]
+        data = data.assign_coords({dim: data[dim] for dim in others})
+        data = data.sortby(along) if along in data.coords else data
+        several = [dim for dim in others if data.sizes[dim] > 1]
+        if repeated := [dim for dim in several if not data.get_index(dim).is_unique]:
+            raise InputError(f"The labels along {listed(repeated)} repeat. Make them distinct.")
+        self.series = next((dim for dim in several if dim not in only_panels), None)
+        self.panels = [dim for dim in others if dim in only_panels or dim in several]
+        self.panels = [dim for dim in self.panels if dim != self.series]
+        self.notes: list[str] = []
+        for dim in several:
+            most = MOST_SERIES if dim == self.series else MOST_PANELS
+            if dim not in (chosen or ()) and data.sizes[dim] > most:
+                self.notes.append(truncation(most, data.sizes[dim], dim, "the first"))
+                data = data.isel({dim: slice(most)})
+        lone = [dim for dim in others if dim != self.series and dim not in self.panels]
+        self.data, self._along = data.squeeze(lone, drop=True), along
+        count = np.prod([data.sizes[dim] for dim in self.panels])
+        self.canvas = Canvas(
+            self.data,
+            ["curve", "marker", "band", *names],
+            panels=self.panels,
+            series=self.series,
+            size=(3.8, 2.7) if count > 1 else (6.4, 3.6),
+            **options,
+        )
+
+    def draw(self, label: str, band: str = "", within: tuple[float, float] = (0, 1)) -> None:
+        """Draw the curves. `label` names a lone one, and `band` says what the errors are."""
+        canvas, data = self.canvas, self.data
+        color = canvas.colors[0]
+        canvas.line("curve", data.x, data.value, is_series=True, label=label, color=color)
+        if data.sizes[self._along] <= _FEW_POINTS:
+            canvas.points("marker", data.x, data.value, "circle", 4.5, color=color)
+        if "error" not in data or not (data.error > 1e-3 * data.value).any():
+            return
+        lower, upper = ((data.value + sign * data.error).clip(*within) for sign in (-1, 1))
+        if data.sizes[self._along] > 1:
+            canvas.area("band", data.x, lower, upper, color=color, label=band)
+        else:
+            ends = xr.concat([lower, upper], "end").squeeze(self._along, drop=True)
+            x = data.x.squeeze(self._along, drop=True)
+            canvas.line("band", x, ends, color=color, width=5, alpha=0.3, label=band)
+
+    def finish(
+        self,
+        xlabel: str,
+        ylabel: str,
+        *heading: str,
+        xscale: str | None = None,
+        yscale: str = "linear",
+        ylim: tuple[float, float] | None = None,
+        subtitle: Callable[[Selection], str] = lambda sel: "",
+    ) -> PlotCollection:
+        canvas, x = self.canvas, self.data.x
+        if xscale is None:
+            # Checkpoints that crowd towards 0 were spaced for a log axis.
+            is_crowded = x.min() > 0 and x.max() > 20 * x.min() and x.median() < x.max() / 4
+            xscale = "log" if is_crowded else "linear"
+        require_scales(xscale, yscale)
+
+        def annotate(target: Any, sel: Selection) -> None:
+            parts = [self._panel_name(dim, sel[dim]) for dim in self.panels if dim in sel]
+            canvas.write("title", "\n".join(filter(None, [*parts, subtitle(sel)])), target)
+            canvas.write("xlabel", xlabel, target)
+            canvas.write("ylabel", ylabel, target)
+            canvas.backend.axis(target, "x", xscale == "log", None)
+            canvas.backend.axis(target, "y", yscale == "log", ylim)
+
+        canvas.each_panel(annotate)
+        return canvas.finish(*heading, *self.notes)
+
+    def _panel_name(self, dim: str, value: Any) -> str:
+        text = self.canvas.label(dim, value, 34)
+        return text if dim == "parameter" and isinstance(value, str) else f"{dim} {text}"
+
+
+def require_scales(*scales: str | None) -> None:
+    if not set(scales) <= {"linear", "log", None}:
+        raise InputError("An axis is 'linear' or 'log'. Choose one of them.")
+
+
+def against(runs: xr.Dataset, x: str | None, variable: str) -> tuple[xr.Dataset, str, str, str]:
+    """Return the data with their `x`, its dimension, its name, and a note of any step chosen."""
+    dims = runs[variable].dims
+    if x is None:
+        numeric = [
+            str(dim)
+            for dim in dims
+            if dim not in ("parameter", "contrast", "prior")
+            and runs.sizes[dim] > 1
+            and runs[dim].dtype.kind in "iuf"
+        ]
+        x = "step" if "step" in numeric or not numeric else numeric[0]
+    if x not in runs.variables or runs[x].dtype.kind not in "iuf":
+        raise InputError(f"x must name a numeric dimension or variable, and '{x}' is not one.")
     along = x if x in runs.dims else "step"
-    runs = runs.squeeze(
-        [d for d, size in runs.sizes.items() if size == 1 and d != along], drop=True
-    )
-    values = runs[var_name].reset_coords(drop=True)
-    others = [str(dim) for dim in values.dims if dim != along]
-    color = color if color in others else next(iter(others), None)
-    panels = [dim for dim in others if dim != color]
-    backend = backend or rcParams["plot.backend"]
-    style = {"aes": {"color": [color], "linestyle": [color]}, "color": COLORS} if color else {}
-    pc = _collection(values.to_dataset(), panels, target, backend, style | pc_kwargs)
-
-    own = {} if color else {"color": COLORS[0]}
-    place = runs[x].broadcast_like(values)
-    error = (
-        2 * runs[f"{var_name}_se"] if f"{var_name}_se" in runs else runs.get(f"{var_name}_error")
-    )
-    if error is not None:
-        # On a log scale a band that reaches 0 would stretch the axis without end.
-        lower = np.maximum(values - error, values / 10) if yscale == "log" else values - error
-        upper = np.minimum(values + error, 1 if var_name.endswith(("tv", "coverage")) else np.inf)
-        band = {"x": place, "y_bottom": lower, "y_top": upper, "alpha": 0.2}
-        pc.map(visuals.fill_between_y, "band", ignore_aes={"linestyle"}, **band, **own)
-    pc.map(visuals.line_xy, "curve", x=place, **own)
-    if reference is None and var_name.endswith("coverage"):
-        reference = runs.attrs.get("ci_prob")
-    draw = import_module(f"arviz_plots.backend.{backend}")
-
-    def finish(_: xr.DataArray, target: Any, sel: dict[str, Any], **ignored: Any) -> None:
-        draw.xscale(target, xscale)
-        draw.yscale(target, yscale)
-        draw.xlabel(runs[x].attrs.get("long_name", x), target)
-        draw.ylabel(values.attrs.get("long_name", var_name), target)
-        if reference is not None:
-            draw.hline(
-                reference,
-                target,
-                color="#555555",
-                linestyle=draw.get_default_aes("linestyle", 3, {})[2],
-                width=1,
-            )
-        if panels:
-            draw.title(", ".join(f"{dim} {sel[dim]}" for dim in panels), target)
-
-    pc.map(finish, ignore_aes="all", subset_info=True, store_artist=False)
-    if color:
-        pc.add_legend(color)
-    return pc
+    if along == "step" and along not in runs.dims and along in runs.coords:
+        runs = runs.expand_dims("step")
+    if along not in runs[variable].dims or along not in runs[x].dims:
+        raise InputError(f"'{variable}' does not vary with '{x}'. Choose another x.")
+    note = ""
+    if along != "step" and "step" in runs.dims:
+        runs = runs.isel(step=-1)
+    if along != "step" and "step" in runs.coords and not runs.step.ndim:
+        note = f"at step {runs.step.item():,}"
+    name = runs[x].attrs.get("long_name", x)
+    return runs.assign(_x=runs[x].astype(float)), along, name, note
 
 
-def _collection(
-    data: xr.Dataset, panels: list[str], target: Any, backend: str, style: dict[str, Any]
-) -> PlotCollection:
-    if target is None:
-        return PlotCollection.wrap(data, cols=panels, backend=backend, **style)
-    if panels:
-        raise InputError(f"One target cannot hold a panel for each {panels[0]}. Select one.")
-    drawn = {"figure": getattr(target, "figure", target), "plot": target}
-    viz = xr.Dataset({name: np.array(x, dtype=object) for name, x in drawn.items()})
-    return PlotCollection(data, xr.DataTree(viz), backend=backend, **style)
+def error_of(runs: xr.Dataset, name: str) -> xr.DataArray:
+    """Return two standard errors plus any numerical error."""
+    error = 2 * runs.get(f"{name}_se", 0) + runs.get(f"{name}_error", 0)
+    return xr.zeros_like(runs[name]) + error
+
+
+def padded(lower: float, upper: float, is_log: bool) -> tuple[float, float]:
+    """Return an axis's limits around these values."""
+    if is_log:
+        left, right = padded(np.log(lower), np.log(upper), False)
+        return np.exp(left), np.exp(right)
+    margin = 0.05 * (upper - lower) or 0.05
+    return lower - margin, upper + margin

@@ -12,6 +12,7 @@ from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families import Scale
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.normal import RepresentativeNormal, local_normal, representative_normal
+from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Design
 from bvm_pymc.tv.distance import Distance
@@ -71,6 +72,13 @@ class Data:
         block = np.arange(self.design.size) // self.design.shape[1]
         return np.flatnonzero(~np.isin(block, self.unbounded_blocks))
 
+    def normal_law(self, kept: Ints) -> Normals | None:
+        """Return the normal of these parameters, if each of them has one."""
+        normal = self.normal
+        return (
+            Normals.of_blocks(normal.mle, normal.root, kept) if normal.exists[kept].all() else None
+        )
+
     def without_unbounded(self) -> "Data":
         """Return the data less `unbounded_blocks`, so that the others can be measured."""
         if not len(self.unbounded_blocks):
@@ -108,6 +116,10 @@ class Comparison(ABC):
     def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
         """Return the posterior's ``(levels, parameters + contrasts)``; NaN where not at hand."""
         return np.full((len(levels), sum(contrasts.shape)), np.nan)
+
+    def laws(self, kept: Ints) -> Laws:
+        """Return the distributions of one or two parameters, for drawing."""
+        return Laws()
 
     def whole_prior_effect(self) -> Distance | None:
         """Return the prior effect on every parameter, where some have no normal."""

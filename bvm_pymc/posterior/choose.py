@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import linalg
@@ -18,7 +18,9 @@ from bvm_pymc.posterior.base import Comparison, Data, NothingMeasured
 from bvm_pymc.posterior.collapsed import CollapsedNormal
 from bvm_pymc.posterior.conjugate import TwoNormals
 from bvm_pymc.posterior.enumerated import MAX_PATTERNS, EnumeratedMixture
+from bvm_pymc.posterior.estimated import drawn_prior
 from bvm_pymc.posterior.independent import FLAT, POSTERIOR, IndependentArms
+from bvm_pymc.posterior.laws import Law, Normals, independent_prior
 from bvm_pymc.posterior.propriety import (
     has_run_away,
     improper_posterior,
@@ -66,7 +68,19 @@ def compare(data: Data, prior: Prior, random_seed: Seed = 0) -> Comparison:
         flat = shape.density(FLAT, data.measured)
     elif not known_sigma:
         flat = StudentReference(data, reference)
-    return SampledComparison(posterior, reference, flat, data.measured, design.size, rng, shape)
+    law = partial(_prior_law, data, prior)
+    return SampledComparison(
+        posterior, reference, flat, data.measured, design.size, rng, law, shape
+    )
+
+
+def _prior_law(data: Data, prior: Prior, kept: Ints) -> Law | None:
+    within = data.design.family.range(data.scale)
+    if marginals := _marginals(data, prior):
+        return independent_prior(marginals, kept, within)
+    if normal := normal_prior(prior):
+        return Normals.of_blocks(*normal, kept)
+    return drawn_prior(structure_of(prior).latent, within, kept)
 
 
 def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Generator) -> Density:

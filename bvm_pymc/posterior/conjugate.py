@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
+from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.priors.normal import NormalPrior
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.normals import against_standard
@@ -22,7 +23,7 @@ class TwoNormals(Comparison):
     method = "closed-form posterior, compared by convolution"
 
     def __init__(self, data: Data, prior: NormalPrior) -> None:
-        self._data = data
+        self._data, self._prior = data, prior
         normal, (groups, width) = data.normal, prior.mean.shape
         basis = normal.root + normal.directions.null
         if groups < len(basis):
@@ -63,6 +64,20 @@ class TwoNormals(Comparison):
             means.append(weights @ mle + shift)
             sds.append(sd)
         return means + np.outer(special.ndtri(levels), sds)
+
+    def laws(self, kept: Ints) -> Laws:
+        mean = self._data.normal.mean + (self._basis @ self._shift[..., None]).ravel()
+        posterior = Normals.of_blocks(mean, self._basis @ self._root, kept)
+        normal = self._data.normal_law(kept)
+
+        def tv() -> Distance:
+            assert normal is not None
+            whiten = np.linalg.inv(normal.roots[0])
+            axes, sd, _ = np.linalg.svd(whiten @ posterior.roots[0])
+            shift = axes.T @ whiten @ (posterior.means[0] - normal.means[0])
+            return against_standard(shift, sd).joint(np.arange(len(kept)))
+
+        return Laws(posterior, Normals.of_blocks(*self._prior, kept), normal, tv)
 
     def _of_sum(self, weights: Floats) -> tuple[Any, Any, Any]:
         """Return a weighted sum's posterior mean less its MLE, its posterior sd, and its se."""

@@ -40,7 +40,7 @@ class EnumeratedMixture(Density):
         posteriors = Update(update.triangle[kept]).posterior(
             means[kept], sds[kept, None] * np.eye(size)
         )
-        self._mixture = Mixture(shares[kept], *posteriors)
+        self.mixture = Mixture(shares[kept], *posteriors)
         self.most_points = 2**14
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
@@ -52,4 +52,4 @@ class EnumeratedMixture(Density):
         return (log_prior - squares / 2 - self._log_total)[None]
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        return self._mixture.draw(count, rng)
+        return self.mixture.draw(count, rng)

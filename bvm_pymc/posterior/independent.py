@@ -9,6 +9,7 @@ from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
+from bvm_pymc.posterior.laws import Factor, Laws, Product, independent_prior
 from bvm_pymc.posterior.references import ProductDensity
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.survey import Survey
@@ -110,6 +111,28 @@ class IndependentArms(Comparison):
                 sums = density.draw(0, count, np.random.default_rng(0)) @ weights[rows]
                 found[:, size + index] = np.quantile(sums, levels)
         return found
+
+    def laws(self, kept: Ints) -> Laws:
+        mesh, marginals, within = self.mesh, self._marginals, self._likelihoods.range
+        assert marginals is not None
+
+        def factor(arm: int) -> Factor:
+            own, rows = slice(*mesh.starts[arm : arm + 2]), np.array([arm])
+
+            def log_density(points: Floats) -> Floats:
+                logs = marginals.survey.log_density(points[None], marginals.row[rows])
+                logs = logs + self._likelihoods.log_density(points[None], rows)
+                return logs[0] - mesh.log_total[POSTERIOR, arm]
+
+            return Factor(log_density, np.union1d(mesh.lower[own], mesh.upper[own]), within)
+
+        exists = np.isfinite(mesh.log_total[POSTERIOR, kept]).all()
+        return Laws(
+            Product([factor(arm) for arm in kept]) if exists else None,
+            independent_prior(marginals, kept, within),
+            self._data.normal_law(kept),
+            lambda: self.pairs[Gap.TV].joint(np.sort(kept)),
+        )
 
     def density(self, which: int, kept: Ints) -> ProductDensity | None:
         """Return the posterior or the flat-prior posterior of these arms, if it is proper."""

@@ -8,6 +8,9 @@ import numpy as np
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.posterior.base import Comparison, Distances, Gap
+from bvm_pymc.posterior.enumerated import EnumeratedMixture
+from bvm_pymc.posterior.estimated import FromDraws
+from bvm_pymc.posterior.laws import Law, Laws, Normals
 from bvm_pymc.posterior.references import NormalReference, Reference
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
@@ -62,7 +65,8 @@ class SampledComparison(Comparison):
     """Compares densities of the measured parameters.
 
     `flat` is the flat-prior posterior: the normal itself if they are the same, None if improper.
-    `exact_shape` supplies the likelihood's shape where quadrature can give it.
+    `exact_shape` supplies the likelihood's shape where quadrature can give it. `prior_law` gives
+    the prior of some parameters, for drawing.
     """
 
     def __init__(
@@ -73,6 +77,7 @@ class SampledComparison(Comparison):
         measured: Ints,
         size: int,
         rng: np.random.Generator,
+        prior_law: Callable[[Ints], Law | None],
         exact_shape: Comparison | None = None,
     ) -> None:
         self.method = posterior.method
@@ -87,7 +92,7 @@ class SampledComparison(Comparison):
             measured,
             size,
         )
-        self._exact_shape = exact_shape
+        self._exact_shape, self._prior_law = exact_shape, prior_law
         # A stream for each figure, so that none depends on which were asked for before it.
         self._seed = int(rng.integers(2**63))
         self._joint, self._marginal = cache(self._joint_of), cache(self._marginal_of)
@@ -121,6 +126,16 @@ class SampledComparison(Comparison):
     def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
         draws = np.vstack(list(self._draws(self._posterior)))
         return quantiles_of(draws, self._measured, contrasts, levels)
+
+    def laws(self, kept: Ints) -> Laws:
+        if not np.isin(kept, self._measured).all():
+            return Laws(prior=self._prior_law(kept))
+        own = np.searchsorted(self._measured, kept)
+        if isinstance(self._posterior, EnumeratedMixture):
+            posterior: Law | None = Normals.of_mixture(self._posterior.mixture, own)
+        else:
+            posterior = FromDraws.of(self._draws(self._posterior)[..., own].reshape(-1, len(own)))
+        return Laws(posterior, self._prior_law(kept), Normals.of_mixture(self._normal.mixture, own))
 
     def _joint_of(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:

@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +7,6 @@ import bvm_pymc as bvm
 from bvm_pymc.cli import main
 from bvm_pymc.paper import experiments
 from bvm_pymc.paper.figures import FIGURES, draw
-from tests.studies.test_study import GAUSSIAN, study
 
 
 def test_one_quick_figure_is_saved_with_its_datasets(tmp_path, capsys):
@@ -38,7 +36,7 @@ def test_every_figure_draws_each_of_its_designs(monkeypatch):
     figures = {name: draw(panels, results) for name, panels in FIGURES.items()}
     assert all(axes.lines for figure in figures.values() for axes in figure.axes)
     assert figures["figure4"].axes[0].get_title() == "Simulated click log"
-    curves = [line.get_ydata() for line in figures["figure2"].axes[1].lines]
+    curves = [line.get_ydata() for line in figures["figure2"].axes[1].lines[:5]]
     np.testing.assert_array_equal(curves, results["ucb_poisson"].tv)
 
 
@@ -61,14 +59,3 @@ def test_figure_4_reads_the_users_log(tmp_path):
 def test_bad_arguments_are_explained(arguments, message, tmp_path, capsys):
     assert main(["reproduce", "--out", str(tmp_path), *arguments]) == 2
     assert message in capsys.readouterr().err
-
-
-def test_further_dimensions_get_panels():
-    priors = {"near": "Normal(0, 1)", "far": "Normal(3, 1)"}
-    runs = study(GAUSSIAN, bvm.UCB(), priors, horizon=20, replicates=50, checkpoints=4)
-    figure = bvm.plot_study(runs, "coverage", backend="matplotlib").get_viz("figure")
-    plt.close(figure)
-    assert [axes.get_title() for axes in figure.axes] == ["parameter 0", "parameter 1"]
-    drawn = [line.get_ydata() for line in figure.axes[1].lines]
-    np.testing.assert_array_equal(drawn[:2], runs.coverage.sel(parameter=1))
-    assert list(drawn[2]) == [0.95, 0.95]

@@ -1,0 +1,143 @@
+"""Where a design put its pulls, and how its information grew."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection
+
+from bvm_pymc.errors import InputError
+from bvm_pymc.labels import storable
+from bvm_pymc.plots.canvas import Visuals
+from bvm_pymc.plots.curves import MOST_SERIES, CurvePlot, against, error_of, padded
+from bvm_pymc.plots.selection import Coords, require_variables, selected, truncation
+from bvm_pymc.statistics import RANK_TOLERANCE, Statistics, decompose
+from bvm_pymc.trajectory import Trajectory
+
+_SOURCE = "bvm.study, or a log"
+_LEAST_PULLED = 2
+
+
+def plot_allocation(
+    data: Trajectory | xr.Dataset,
+    *,
+    checkpoints: int | Sequence[int] = 200,
+    xscale: str | None = None,
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot each arm's share of the pulls so far, along a log or averaged over a study.
+
+    Of many arms, the five most pulled and the two least pulled are shown, unless `coords` names
+    some. `checkpoints` is as in `washout_curve`, and applies to a log. The visuals are "curve" and
+    "marker". Other arguments are as in `plot_washout`.
+    """
+    is_log = isinstance(data, Trajectory)
+    if isinstance(data, Trajectory):
+        if not data.arms:
+            raise InputError("A linear design has no arms. Use plot_eigenvalues.")
+        steps = data.checkpoints(checkpoints)
+        pulls = np.array([statistics.count for statistics in data.statistics_at(steps)])
+        labels = {"step": steps, "arm": storable(data.arms)}
+        data = xr.Dataset({"pulls": (("step", "arm"), pulls)}, labels)
+    require_variables(data, ["pulls"], _SOURCE)
+    runs, along, xlabel, _ = against(selected(data, coords), "step", "pulls")
+    shares = (runs.pulls / runs.step).transpose("arm", ...)
+    total, cut = shares.sizes["arm"], ""
+    if total > MOST_SERIES and "arm" not in (coords or ()):
+        final = shares.isel(step=-1)
+        order = np.argsort(-final.values.reshape(total, -1).mean(axis=1), kind="stable")
+        most = MOST_SERIES - _LEAST_PULLED
+        shares = shares.isel(arm=np.r_[order[:most], order[-_LEAST_PULLED:]])
+        rule = f"the {most} most and {_LEAST_PULLED} least pulled"
+        cut = truncation(MOST_SERIES, total, "arm", rule)
+    plot = CurvePlot(
+        xr.Dataset({"x": runs._x, "value": shares}),
+        along,
+        [],
+        chosen=coords,
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    plot.draw(plot.canvas.labels("arm", shares.arm.values.tolist())[0])
+    ylabel = "mean " * (not is_log) + "share of pulls so far"
+    return plot.finish(
+        xlabel, ylabel, cut, xscale=xscale, ylim=padded(0, float(shares.max()), False)
+    )
+
+
+def plot_eigenvalues(
+    data: Trajectory | xr.Dataset,
+    *,
+    var_names: str = "eigenvalue",
+    checkpoints: int | Sequence[int] = 200,
+    xscale: str | None = "log",
+    yscale: str = "log",
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot the growth of the smallest and the largest eigenvalue. Washout needs the smallest to grow.
+
+    They are those of XᵀX for a log, and the means for the Fisher information for a study, where
+    ``coords={"rank": [...]}`` chooses others. `var_names` can instead name another variable of a
+    study, such as "instability". The visuals are "curve", "marker", "band" and "singular". Other
+    arguments are as in `plot_allocation`.
+    """
+    if isinstance(data, Trajectory):
+        steps = data.checkpoints(checkpoints)
+        extremes = np.array([_extremes(statistics) for statistics in data.statistics_at(steps)])
+        variable = ("step", "rank"), extremes, {"long_name": "eigenvalue of XᵀX"}
+        data = xr.Dataset({"eigenvalue": variable}, {"step": steps})
+    require_variables(data, [var_names], _SOURCE)
+    runs, along, xlabel, _ = against(selected(data, coords), "step", var_names)
+    values = runs[var_names]
+    curves = xr.Dataset({"x": runs._x, "value": values, "error": error_of(runs, var_names)})
+    if "rank" in values.dims:
+        if "rank" not in (coords or ()):
+            curves = curves.isel(rank=[0, -1]).assign_coords(rank=["smallest", "largest"])
+        curves = curves.transpose("rank", ...)
+    # A study's eigenvalues hold rounding where they should be 0.
+    rounding = (
+        RANK_TOLERANCE**2 * values.max("rank")
+        if "eigenvalue_se" in runs and "rank" in values.dims
+        else 0
+    )
+    curves["singular"] = curves.value <= rounding
+    if yscale == "log":
+        curves["value"] = curves.value.where(~curves.singular)
+    plot = CurvePlot(
+        curves,
+        along,
+        ["singular"],
+        chosen=coords,
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    least = float(plot.data.value.fillna(np.inf).min())
+    floor = min(least, 1e100) / 2 if yscale == "log" else -np.inf
+    plot.draw(var_names, "± 2 standard errors", (floor, np.inf))
+    if plot.series == "rank":
+        singular = plot.data.singular.any("rank")
+        plot.canvas.stretches("singular", plot.data.x, singular, label="an eigenvalue is 0")
+    ylabel = values.attrs.get("long_name", var_names).replace(" of the Fisher", " of the\nFisher")
+    return plot.finish(xlabel, ylabel, xscale=xscale, yscale=yscale)
+
+
+def _extremes(statistics: Statistics) -> tuple[float, float]:
+    eigenvalues = statistics.eigenvalues
+    return eigenvalues.min() * decompose(statistics.factor).measured.all(), eigenvalues.max()

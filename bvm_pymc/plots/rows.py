@@ -1,0 +1,237 @@
+"""Plots with a row for each parameter: its TV, or its intervals."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_plots import PlotCollection
+
+from bvm_pymc.arrays import Floats
+from bvm_pymc.check.result import Washout
+from bvm_pymc.errors import InputError
+from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Selection, Visuals
+from bvm_pymc.plots.posterior import headline
+from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
+from bvm_pymc.wording import shown
+
+#: Each kind of interval, by the prefix of its columns.
+INTERVALS = {
+    "credible": "credible",
+    "wald": "Wald",
+    "valid": "valid",
+    "batched": "batched",
+    "weighted": "weighted",
+}
+_ROWS_IN_COLUMN, _MOST_ROWS, _LABEL_WIDTH = 30, 90, 32
+
+
+def plot_arms(
+    check: Washout,
+    *,
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot each parameter's marginal TV beside its prior effect and its likelihood shape.
+
+    The two can cancel, so they need not add up to TV. The visuals are "tv", "tv_error",
+    "prior_effect", "likelihood_shape", "threshold" and "guide". Other arguments are as in
+    `plot_posterior`.
+    """
+    require_washout(check)
+    table, noun = check.summary(), check.subject.noun
+    rows = _limited(chosen_rows(coords, table.index.tolist()))
+    most = len(table) if len(table) <= _MOST_ROWS else _ROWS_IN_COLUMN
+    part = table.iloc[rows] if rows else table.loc[worst_first(check, most)]
+    names = ["tv", "tv_error", "prior_effect", "likelihood_shape"]
+    data = _in_columns({name: part[name].to_numpy(float) for name in names})
+    canvas = Canvas(
+        data,
+        [*names, "threshold", "guide"],
+        panels=["column"],
+        size=_size(part.index, data, 0.3),
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    upper = (data.tv + data.tv_error).clip(max=1)
+    right = max(float(x.max()) for x in (upper, *(data[name].fillna(0) for name in names)))
+    right = max(right, check.threshold)
+    limits = -0.03 * right, 1.05 * right
+    ends = (0 * data.tv + limit for limit in limits)
+    canvas.line("guide", *_segments(*ends, data.y), color=FAINT, alpha=0.35, width=0.6)
+    error = _segments((data.tv - data.tv_error).clip(min=0), upper, data.y)
+    canvas.line("tv_error", *error, color=INK, width=1.2)
+    canvas.points("tv", data.tv, data.y, "circle", 7, color=INK, label="marginal TV")
+    for name, shape, offset, color in zip(
+        names[2:], ("square", "diamond"), (0.17, -0.17), canvas.colors, strict=False
+    ):
+        label = name.replace("_", " ")
+        canvas.points(name, data[name], data.y + offset, shape, 5, color=color, label=label)
+    canvas.level("threshold", check.threshold, "v", label=f"threshold {check.threshold:g}")
+    labels = canvas.labels("parameter", part.index.tolist(), _LABEL_WIDTH)
+    labels = [x + " (no normal)" * bool(why) for x, why in zip(labels, part.no_normal, strict=True)]
+    _label_rows(canvas, labels, limits, "marginal TV (at most the joint TV)", noun)
+    cut = "" if rows else truncation(len(part), len(table), noun, "worst first")
+    return canvas.finish(headline(check), cut)
+
+
+def plot_intervals(
+    table: pd.DataFrame,
+    *,
+    var_names: str | Sequence[str] | None = None,
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot the table from `intervals` as a forest. An arrow marks an end beyond the axis.
+
+    `var_names` chooses among "credible", "wald", "valid", "batched" and "weighted". The visuals
+    are "interval", "left_arrow", "right_arrow" and "estimate". Other arguments are as in
+    `plot_posterior`.
+    """
+    kinds = _kinds(table, var_names)
+    rows = _limited(chosen_rows(coords, table.index.tolist()))
+    most = _MOST_ROWS if len(table) <= _MOST_ROWS else _ROWS_IN_COLUMN
+    part = table.iloc[rows or slice(most)]
+    lower, upper = (
+        part[[f"{kind}_{end}" for kind in kinds]].to_numpy(float, na_value=np.nan)
+        for end in ("lower", "upper")
+    )
+    estimate = part["estimate"].to_numpy(float, na_value=np.nan)
+    data = _in_columns({"estimate": estimate, "lower": lower, "upper": upper})
+    data = data.assign_coords(interval=[INTERVALS[kind] for kind in kinds])
+    canvas = Canvas(
+        data,
+        ["interval", "left_arrow", "right_arrow", "estimate"],
+        panels=["column"],
+        series="interval",
+        size=_size(part.index, data, 0.14 + 0.08 * len(kinds)),
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    left, right = _view(estimate, lower, upper)
+    step = 0.7 / len(kinds)
+    y = data.y - xr.DataArray(
+        step * (np.arange(len(kinds)) - (len(kinds) - 1) / 2), dims="interval"
+    )
+    x, heights = _segments(data.lower.clip(left, right), data.upper.clip(left, right), y)
+    # A dash could hide where an interval ends. Their order tells the kinds apart without colour.
+    canvas.line("interval", x, heights, is_series=True, width=2.2, linestyle=SOLID)
+    exists = data.lower.notnull() & data.upper.notnull()
+    for side, edge, beyond in (
+        ("left", left, data.lower < left),
+        ("right", right, data.upper > right),
+    ):
+        x = xr.where(beyond & exists, edge, np.nan)
+        canvas.points(f"{side}_arrow", x, y, side, 5.5, color=canvas.colors[0])
+    x = data.estimate.where(np.isfinite(data.estimate))
+    tick = _segments(data.y - 0.38, data.y + 0.38, x)[::-1]
+    canvas.line("estimate", *tick, color=INK, width=1.2, label="estimate")
+    margin, scale = 0.03 * (right - left), table.attrs.get("scale")
+    labels = canvas.labels("parameter", part.index.tolist(), _LABEL_WIDTH + 16)
+    xlabel = f"value on the {scale} scale" if scale else "value"
+    _label_rows(canvas, labels, (left - margin, right + margin), xlabel, "")
+    level = f"{100 * table.attrs['ci_prob']:g}% intervals" if "ci_prob" in table.attrs else ""
+    gaps = "a missing one does not exist or is withheld" * bool(
+        np.isnan(lower + 0 * np.sign(upper)).any()
+    )
+    cut = "" if rows else truncation(len(part), len(table), "row", "the first")
+    return canvas.finish("; ".join(filter(None, [level or "Intervals", gaps])), cut)
+
+
+def _kinds(table: Any, var_names: str | Sequence[str] | None) -> list[str]:
+    columns = set(table.columns) if isinstance(table, pd.DataFrame) and len(table) else set()
+    kinds = [x for x in INTERVALS if {f"{x}_lower", f"{x}_upper"} <= columns]
+    if not kinds or "estimate" not in columns:
+        raise InputError("Expected the table from bvm.intervals, with at least one row.")
+    wanted = [var_names] if isinstance(var_names, str) else list(var_names or kinds)
+    if not set(wanted) <= set(kinds):
+        raise InputError(f"var_names must be among this table's intervals: {', '.join(kinds)}.")
+    return [kind for kind in kinds if kind in wanted]
+
+
+def _view(estimate: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """Return a range that holds the estimates, and every end that would not dwarf the rest."""
+    ends = np.r_[lower.ravel(), upper.ravel()]
+    ends, centres = ends[np.isfinite(ends)], estimate[np.isfinite(estimate)]
+    centres = centres if len(centres) else ends if len(ends) else np.zeros(1)
+    bounded = np.isfinite(lower) & np.isfinite(upper)
+    widths = np.subtract(upper, lower, out=np.full(lower.shape, np.inf), where=bounded)
+    narrowest = np.where(widths > 0, widths, np.inf).min(axis=1)
+    typical = np.median(narrowest[narrowest < np.inf]) if (narrowest < np.inf).any() else 0.0
+    reach = 1.5 * np.ptp(centres) + 3 * typical or np.ptp(np.r_[centres, ends])
+    near = ends[(ends > centres.min() - reach) & (ends < centres.max() + reach)]
+    left, right = np.min(np.r_[centres, near]), np.max(np.r_[centres, near])
+    # An arrow needs a little room beyond the last end.
+    room = 0.06 * (right - left) or 1.0
+    return left - room * (lower < left).any(), right + room * (
+        (upper > right).any() or left == right
+    )
+
+
+def _limited(rows: list[int] | None) -> list[int] | None:
+    if len(rows or ()) > 4 * _MOST_ROWS:
+        raise InputError(f"At most {4 * _MOST_ROWS} rows fit. Choose fewer with coords.")
+    return rows
+
+
+def _in_columns(arrays: dict[str, Floats]) -> xr.Dataset:
+    """Wrap rows into columns of equal length. A further axis runs over intervals."""
+    count = len(next(iter(arrays.values())))
+    columns = -(-count // _ROWS_IN_COLUMN)
+    rows = -(-count // columns)
+    variables: dict[str, Any] = {"y": ("row", -np.arange(float(rows)))}
+    for name, values in arrays.items():
+        padding = np.full((columns * rows - count, *values.shape[1:]), np.nan)
+        table = np.concatenate([values, padding]).reshape(columns, rows, *values.shape[1:])
+        variables[name] = ("column", "row", "interval")[: table.ndim], table
+    return xr.Dataset(variables, {"column": np.arange(columns)})
+
+
+def _size(labels: Sequence[Hashable], data: xr.Dataset, row_height: float) -> tuple[float, float]:
+    longest = max(len(shown(label, _LABEL_WIDTH + 16)) for label in labels)
+    frame = 5.2 if data.sizes["column"] == 1 else 3.8
+    return frame + 0.08 * longest, 0.6 + row_height * max(data.sizes["row"], 3)
+
+
+def _segments(start: xr.DataArray, end: xr.DataArray, at: xr.DataArray) -> list[xr.DataArray]:
+    """Return one path through a segment for each row, with gaps between them."""
+    start, end, at = xr.broadcast(start, end, at)
+    is_whole = start.notnull() & end.notnull() & at.notnull()
+    paths = []
+    for first, second in (start, end), (at, at):
+        ends = xr.concat([first, second, np.nan * first], "end").where(is_whole)
+        paths.append(ends.stack(point=("row", "end"), create_index=False))
+    return paths
+
+
+def _label_rows(
+    canvas: Canvas, labels: list[str], limits: tuple[float, float], xlabel: str, ylabel: str
+) -> None:
+    rows = canvas.data.sizes["row"]
+
+    def annotate(target: Any, sel: Selection) -> None:
+        own = labels[rows * sel.get("column", 0) :][:rows]
+        texts = [canvas.backend.literal(label) for label in own]
+        canvas.backend.axis(target, "x", False, limits)
+        canvas.backend.axis(target, "y", False, (0.4 - rows, 0.6))
+        canvas.backend.draw.yticks([-row for row in range(len(own))], texts, target)
+        canvas.write("xlabel", xlabel, target)
+        canvas.write("ylabel", "" if sel.get("column") else ylabel, target)
+        canvas.write("title", "", target)
+
+    canvas.each_panel(annotate)

@@ -1,0 +1,166 @@
+"""How often intervals cover the truth, and how near to normal the MLE is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection
+from scipy import stats
+
+from bvm_pymc.errors import InputError
+from bvm_pymc.plots.canvas import DOTTED, INK, Selection, Visuals
+from bvm_pymc.plots.curves import MOST_PANELS, CurvePlot, against, padded
+from bvm_pymc.plots.rows import INTERVALS
+from bvm_pymc.plots.selection import Coords, as_list, require_variables, selected, truncation
+from bvm_pymc.wording import listed
+
+_COVERAGES = {"coverage" if x == "credible" else f"{x}_coverage": y for x, y in INTERVALS.items()}
+
+
+def plot_coverage(
+    runs: xr.Dataset,
+    *,
+    var_names: str | Sequence[str] | None = None,
+    x: str | None = None,
+    xscale: str | None = None,
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot how often each kind of interval covers the truth, beside the nominal level.
+
+    Each parameter and contrast gets a panel; of many, the six with the lowest final coverage do.
+    `var_names` chooses among "coverage", which is the credible interval's, "wald_coverage",
+    "valid_coverage", "batched_coverage" and "weighted_coverage". The visuals are "curve", "marker",
+    "band" and "nominal". Other arguments are as in `plot_washout`.
+    """
+    names = as_list(var_names) if var_names else []
+    if unknown := [name for name in names if name not in _COVERAGES]:
+        raise InputError(f"var_names has {listed(unknown)}. Choose from {', '.join(_COVERAGES)}.")
+    require_variables(runs, names or ["coverage"], "bvm.study")
+    names = names or [name for name in _COVERAGES if name in runs]
+    runs, along, xlabel, note = against(selected(runs, coords), x, names[0])
+    parts, labels = [], []
+    for name in names:
+        own = _by_target(runs, coords, {"value": name, "se": f"{name}_se"})
+        if "prior" in own.dims and len(names) > 1:
+            parts += [own.isel(prior=index) for index in range(own.sizes["prior"])]
+            several = own.sizes["prior"] > 1
+            labels += [_COVERAGES[name] + f", {x}" * several for x in own.prior.values]
+        else:
+            parts, labels = [*parts, own], [*labels, _COVERAGES[name]]
+    joined = xr.concat([x.reset_coords(drop=True) for x in parts], "interval", join="outer")
+    data = joined.assign(x=runs._x, error=2 * joined.se).assign_coords(interval=labels)
+    data, cut = _worst(data, -data.value.isel({along: -1}), coords, "lowest coverage first")
+    plot = CurvePlot(
+        data,
+        along,
+        ["nominal"],
+        chosen=[*(coords or ()), "interval", "parameter"],
+        only_panels=["parameter"],
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    plot.draw(labels[0], "± 2 standard errors")
+    data, level = plot.data, runs.attrs.get("ci_prob")
+    if level:
+        plot.canvas.level("nominal", level, "h", label=f"nominal {100 * level:g}%")
+    ends = [(data.value + sign * data.error.fillna(0)).clip(0, 1).values for sign in (-1, 1)]
+    heights = np.r_[np.ravel(ends), level or np.nan]
+    ylim = padded(np.nanmin(heights), np.nanmax(heights), False)
+    kind = "" if plot.series == "interval" else f" of the {labels[0]} interval"
+    ylabel = "\n".join(filter(None, [f"coverage{kind}", note]))
+    return plot.finish(xlabel, ylabel, cut, xscale=xscale, ylim=ylim)
+
+
+def plot_standardised(
+    runs: xr.Dataset,
+    *,
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot the density of (MLE − truth) / standard error over replicates, beside N(0, 1).
+
+    Wald intervals have their nominal coverage where the two agree. Replicates without a normal are
+    left out. The last step is shown, unless `coords` names others. The visuals are "curve" and
+    "normal". Other arguments are as in `plot_posterior`.
+    """
+    require_variables(runs, ["z_density", "z_mean", "z_sd"], "bvm.study")
+    runs = selected(runs, coords)
+    if "step" in runs.dims and "step" not in (coords or ()):
+        runs = runs.isel(step=[-1])
+    data = _by_target(runs, coords, {"value": "z_density", "centre": "z_mean", "spread": "z_sd"})
+    distance = np.hypot(data.centre, data.spread - 1)
+    data, cut = _worst(data.assign(x=runs.z), distance, coords, "furthest from normal first")
+    plot = CurvePlot(
+        data,
+        "z",
+        ["normal"],
+        chosen=[*(coords or ()), "parameter"],
+        only_panels=["parameter"],
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    plot.draw("standardised MLE")
+    z = xr.DataArray(np.linspace(-5, 5, 201), dims="point")
+    style = {"color": INK, "width": 1.2, "linestyle": DOTTED, "label": "standard normal"}
+    plot.canvas.line("normal", z, z.copy(data=stats.norm.pdf(z)), **style)
+
+    def moments(sel: Selection) -> str:
+        own = plot.data.sel(sel)
+        if own.centre.size > 1:
+            return ""
+        centre, spread = own.centre.item(), own.spread.item()
+        return "no normal" if np.isnan(centre) else f"mean {centre:.2f}, sd {spread:.2f}"
+
+    is_one_step = "step" in runs.coords and runs.step.size == 1
+    ylabel = "density" + (f" at step {runs.step.item():,}" if is_one_step else "")
+    top = 1.06 * max(float(plot.data.value.fillna(0).max()), 0.4)
+    return plot.finish(
+        "(MLE − truth) / standard error", ylabel, cut, ylim=(0, top), subtitle=moments
+    )
+
+
+def _by_target(runs: xr.Dataset, coords: Coords, names: dict[str, str]) -> xr.Dataset:
+    """Return some variables under new names, with contrasts joined to the parameters."""
+    named = {"parameter", "contrast"} & set(coords or ())
+    parts = []
+    for dim, prefix in ("parameter", ""), ("contrast", "contrast_"):
+        if (dim in named or not named) and prefix + names["value"] in runs:
+            nothing = np.nan * runs[prefix + names["value"]]
+            own = xr.Dataset({new: runs.get(prefix + old, nothing) for new, old in names.items()})
+            own = own if dim in own.dims else own.expand_dims(dim)
+            labels = [x if isinstance(x, str) else f"{dim} {x}" for x in own[dim].values.tolist()]
+            own = own.reset_coords(drop=True).assign_coords({dim: labels})
+            parts.append(own.rename({dim: "parameter"}))
+    if not parts:
+        raise InputError(f"The study has no '{names['value']}' for these coords. Choose others.")
+    if len(parts) == 2 and np.isin(parts[1].parameter, parts[0].parameter).any():
+        parts[1]["parameter"] = [f"contrast {x}" for x in parts[1].parameter.values]
+    return xr.concat(parts, "parameter", join="outer")
+
+
+def _worst(
+    data: xr.Dataset, badness: xr.DataArray, coords: Coords, rule: str
+) -> tuple[xr.Dataset, str]:
+    """Return the worst few parameters, unless the user chose some, and a note if any are cut."""
+    total = data.sizes["parameter"]
+    if total <= MOST_PANELS or {"parameter", "contrast"} & set(coords or ()):
+        return data, ""
+    worst = badness.fillna(-np.inf).max([dim for dim in badness.dims if dim != "parameter"])
+    order = np.argsort(-worst.values, kind="stable")[:MOST_PANELS]
+    return data.isel(parameter=order), truncation(MOST_PANELS, total, "parameter", rule)

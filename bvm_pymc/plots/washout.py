@@ -1,0 +1,122 @@
+"""TV along a log or a study."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection
+
+from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
+from bvm_pymc.errors import InputError
+from bvm_pymc.plots.canvas import GREY, Visuals
+from bvm_pymc.plots.curves import CurvePlot, against, error_of, padded
+from bvm_pymc.plots.selection import Coords, require_variables, selected
+
+_NAMES = {
+    "tv": "joint TV",
+    "tv_rest": "joint TV of those with a normal",
+    "prior_effect": "prior effect",
+    "marginal_tv": "marginal TV",
+}
+#: A smaller TV is rounding, and has no place on a log axis.
+_ROUNDING = 1e-10
+
+
+def plot_washout(
+    curve: xr.Dataset,
+    *,
+    var_names: str = "tv",
+    x: str | None = None,
+    threshold: float | None = None,
+    xscale: str | None = None,
+    yscale: str | None = None,
+    coords: Coords = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    labeller: Any = None,
+    visuals: Visuals | None = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot TV against time, with a curve for each prior.
+
+    Where no normal exists TV is 1 and the stretch is shaded. A thin line then gives the joint TV of
+    the parameters that have one or, for a study, the share of replicates without a normal.
+
+    Parameters
+    ----------
+    curve
+        From `washout_curve` or `study`, or several of them joined with `xarray.concat`.
+    var_names
+        One of "tv", "tv_rest", "prior_effect" and "marginal_tv".
+    x
+        A numeric dimension, or a variable that varies with the step. Against another dimension
+        than the step, the last step is shown.
+    threshold
+        By default the curve's own.
+    xscale, yscale
+        "linear" or "log". By default, whichever suits the values.
+    visuals
+        "curve", "marker", "band", "threshold", "no_normal", "tv_rest" and "share_without_normal".
+        Other arguments are as in `plot_posterior`.
+    """
+    [name, *more] = [var_names] if isinstance(var_names, str) else var_names
+    if more or name not in _NAMES:
+        raise InputError(f"var_names must be one of {', '.join(_NAMES)}.")
+    require_variables(curve, [name], "bvm.washout_curve or bvm.study")
+    curve, along, xlabel, note = against(selected(curve, coords), x, name)
+    is_study = "share_without_normal" in curve
+    data = xr.Dataset({"x": curve._x, "value": curve[name], "error": error_of(curve, name)})
+    if is_study:
+        data["share"] = curve.share_without_normal
+    elif "has_normal" in curve:
+        lacking = ~curve.has_normal.astype(bool)
+        is_joint = name != "marginal_tv" and "parameter" in lacking.dims
+        data["share"] = 1.0 * (lacking.any("parameter") if is_joint else lacking)
+        if name == "tv" and "tv_rest" in curve:
+            data["rest"] = curve.tv_rest.where(data.share > 0)
+    if data.value.isnull().all():
+        raise InputError(f"'{name}' is missing at every step, as no normal exists. Plot 'tv'.")
+    plot = CurvePlot(
+        data,
+        along,
+        ["threshold", "no_normal", "tv_rest", "share_without_normal"],
+        chosen=coords,
+        only_panels=["parameter"],
+        plot_collection=plot_collection,
+        backend=backend,
+        labeller=labeller,
+        visuals=visuals,
+        **pc_kwargs,
+    )
+    canvas, data = plot.canvas, plot.data
+    if threshold is None:
+        threshold = curve.attrs.get("threshold", DEFAULT_THRESHOLD)
+    heights = np.r_[data.value.values.ravel(), np.ravel(data.get("rest", []))]
+    heights = heights[~np.isnan(heights)]
+    if yscale is None:
+        yscale = "log" if _ROUNDING < heights.min() < heights.max() / 10 else "linear"
+    heights = np.r_[heights, [threshold] * canvas.shows("threshold")]
+    top = max(heights.max(), float((data.value + data.error).clip(max=1).max()))
+    if yscale == "log":
+        ylim = padded(heights[heights > _ROUNDING].min(initial=1) * 0.9, max(top, _ROUNDING), True)
+    else:
+        ylim = padded(0, top, False)
+    floor = ylim[0] / 2 if yscale == "log" else 0
+    label = "mean " * is_study + _NAMES[name]
+    plot.draw(label, "± 2 standard errors" if is_study else "numerical error", (floor, 1))
+    thin = {"width": 0.8, "alpha": 0.8, "color": canvas.colors[0]}
+    if "rest" in data:
+        canvas.line("tv_rest", data.x, data.rest, label=_NAMES["tv_rest"], **thin)
+    if "share" in data:
+        if is_study and (data.share > max(ylim[0], 0)).any():
+            share = data.share.where(data.share > 0) if yscale == "log" else data.share
+            thin |= {} if plot.series in share.dims else {"color": GREY}
+            text = "share of replicates with no normal"
+            canvas.line("share_without_normal", data.x, share, label=text, **thin)
+        never = data.share == 1
+        never = never.all(plot.series) if plot.series in never.dims else never
+        if plot.series not in data.x.dims:
+            canvas.stretches("no_normal", data.x, never, label="no normal exists")
+    canvas.level("threshold", threshold, "h", label=f"threshold {threshold:g}")
+    ylabel = f"{label} {note}".strip()
+    return plot.finish(xlabel, ylabel, xscale=xscale, yscale=yscale, ylim=ylim)
