@@ -61,3 +61,7 @@ def assert_brackets(value, error, truth, right_to=0.0, allowed=None):
     allowed = min(1e-4, 0.005 * truth) if allowed is None else allowed
     assert abs(value - truth) <= error + right_to, (value, error, truth)
     assert abs(value - truth) <= allowed + right_to, (value, error, truth)
+
+
+#: Labels that a page, a notebook, a terminal or a spreadsheet could take for something else.
+AWKWARD = ["<b>A&B</b>", "$5 off", "$5 or $10", "[red]", "=1+1"]
