@@ -1,9 +1,16 @@
-"""A UCB study beside plain NumPy doing the same work, and what other priors and policies cost."""
+"""A UCB study beside plain NumPy; what other priors, policies and sizes cost; and Ctrl-C."""
 
+import multiprocessing
+import signal
+import tempfile
+import threading
+import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pymc as pm
+from distributed import Client, LocalCluster
 from scipy import special
 from timing import best_of
 
@@ -64,9 +71,70 @@ def pooled_rates(dims):
     return pm.Beta("theta", mean * size, (1 - mean) * size, dims=dims)
 
 
-def main():
-    study = partial(bvm.study, random_seed=1, progressbar=False)
-    full = partial(study, horizon=HORIZON, replicates=REPLICATES, checkpoints=CHECKPOINTS)
+def horseshoe(dims):
+    scale = pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, dims=dims)
+    return pm.Normal("theta", 0, scale, dims=dims)
+
+
+study = partial(bvm.study, random_seed=1, progressbar=False)
+full = partial(study, horizon=HORIZON, replicates=REPLICATES, checkpoints=CHECKPOINTS)
+ucb = partial(full, bvm.Bandit(MEANS), "ucb", "Normal(0, 1)")
+
+
+def seconds_and_megabytes(options):
+    ucb(replicates=2)
+    began = time.process_time()
+    ucb(**options)
+    seconds = time.process_time() - began
+    # Unlike getrusage, this does not count the process that started this one.
+    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    return seconds, int(peak) / 1024
+
+
+def sizes():
+    print("CPU time and peak memory, each in a new process:")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, options in {
+            "the UCB study": {},
+            "10 times the replicates": {"replicates": 10 * REPLICATES},
+            "the same, with a store": {"replicates": 10 * REPLICATES, "store": f"{folder}/runs.nc"},
+            "10 times the horizon": {"horizon": 10 * HORIZON},
+            "a million short replicates": {"replicates": 10**6, "horizon": 100, "checkpoints": 10},
+        }.items():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds, megabytes = pool.apply(seconds_and_megabytes, (options,))
+            print(f"  {name}: {seconds:.1f} s, {megabytes:.0f} MB")
+
+
+def seconds_to_stop(run, after=10):
+    began, main = time.perf_counter(), threading.get_ident()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(after, signal.pthread_kill, (main, signal.SIGINT)).start()
+    try:
+        run()
+    except KeyboardInterrupt:
+        return time.perf_counter() - began - after
+    raise RuntimeError("The study ended before Ctrl-C.")
+
+
+def interruptions():
+    contextual = bvm.ContextualBandit(np.eye(2, 5))
+    runs = {
+        "a horizon of 1e9": partial(ucb, horizon=10**9),
+        "a horseshoe": partial(study, contextual, "linucb", horseshoe, horizon=100),
+    }
+    private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": private}
+    with (
+        LocalCluster(n_workers=2, silence_logs=50, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        for name, run in runs.items():
+            here, there = (seconds_to_stop(partial(run, client=x)) for x in (None, client))
+            print(f"Ctrl-C with {name}: {here:.2f} s on threads, {there:.2f} s on a cluster")
+
+
+def speed():
     bandit, normal = bvm.Bandit(MEANS), "Normal(0, 1)"
     plain, (tv, tv_se, *_) = best_of(1, partial(in_numpy, pull_any))
     tuned, _ = best_of(1, partial(in_numpy, pull_one_of_two))
@@ -78,10 +146,12 @@ def main():
     print(f"; standard error over NumPy's: {np.median(runs.tv_se / tv_se):.2f}")
     student, _ = best_of(2, lambda: full(bandit, bvm.UCB(), "StudentT(nu=3, mu=0, sigma=1)"))
     print(f"Student-t prior: {student / ours:.2f} times the conjugate study")
-    own, _ = best_of(1, lambda: full(bandit, own_ucb, normal))
-    # A function is compiled for each study, which is nearly all that a tiny study costs.
-    compiling, _ = best_of(1, lambda: full(bandit, own_ucb, normal, replicates=2, draws=2))
-    print(f"UCB as a plain function: {(own - compiling) / ours:.2f} times, after {compiling:.1f} s")
+    # Compiling is nearly all that a tiny study costs.
+    tiny = partial(full, bandit, own_ucb, normal, replicates=2, draws=2)
+    (compiling, _), (again, _) = best_of(1, tiny), best_of(1, tiny)
+    own, _ = best_of(2, lambda: full(bandit, own_ucb, normal))
+    print(f"UCB as a plain function: {own / ours:.2f} times, after {compiling:.1f} s")
+    print(f"  a later call starts in {again:.2f} s")
 
     small = partial(study, horizon=1000, replicates=1000, checkpoints=[100, 300, 1000])
     spike = pm.NormalMixture.dist(w=[0.5, 0.5], mu=[0, 0], sigma=[0.01, 1])
@@ -97,4 +167,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    speed()
+    sizes()
+    interruptions()

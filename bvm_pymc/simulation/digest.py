@@ -19,7 +19,7 @@ _LIBRARIES = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
     site.getusersitepackages(),
-    Path(__file__).parents[1],
+    str(Path(__file__).parents[1]),
 )
 _SCALARS = bool | int | float | complex | str | bytes | np.generic | None
 _DEEPEST = 60
@@ -85,6 +85,9 @@ class Digest:
                 if not name.startswith(("__", "_abc_")) or inspect.isfunction(x)
             ]
             return [value.__name__, value.__bases__, sorted(own)]
+        if isinstance(value, np.random.RandomState):
+            # SciPy's distributions hold NumPy's global one, which each process seeds anew.
+            return self._unknown(value)
         if isinstance(value, property):
             return [value.fget]
         # Static methods, and functions behind a cache.
@@ -151,7 +154,7 @@ def _is_library(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if file is None or module.__name__ == "__main__":
         return module.__name__ in sys.builtin_module_names
-    return any(map(Path(file).is_relative_to, _LIBRARIES))
+    return any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 
 
 def _is_from_a_library(value: Any) -> bool:

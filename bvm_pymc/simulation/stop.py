@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ def threads(count: int, stop: Stop) -> Iterator[Callable[..., Future[Any]]]:
     """Yield a function that submits calls. An exception in the block abandons them."""
     with ThreadPoolExecutor(count) as pool:
         try:
-            yield partial(pool.submit, stop.guarded)
+            yield lambda *call: pool.submit(stop.guarded, *call)
         except KeyboardInterrupt:
             stop.interrupt()
             raise

@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 from cachetools import LRUCache
 
-from bvm_pymc.errors import InputError
+from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.simulation.stop import Stop
 from bvm_pymc.studies.fingerprint import differences, fingerprint
 from bvm_pymc.studies.parallel import in_order, one_blas_thread
@@ -128,7 +128,13 @@ def _built(description: bytes, stop: Stop) -> Plan:
         settings, wanted = pickle.loads(description)
     except (ImportError, AttributeError) as error:
         raise InputError(f"A worker cannot load the study: {error}. {remedy}") from error
-    plan = Plan(settings, stop)
+    try:
+        plan = Plan(settings, stop)
+    except PriorError as error:
+        raise PriorError(
+            "A prior did not survive being sent to a worker, as the density of a CustomDist does "
+            f"not. Create it inside a function prior(dims). The worker says: {error}"
+        ) from error
     # A function from a module travels by name, and the worker's module may not be the client's.
     if changed := differences(wanted, fingerprint(plan), "on the worker"):
         raise InputError(f"A worker would run another study. These differ: {changed}. {remedy}")

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.type import Type
 
@@ -92,9 +93,10 @@ class _PriorDigest(Digest):
             return [value.fingerprint]
         if isinstance(value, Op):
             core = getattr(value, "core_op", value)
-            inner = isinstance(core, HasInnerGraph) and graphs.fingerprint(core.inner_outputs)
-            functions = {name: x for name, x in vars(core).items() if inspect.isfunction(x)}
-            return [type(value).__name__, str(value), inner or functions]
+            if isinstance(core, HasInnerGraph):
+                return [str(value), graphs.fingerprint(core.inner_outputs)]
+            # Other operations keep caches in their attributes, and print their settings.
+            return [str(value), type(core), isinstance(core, FromFunctionOp) and vars(core)]
         if isinstance(value, Type):
             return [type(value), getattr(value, "dtype", None), getattr(value, "shape", None)]
         return super().parts(value)
