@@ -130,8 +130,15 @@ class Chunk(NamedTuple):
     block: Ints
     #: The row's total of T(y).
     total: Floats
-    trials: Floats
+    #: None for one pull in each row.
+    trials: Floats | None
     covariates: Floats | None
+
+
+def _tally(block: Ints, trials: Floats | None, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each block's pulls, and its rows that have any."""
+    pulls = np.bincount(block, trials, blocks)
+    return pulls, pulls if trials is None else np.bincount(block, trials > 0, blocks)
 
 
 def running_bandit(
@@ -144,15 +151,18 @@ def running_bandit(
     """
     count, rows, total, squares, origin = np.zeros((5, arms))
     for segment in segments:
-        for block, deviation, trials, _ in segment:
+        for chunk in segment:
+            block, deviation = chunk.block.astype(np.intp), chunk.total
+            pulls, informative = _tally(block, chunk.trials, arms)
             if centre:
-                new = np.flatnonzero((rows[block] == 0) & (trials > 0))
-                origin[block[new]] = deviation[new] / trials[new]
+                trials = np.ones(len(block)) if chunk.trials is None else chunk.trials
+                if ((rows == 0) & (informative > 0)).any():
+                    new = np.flatnonzero((rows[block] == 0) & (trials > 0))
+                    origin[block[new]] = deviation[new] / trials[new]
                 divisor = np.maximum(trials, 1)
                 deviation = (deviation / divisor - origin[block]) * trials
                 squares = squares + np.bincount(block, deviation**2 / divisor, arms)
-            count = count + np.bincount(block, trials, arms)
-            rows = rows + np.bincount(block, trials > 0, arms)
+            count, rows = count + pulls, rows + informative
             total = total + np.bincount(block, deviation, arms)
         average = total / np.maximum(count, 1)
         rss = squares - total * average
@@ -169,10 +179,12 @@ def running_design(
     for segment in segments:
         for block, total, trials, covariates in segment:
             assert covariates is not None
-            count = count + np.bincount(block, trials, blocks)
-            rows = rows + np.bincount(block, trials > 0, blocks)
-            weighted = np.column_stack([covariates, total / np.maximum(trials, 1)])
-            weighted *= np.sqrt(trials)[:, None]
+            pulls, informative = _tally(block, trials, blocks)
+            count, rows = count + pulls, rows + informative
+            weighted = np.column_stack([covariates, total])
+            if trials is not None:
+                weighted[:, -1] /= np.maximum(trials, 1)
+                weighted *= np.sqrt(trials)[:, None]
             order = np.argsort(block, kind="stable")
             present, starts = np.unique(block[order], return_index=True)
             for index, own in zip(present, np.split(order, starts[1:]), strict=True):

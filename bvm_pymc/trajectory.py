@@ -12,12 +12,14 @@ from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError, LogError
 from bvm_pymc.families import Family
 from bvm_pymc.labels import in_label_order
+from bvm_pymc.spool import Spool, count_up_to, section, values_at
 from bvm_pymc.statistics import Chunk, Statistics, running_bandit, running_design
 from bvm_pymc.wording import counted
 
 type Sigma = Floats | Literal["pooled"] | None
 
 _CHUNK_ROWS = 2**16
+_CHUNK_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,11 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectory:
-    """Rows in the order in which they happened. `read_log` and `simulate` make one."""
+    """Rows in the order in which they happened. `read_log` and `simulate` make one.
+
+    The arrays of a large log are mapped from a temporary file. `rows` goes through them in bounded
+    memory, whereas any part that is used directly is loaded.
+    """
 
     design: Design
     #: Each row's position in ``design.arms``; 0 in a linear design.
@@ -156,9 +162,7 @@ class Trajectory:
 
     def rows(self) -> Iterator[Rows]:
         """Yield every row in order, a bounded number at a time."""
-        columns = [getattr(self, name) for name in Rows._fields]
-        for first in range(0, len(self.reward), _CHUNK_ROWS):
-            yield Rows._make(x if x is None else x[first : first + _CHUNK_ROWS] for x in columns)
+        return self._rows(0, len(self.reward))
 
     def checkpoints(self, wanted: int | Sequence[int] | Ints = 50) -> Ints:
         """Return increasing steps at which the log can be cut.
@@ -174,7 +178,10 @@ class Trajectory:
             number = min(int(steps), self.steps)
             rows = self._rows_within(np.ceil(np.arange(1, number + 1) * self.steps / number))
             if self.period_ends is not None:
-                rows = np.r_[0, self.period_ends][np.searchsorted(self.period_ends, rows, "right")]
+                periods = count_up_to(self.period_ends, rows)
+                rows = np.where(
+                    periods > 0, values_at(self.period_ends, np.maximum(periods - 1, 0)), 0
+                )
         elif steps.max() > self.steps:
             raise InputError(
                 f"Checkpoint {steps.max():,.0f} is past the log's {counted(self.steps, 'pull')}. "
@@ -182,7 +189,7 @@ class Trajectory:
             )
         else:
             rows = self._rows_within(steps)
-        reached = np.unique(rows if self.trials is None else self._steps_by_row[rows])
+        reached = np.unique(rows if self.trials is None else values_at(self._steps_by_row, rows))
         if reached[-1] == 0:
             raise InputError("Every checkpoint falls inside the first row. Choose later ones.")
         return reached[reached > 0].astype(np.int64)
@@ -190,22 +197,29 @@ class Trajectory:
     @cached_property
     def _steps_by_row(self) -> Floats:
         assert self.trials is not None
-        return np.r_[0.0, np.cumsum(self.trials)]
+        spool, steps = Spool(), np.zeros(1)
+        spool.append(steps)
+        for first in range(0, len(self.trials), _CHUNK_ROWS):
+            steps = steps[-1] + np.cumsum(section(self.trials, first, first + _CHUNK_ROWS))
+            spool.append(steps)
+        return spool.array()
 
     def _rows_within(self, steps: Ints | Floats) -> Ints:
         if self.trials is None:
             return steps.astype(np.int64)
-        return np.searchsorted(self._steps_by_row, steps, side="right") - 1
+        return count_up_to(self._steps_by_row, steps) - 1
+
+    def _rows(self, start: int, stop: int) -> Iterator[Rows]:
+        columns = [getattr(self, name) for name in Rows._fields]
+        size = min(_CHUNK_ROWS, _CHUNK_CELLS // self.design.shape[1])
+        for first in range(start, stop, size):
+            last = min(first + size, stop)
+            yield Rows._make(x if x is None else section(x, first, last) for x in columns)
 
     def _chunks(self, start: int, stop: int) -> Iterator[Chunk]:
-        for first in range(start, stop, _CHUNK_ROWS):
-            rows = slice(first, min(first + _CHUNK_ROWS, stop))
-            reward = self.reward[rows]
+        for rows in self._rows(start, stop):
             yield Chunk(
-                self.block[rows],
-                self.family.statistic(reward),
-                np.ones(len(reward)) if self.trials is None else self.trials[rows],
-                None if self.covariates is None else self.covariates[rows],
+                rows.block, self.family.statistic(rows.reward), rows.trials, rows.covariates
             )
 
     def __repr__(self) -> str:

@@ -12,27 +12,17 @@ import numpy as np
 from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.parts import Parts
 from bvm_pymc.wording import listed, shown
-
-MAX_ARMS = 100_000
-
-
-def require_few_arms(column: Column) -> None:
-    if (count := len(column.distinct[0])) > MAX_ARMS:
-        raise LogError(
-            f"Column '{shown(column.name)}' has {count:,} different values, and the limit "
-            f"is {MAX_ARMS:,} arms. Is it a row or user identifier? Name the column of the arm "
-            "played."
-        )
 
 
 def read_arms(
     column: Column, similar: str | None, unrewarded: Sequence[Any], notes: list[str]
-) -> tuple[Ints, tuple[Hashable, ...]]:
+) -> tuple[Parts[Ints], tuple[Hashable, ...]]:
     """Return each row's arm and the sorted labels, which include those in `unrewarded`."""
     column.require_values()
     distinct, position = column.distinct
-    spellings = [_tidied(label) for label in (*distinct.to_pylist(), *unrewarded)]
+    spellings = [_tidied(label) for label in (*distinct, *unrewarded)]
     groups: dict[Any, dict[Any, None]] = defaultdict(dict)
     for label in spellings:
         groups[_likeness(label)][label] = None
@@ -48,14 +38,14 @@ def read_arms(
         merged = listed([label for clash in clashes for label in clash])
         notes.append(f"Merged similar labels into their first spelling: {merged}.")
     codes, labels = _ranked(spellings, from_text=column.origin.delimiter is not None)
-    return codes[position], labels
+    return position.map(codes.take), labels
 
 
-def read_batches(column: Column) -> Ints:
+def read_batches(column: Column) -> Parts[Ints]:
     """Return each row's position in the sorted labels."""
     column.require_values()
     distinct, position = column.distinct
-    return _ranked(list(map(_tidied, distinct.to_pylist())), from_text=False)[0][position]
+    return position.map(_ranked(list(map(_tidied, distinct)), from_text=False)[0].take)
 
 
 def _tidied(label: Any) -> Any:

@@ -1,6 +1,7 @@
 """One column of a log, able to say which row is at fault."""
 
 from bisect import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +13,8 @@ import pyarrow.compute as pc
 
 from bvm_pymc.arrays import Bools, Ints
 from bvm_pymc.errors import LogError
+from bvm_pymc.logs.parts import Parts, Selection, Shelf
 from bvm_pymc.wording import counted, shown
-
-# Spaces of every kind, and what exports leave unseen around a value: NUL, BOM, direction marks.
-_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
 
 
 class Origin(NamedTuple):
@@ -36,79 +35,75 @@ class Origin(NamedTuple):
 @dataclass(frozen=True)
 class Column:
     name: str
-    #: A chunked Arrow array. Text is trimmed, and what is blank or NaN is null.
-    values: Any
+    #: The Arrow type of `values`.
+    kind: Any
+    #: The values, some parts of which are dictionary-encoded.
+    parts: Parts[Any]
+    #: Each row's position in the source.
+    rows: Parts[Ints]
+    may_have_blanks: bool
     origin: Origin
-    #: Each `keep` so far, to trace a row back to the source.
-    kept: tuple[Bools, ...] = ()
+    shelf: Shelf
 
-    @classmethod
-    def cleaned(cls, name: str, values: Any, origin: Origin) -> "Column":
-        if pa.types.is_dictionary(values.type):
-            values = values.cast(values.type.value_type)
-        if pa.types.is_nested(values.type):
-            raise LogError(f"Column '{shown(name)}' holds lists or records. Use plain values.")
-        if pa.types.is_string_view(values.type) or pa.types.is_null(values.type):
-            values = values.cast(pa.large_string())
-        if _is_text(values):
-            values = pa.chunked_array(map(_trimmed, values.chunks), values.type)
-        elif pa.types.is_floating(values.type):
-            values = _without(values, pc.is_nan(values))
-        return cls(name, values, origin)
+    @property
+    def values(self) -> Parts[Any]:
+        """Arrow arrays. Text is trimmed, and what is blank or NaN is null."""
+        return self.parts.map(decoded)
 
     @property
     def is_text(self) -> bool:
-        return _is_text(self.values)
+        return is_text(self.kind)
 
     @property
-    def is_blank(self) -> Bools:
-        return np.asarray(self.values.is_null())
+    def is_blank(self) -> Parts[Bools]:
+        return self.parts.map(lambda part: np.asarray(part.is_null()))
 
     @cached_property
-    def distinct(self) -> tuple[Any, Ints]:
-        """The different values, null included, and each row's position among them."""
-        encoded = pc.dictionary_encode(self.values, null_encoding="encode").combine_chunks()
-        return encoded.dictionary, np.asarray(encoded.indices)
+    def distinct(self) -> tuple[list[Any], Parts[Ints]]:
+        """The different values, None included, and each row's position among them."""
+        found: dict[Any, int] = {}
+        places = self.shelf.stored(
+            np.array([found.setdefault(value, len(found)) for value in values.to_pylist()])
+            for values, _ in self.parts.map(distinct_in)
+        )
+        return list(found), places.map(lambda place, x: place.take(distinct_in(x)[1]), self.parts)
 
-    def cast(self, kind: Any) -> Any:
+    def cast(self, kind: Any) -> Parts[Any]:
         """Return the values as another Arrow type, or raise `pyarrow.ArrowInvalid`."""
         # A cast that fails is slow, so a few rows go first.
-        self.values.slice(0, 100).cast(kind)
-        return self.values.cast(kind)
+        self.values[0].slice(0, 100).cast(kind)
+        return self.shelf.stored(self.values.map(lambda part: part.cast(kind)))
 
-    def keep(self, rows: Bools) -> "Column":
-        return replace(self, values=self.values.filter(rows), kept=(*self.kept, rows))
+    def keep(self, selection: Selection) -> "Column":
+        parts = selection.of(self.parts, lambda part, rows: decoded(part).filter(rows))
+        return replace(self, parts=parts, rows=selection.of(self.rows))
 
-    def refuse(self, bad: Bools, problem: str) -> None:
+    def refuse(self, bad: Iterable[Bools], problem: str) -> None:
         """Raise for the first bad row, if any. `problem` follows the value in the message."""
-        if not bad.any():
+        faults = [(k, int(rows.argmax()), rows.sum()) for k, rows in enumerate(bad) if rows.any()]
+        if not faults:
             return
-        row = int(bad.argmax())
-        value = self.values[row].as_py()
-        for rows in reversed(self.kept):
-            row = int(np.flatnonzero(rows)[row])
+        (part, row, _), more = faults[0], sum(count for *_, count in faults) - 1
+        value, where = self.values[part][row].as_py(), self.origin.locate(self.rows[part][row])
         found = "has no value" if value is None else f"holds '{shown(value)}'"
-        others = f" ({counted(bad.sum() - 1, 'more row')} too)" if bad.sum() > 1 else ""
-        raise LogError(
-            f"Column '{shown(self.name)}' {found} in {self.origin.locate(row)}{others}{problem}"
-        )
+        others = f" ({counted(more, 'more row')} too)" if more else ""
+        raise LogError(f"Column '{shown(self.name)}' {found} in {where}{others}{problem}")
 
     def require_values(self) -> None:
-        if self.values.null_count:
+        if self.may_have_blanks:
             self.refuse(self.is_blank, ". Fill in what is missing, or remove such rows.")
 
 
-def _is_text(values: Any) -> bool:
-    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+def is_text(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def _trimmed(text: Any) -> Any:
-    # Most chunks hold nothing but visible ASCII, and a look at their bytes is quicker than a trim.
-    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
-        text = pc.utf8_trim(text, _PADDING)
-    lengths = pc.binary_length(text)
-    return text if pc.min(lengths).as_py() else _without(text, pc.equal(lengths, 0))
+def decoded(part: Any) -> Any:
+    return part.cast(part.type.value_type) if pa.types.is_dictionary(part.type) else part
 
 
-def _without(values: Any, unwanted: Any) -> Any:
-    return pc.if_else(unwanted, None, values) if pc.any(unwanted).as_py() else values
+def distinct_in(part: Any) -> tuple[Any, Ints]:
+    """Return a part's different values, null included, and each row's position among them."""
+    if part.null_count or not pa.types.is_dictionary(part.type):
+        part = pc.dictionary_encode(decoded(part), null_encoding="encode")
+    return part.dictionary, np.asarray(part.indices)

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,21 +14,23 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.table import (
     EXACT_TYPES,
     HEADER_ROWS,
+    Batch,
     Request,
     Table,
+    Take,
     header_score,
     matched,
     point_is_decimal,
 )
 from bvm_pymc.logs.text import NAME_THE_ENCODING, TextFile
+from bvm_pymc.threads import mapped
 from bvm_pymc.wording import counted, shown
 
 _DELIMITERS = ",;\t|"
-_BLOCK_BYTES = 2**22
-_SCAN_BYTES = 2**18
+BLOCK_BYTES = 2**22
 
 
-def read_delimited(file: TextFile, request: Request) -> Table:
+def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
     with file.lines() as lines:
         head = list(islice(lines, 2 * HEADER_ROWS))
     if not any(line.strip() for line in head):
@@ -39,9 +41,7 @@ def read_delimited(file: TextFile, request: Request) -> Table:
     )
     own = [header.index(name) for name in matched(request.wanted, header)]
     if len(head) == skipped:
-        return Table([pa.array([], pa.string())] * len(own), delimiter)
-    has_quotes = _has_quotes(file, len("".join(head[:skipped])))
-    layout = _Layout(delimiter, skipped, len(header), has_quotes)
+        return Table(take([]), delimiter)
 
     # Converting while parsing is quicker and smaller than holding text, where the file allows it.
     sample = [row for row in csv.reader(head[skipped:], delimiter=delimiter) if len(row) > max(own)]
@@ -52,10 +52,11 @@ def read_delimited(file: TextFile, request: Request) -> Table:
         for k, name in zip(own, request.wanted, strict=True)
         if name not in request.labels
     }
+    layout = _Layout(delimiter, skipped, len(header), as_text)
     with suppress(pa.ArrowInvalid):
-        return _parse(file, layout, as_text | typed)
+        return Table(take(_batches(file, layout._replace(types=as_text | typed))), delimiter)
     try:
-        return _parse(file, layout, as_text)
+        return Table(take(_batches(file, layout)), delimiter)
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
             raise LogError(f"It is not all UTF-8. {NAME_THE_ENCODING}") from error
@@ -68,8 +69,45 @@ class _Layout(NamedTuple):
     #: The lines down to the end of the header.
     skipped: int
     width: int
-    #: Without quotes below the header, Arrow can split the work at any line end.
-    has_quotes: bool
+    #: By position, for the wanted columns.
+    types: dict[int, Any]
+
+    def options(self, is_first: bool, encoding: str, on_uneven: Any) -> tuple[Any, Any, Any]:
+        return (
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                skip_rows=self.skipped * is_first,
+                column_names=list(map(str, range(self.width))),
+                encoding=encoding,
+                block_size=max(2 * BLOCK_BYTES, 2**20),
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_uneven,
+            ),
+            pyarrow.csv.ConvertOptions(
+                include_columns=list(map(str, self.types)),
+                column_types={str(k): kind for k, kind in self.types.items()},
+                null_values=[""],
+            ),
+        )
+
+
+class _Uneven:
+    """Skips rows of another width if they are blank, and remembers the first that is not."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter, self.blank = delimiter, 0
+        self.row: Any = None
+
+    def __call__(self, row: Any) -> str:
+        if row.text.replace(self.delimiter, "").strip():
+            self.row = self.row or row
+            return "error"
+        self.blank += 1
+        return "skip"
 
 
 def _first_type(sample: list[str], kinds: list[Any]) -> Any:
@@ -79,49 +117,65 @@ def _first_type(sample: list[str], kinds: list[Any]) -> Any:
     return pa.string()
 
 
-def _parse(file: TextFile, layout: _Layout, types: dict[int, Any]) -> Table:
-    blank: list[Any] = []
-    uneven: list[Any] = []
+def _batches(file: TextFile, layout: _Layout) -> Iterator[Batch]:
+    """Parse blocks of lines side by side for as long as each line is a row, then the rest."""
+    start = 0
+    if file.encoding == "utf-8":
+        blocks = enumerate(_whole_lines(file))
+        with closing(mapped(lambda block: _parse_lines(*block, layout), blocks)) as tables:
+            for table, size in tables:
+                if table is None:
+                    break
+                start += size
+                yield table.columns
+            else:
+                return
+    yield from _parse_from(start, file, layout)
 
-    def judge(row: Any) -> str:
-        has_values = row.text.replace(layout.delimiter, "").strip()
-        (uneven if has_values else blank).append(row)
-        return "error" if has_values else "skip"
 
+def _parse_lines(index: int, lines: bytes | None, layout: _Layout) -> tuple[Any, int]:
+    """Return a block's table, or None if it cannot be read apart from the rest; and its size."""
+    if lines is None:
+        return None, 0
+    uneven, has_quotes = _Uneven(layout.delimiter), b'"' in lines
+    # A quote that is still open at the end swallows this further, empty row.
+    text = lines + (b"\n" if lines.endswith(b"\n") else b"\n\n") if has_quotes else lines
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text), *layout.options(not index, "utf-8", uneven)
+        )
+    except pa.ArrowInvalid:
+        return None, 0
+    if not has_quotes:
+        return table, len(lines)
+    parsed = layout.skipped * (not index) + len(table) + uneven.blank
+    is_line_by_line = parsed == _count(text, b"\n")
+    return table.slice(0, len(table) - 1) if is_line_by_line else None, len(lines)
+
+
+def _parse_from(start: int, file: TextFile, layout: _Layout) -> Iterator[Batch]:
+    uneven, rows = _Uneven(layout.delimiter), 0
     try:
         with file.stream() as stream:
-            table = pyarrow.csv.read_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    skip_rows=layout.skipped,
-                    column_names=list(map(str, range(layout.width))),
-                    encoding=file.encoding,
-                    block_size=_BLOCK_BYTES,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.delimiter,
-                    newlines_in_values=layout.has_quotes,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=judge,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(map(str, types)),
-                    column_types={str(k): kind for k, kind in types.items()},
-                    null_values=[""],
-                ),
-            )
+            lines = layout.skipped * (not start)
+            for done in range(0, start, BLOCK_BYTES):
+                lines += _count(stream.read(min(BLOCK_BYTES, start - done)), b"\n")
+            for batch in pyarrow.csv.open_csv(
+                stream, *layout.options(not start, file.encoding, uneven)
+            ):
+                rows += len(batch)
+                yield batch.columns
     except pa.ArrowInvalid as error:
-        if not uneven:
+        if uneven.row is None:
             raise
         raise LogError(
-            f"The row '{shown(uneven[0].text, 80)}' has "
-            f"{counted(uneven[0].actual_columns, 'value')}, and the header has {layout.width}. "
+            f"The row '{shown(uneven.row.text, 80)}' has "
+            f"{counted(uneven.row.actual_columns, 'value')}, and the header has {layout.width}. "
             f"Correct or remove it, and quote any value that holds a '{shown(layout.delimiter)}'."
         ) from error
     # Arrow lets a quote that is never closed swallow the rows after it.
-    if layout.has_quotes and _count_lines(file) > layout.skipped + table.num_rows + len(blank):
+    if _count_lines(file) > lines + rows + uneven.blank:
         _require_closed_quotes(file, layout.delimiter)
-    return Table(table.columns, layout.delimiter)
 
 
 def _rows(lines: list[str]) -> Iterator[tuple[list[str], int, str]]:
@@ -133,11 +187,22 @@ def _rows(lines: list[str]) -> Iterator[tuple[list[str], int, str]]:
 
 def _blocks(file: TextFile) -> Iterator[bytes]:
     with file.stream() as stream:
-        yield from iter(lambda: stream.read(_SCAN_BYTES), b"")
+        yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
 
 
-def _has_quotes(file: TextFile, start: int) -> bool:
-    return any(block.find(b'"', 0 if k else start) >= 0 for k, block in enumerate(_blocks(file)))
+def _whole_lines(file: TextFile) -> Iterator[bytes | None]:
+    """Yield blocks that end at a line feed or with the file, and None for one that cannot."""
+    rest = b""
+    for block in _blocks(file):
+        end = block.rfind(b"\n") + 1 if len(block) == BLOCK_BYTES else len(block)
+        yield rest + memoryview(block)[:end] if end else None
+        rest = block[end:]
+    if rest:
+        yield rest
+
+
+def _count(text: bytes, end: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(end)))
 
 
 def _count_lines(file: TextFile) -> int:
@@ -145,7 +210,7 @@ def _count_lines(file: TextFile) -> int:
     count, last = 0, b"\n"
     for block in _blocks(file):
         end = b"\n" if b"\n" in block else b"\r"
-        count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(end)))
+        count += _count(block, end)
         last = block.rstrip(b"\0")[-1:]
     return count + (last not in b"\r\n")
 

@@ -7,11 +7,11 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.logs.table import HEADER_ROWS, Table, from_cells, header_score, matched
+from bvm_pymc.logs.table import HEADER_ROWS, Batch, from_cells, header_score, matched
 from bvm_pymc.wording import listed, shown
 
 
-def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Table:
+def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Batch:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [x.name for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
@@ -41,7 +41,7 @@ def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Table:
     name, number = max(scores, key=scores.__getitem__)
     header, rows = [str(_value(x) or "") for x in sheets[name][number]], sheets[name][number + 1 :]
     own = [header.index(name) for name in matched(wanted, header)]
-    return Table([from_cells(_value(row[column]) for row in rows) for column in own])
+    return [from_cells(_value(row[column]) for row in rows) for column in own]
 
 
 def _value(cell: Any) -> Any:

@@ -3,7 +3,7 @@
 import csv
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.delimited import read_delimited
 from bvm_pymc.logs.excel import read_excel
 from bvm_pymc.logs.json_lines import read_json_lines
-from bvm_pymc.logs.table import Request, Table, matched
+from bvm_pymc.logs.parts import part_rows
+from bvm_pymc.logs.table import Batch, Request, Table, Take, matched
 from bvm_pymc.logs.text import COMPRESSIONS, NAME_THE_ENCODING, TextFile
 from bvm_pymc.wording import shown
 
@@ -33,9 +34,9 @@ def find_files(patterns: Sequence[Any]) -> list[Path]:
     return paths
 
 
-def read_file(path: Path, request: Request) -> Table:
+def read_file(path: Path, request: Request, take: Take) -> Table:
     try:
-        return _read(path, request)
+        return _read(path, request, take)
     except (ValueError, pa.ArrowException, OSError, csv.Error) as error:
         if isinstance(error, LogError):
             cause = str(error)
@@ -46,20 +47,26 @@ def read_file(path: Path, request: Request) -> Table:
         raise LogError(f"Cannot read '{path}'. {cause}") from error
 
 
-def _read(path: Path, request: Request) -> Table:
+def _read(path: Path, request: Request, take: Take) -> Table:
     suffix = _uncompressed(path).suffix.lower()
     if suffix in _WORKBOOKS:
-        return read_excel(path, request.wanted, request.sheet)
+        return Table(take([read_excel(path, request.wanted, request.sheet)]))
     if request.sheet is not None:
         raise LogError("It is not a workbook. Leave out sheet.")
     if suffix in (".parquet", ".pq"):
-        with pyarrow.parquet.ParquetFile(path) as file:
-            own = matched(request.wanted, file.schema_arrow.names)
-            return Table(file.read(own).select(own).columns)
+        return Table(take(_read_parquet(path, request.wanted)))
     text = TextFile.at(path, request.encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return read_json_lines(text, request.wanted)
-    return read_delimited(text, request)
+        return Table(take(read_json_lines(text, request.wanted)))
+    return read_delimited(text, request, take)
+
+
+def _read_parquet(path: Path, wanted: Sequence[Any]) -> Iterator[Batch]:
+    # These settings keep Arrow from loading a whole row group, or from holding on to past ones.
+    with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
+        own = matched(wanted, file.schema_arrow.names)
+        for batch in file.iter_batches(part_rows(len(own)), columns=own):
+            yield batch.select(own).columns
 
 
 def _expanded(path: Path) -> list[Path]:

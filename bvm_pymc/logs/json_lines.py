@@ -2,37 +2,59 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.logs.table import Table, from_cells, key, matched
+from bvm_pymc.logs.parts import part_rows
+from bvm_pymc.logs.table import Batch, from_cells, key, matched, spellings
 from bvm_pymc.logs.text import TextFile
+from bvm_pymc.wording import listed, shown
 
 _ADVICE = "Write one JSON object on each line."
 
 
-def read_json_lines(file: TextFile, wanted: Sequence[Any]) -> Table:
+def read_json_lines(file: TextFile, wanted: Sequence[Any]) -> Iterator[Batch]:
     # Arrow's reader fails on a field whose type varies, and turns labels into dates.
-    keys, rows = set(map(key, wanted)), 0
-    is_wanted: dict[str, bool] = {}
-    cells: dict[str, dict[int, Any]] = defaultdict(dict)
+    fields = _Fields(wanted)
     with file.lines() as lines:
-        for number, line in enumerate(lines, 1):
-            if line.isspace():
-                continue
+        filled = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+        while batch := fields.batch(islice(filled, part_rows(len(wanted)))):
+            yield batch
+    if not fields.is_wanted:
+        raise LogError(f"It is empty. {_ADVICE}")
+    for name, own in zip(wanted, matched(wanted, list(fields.is_wanted)), strict=True):
+        if others := fields.used[name] - {own}:
+            raise LogError(f"'{shown(own)}' is also spelled {listed([*others])}. Keep to one.")
+
+
+class _Fields:
+    """The fields seen so far. Any of them may first appear far down the file."""
+
+    def __init__(self, wanted: Sequence[Any]) -> None:
+        self._keys = set(map(key, wanted))
+        self.is_wanted: dict[str, bool] = {}
+        self.used: dict[Any, set[str]] = {name: set() for name in wanted}
+
+    def batch(self, lines: Iterable[tuple[int, str]]) -> Batch | None:
+        cells: dict[str, dict[int, Any]] = defaultdict(dict)
+        rows = 0
+        for number, line in lines:
             for name, value in _record(line, number).items():
-                if name not in is_wanted:
-                    is_wanted[name] = key(name) in keys
-                if is_wanted[name]:
+                if name not in self.is_wanted:
+                    self.is_wanted[name] = key(name) in self._keys
+                if self.is_wanted[name]:
                     if isinstance(value, list | dict):
                         raise LogError(f"'{name}' is nested in line {number}. Use plain values.")
                     cells[name][rows] = value
             rows += 1
-    if not rows:
-        raise LogError(f"It is empty. {_ADVICE}")
-    own = matched(wanted, list(is_wanted))
-    return Table([from_cells(map(cells[name].get, range(rows))) for name in own])
+        batch = []
+        for name, used in self.used.items():
+            own = spellings(name, list(self.is_wanted))[:1]
+            used.update(own)
+            batch.append(from_cells(map((cells[own[0]] if own else {}).get, range(rows))))
+        return batch if rows else None
 
 
 def _record(line: str, number: int) -> dict[str, Any]:

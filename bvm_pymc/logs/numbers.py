@@ -1,15 +1,17 @@
 """Read a column of numbers, however they are typed."""
 
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.errors import LogError
-from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.column import Column, distinct_in
+from bvm_pymc.logs.parts import Parts
 from bvm_pymc.logs.table import point_is_decimal
 from bvm_pymc.wording import shown
 
@@ -26,55 +28,74 @@ _RESPELLINGS = {
 _MISSING = r"(?i)^(#?n/?a|<na>|nan|null|none|\\n|[-.?–—])$"
 
 
-def read_numbers(column: Column, decimal: str | None = None) -> Floats:
+def read_numbers(column: Column, decimal: str | None = None) -> Parts[Floats]:
     """Return finite numbers. `decimal` is the decimal mark, for text in which it is ambiguous."""
     column.require_values()
     if column.is_text:
         numbers = _parsed(column, decimal)
-    elif pa.types.is_temporal(kind := column.values.type) or "binary" in str(kind):
+    elif pa.types.is_temporal(kind := column.kind) or "binary" in str(kind):
         raise LogError(f"Column '{shown(column.name)}' holds {kind}. Convert it to numbers.")
     else:
-        numbers = np.asarray(column.values.cast(pa.float64(), safe=False))
-    if not -1e150 < numbers.min(initial=0) <= numbers.max(initial=0) < 1e150:
+        numbers = column.values.map(lambda part: np.asarray(part.cast(pa.float64(), safe=False)))
+    if not pa.types.is_integer(column.kind):
         column.refuse(
-            ~(np.abs(numbers) < 1e150), ", which is not a usable number. Correct or remove it."
+            numbers.map(lambda part: ~(np.abs(part) < 1e150)),
+            ", which is not a usable number. Correct or remove it.",
         )
     return numbers
 
 
-def is_missing(column: Column) -> Bools:
+def is_missing(column: Column) -> Parts[Bools]:
     """Return which rows are blank, or hold a mark such as NA in place of a number."""
     if not column.is_text:
         return column.is_blank
-    text, position = column.distinct
-    return np.asarray(pc.match_substring_regex(text, _MISSING).fill_null(True))[position]
+
+    def of_part(part: Any) -> Bools:
+        text, position = distinct_in(part)
+        return np.asarray(pc.match_substring_regex(text, _MISSING).fill_null(True))[position]
+
+    return column.parts.map(of_part)
 
 
-def _parsed(column: Column, decimal: str | None) -> Floats:
+def _parsed(column: Column, decimal: str | None) -> Parts[Floats]:
     if point_is_decimal(column.origin.delimiter, decimal):
         with suppress(pa.ArrowInvalid):
-            return np.asarray(column.cast(pa.float64()))
-    text, position = column.distinct
-    signs = pc.struct_field(pc.extract_regex(text, _CURRENCY), "sign")
-    if len(currencies := pc.unique(signs.drop_null())) > 1:
+            return column.cast(pa.float64()).map(np.asarray)
+    distinct, marks = column.shelf.stored(column.parts.map(distinct_in)), decimal or ".,"
+    _require_one_currency(column, distinct)
+    by_mark = column.shelf.stored(distinct.map(lambda x: _readings(x[0], marks)[:, x[1]]))
+    misfits = sum(by_mark.map(lambda part: np.isnan(part).sum(axis=1)), np.zeros(len(marks)))
+    best = by_mark.map(itemgetter(misfits.argmin()))
+    if misfits.all():
         column.refuse(
-            np.asarray(pc.not_equal(signs, currencies[0]).fill_null(False))[position],
-            f", though others are in {currencies[0]}. Convert all to one currency.",
+            best.map(np.isnan), ", which is not a number like the others. Correct or remove it."
         )
+    if not misfits.any():
+        column.refuse(
+            by_mark.map(lambda part: part[0] != part[-1]),
+            ", where the mark may be a decimal mark or a thousands separator. Say which is the "
+            "decimal mark, with decimal='.' or decimal=',' (--decimal).",
+        )
+    return best
+
+
+def _require_one_currency(column: Column, distinct: Parts[tuple[Any, Ints]]) -> None:
+    signs = distinct.map(lambda x: pc.struct_field(pc.extract_regex(x[0], _CURRENCY), "sign"))
+    found = [sign for part in signs for sign in part.drop_null().unique().to_pylist()]
+    if len(set(found)) > 1:
+        is_other = signs.map(lambda part: np.asarray(pc.not_equal(part, found[0]).fill_null(False)))
+        column.refuse(
+            is_other.map(lambda other, x: other[x[1]], distinct),
+            f", though others are in {found[0]}. Convert all to one currency.",
+        )
+
+
+def _readings(text: Any, marks: str) -> Floats:
+    """Return ``(marks, values)``: the numbers under each decimal mark, or else NaN."""
     text = pc.utf8_lower(text)
     for pattern, replacement in _RESPELLINGS.items():
         text = pc.replace_substring_regex(text, pattern, replacement)
-    fits = {mark: _is_number(text, mark) for mark in decimal or ".,"}
-    readings = [_with_mark(text, mark) for mark, fit in fits.items() if fit.all()]
-    if not readings:
-        best = max((fit[position] for fit in fits.values()), key=np.count_nonzero)
-        column.refuse(~best, ", which is not a number like the others. Correct or remove it.")
-    column.refuse(
-        (readings[0] != readings[-1])[position],
-        ", where the mark may be a decimal mark or a thousands separator. Say which is the "
-        "decimal mark, with decimal='.' or decimal=',' (--decimal).",
-    )
-    return readings[0][position]
+    return np.stack([_with_mark(pc.if_else(_is_number(text, x), text, None), x) for x in marks])
 
 
 def _thousands(mark: str) -> str:

@@ -1,15 +1,19 @@
 """From a file or a frame to a `Trajectory`."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, Literal
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import BY_NAME, Bernoulli, Family, Gaussian, as_family
-from bvm_pymc.logs.arms import read_arms, read_batches, require_few_arms
+from bvm_pymc.logs.arms import read_arms, read_batches
 from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.limits import require_few_covariates, require_repeated_arms
+from bvm_pymc.logs.order import spooled
+from bvm_pymc.logs.parts import Parts, Shelf
 from bvm_pymc.logs.rows import Rows
 from bvm_pymc.logs.sources import load
 from bvm_pymc.logs.table import Request
@@ -18,7 +22,6 @@ from bvm_pymc.normal import representative_normal
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
 from bvm_pymc.wording import listed
 
-MAX_COVARIATES = 1000
 _CHOICES = {
     "dayfirst": (True, False),
     "decimal": (".", ","),
@@ -103,43 +106,41 @@ def read_log(
     )
     roles = [reward, arm, trials, time, batch, propensity, *names]
     wanted = [name for name in dict.fromkeys(roles) if name is not None]
-    data = Rows(load(source, Request(wanted, [arm, batch], decimal, encoding, sheet)), decimal)
-    if arm is not None:
-        require_few_arms(data.columns[arm])
-    data.settle_missing(reward, arm, missing)
-    data.settle_totals(reward, arm, trials, names, totals)
+    request = Request(wanted, arm, batch, len(names), decimal, encoding, sheet)
+    with closing(Shelf()) as shelf:
+        data = Rows(load(source, request, shelf), decimal, shelf)
+        # An arm with a single row is usual where that row sums it up, with its trials or its own σ.
+        if arm is not None and trials is None and not _is_by_arm(sigma):
+            require_repeated_arms(arm, len(data.columns[arm].distinct[0]), data.count)
+        data.settle_missing(reward, arm, missing)
+        data.settle_totals(reward, arm, trials, names, totals)
 
-    columns, notes, rewards = data.columns, data.notes, data.numbers(reward)
-    block, labels = (
-        (np.zeros(len(rewards), np.int32), ())
-        if arm is None
-        else read_arms(columns[arm], similar_arms, data.unrewarded, notes)
-    )
-    counts = None if trials is None else _read_trials(data, trials)
-    if family is None:
-        is_binary = sigma is None and np.all((rewards == 0) | (rewards == 1))
-        family = Bernoulli() if is_binary else Gaussian()
-        notes.append(f"The rewards were taken to be {family}. Set family to change that.")
-    family = as_family(family)
-    _require_family(family, bool(names), columns[reward], rewards, counts)
-    design = Design(family, labels, tuple(map(str, names)), as_sigma(sigma, family, labels))
-
-    rows: dict[str, Any] = {
-        "block": block,
-        "reward": rewards,
-        "trials": counts,
-        "covariates": np.column_stack([data.numbers(name) for name in names]) if names else None,
-        "batch": None if batch is None else read_batches(columns[batch]),
-        "propensity": None if propensity is None else _read_propensity(data, propensity),
-    }
-    period = rows["batch"]
-    if time is not None:
-        times = read_times(columns[time], dayfirst, decimal)
-        order = _order(times)
-        rows = {name: None if values is None else values[order] for name, values in rows.items()}
-        period = times[order]
-    ends = None if period is None else np.flatnonzero(np.r_[False, period[1:] != period[:-1], True])
-    log = Trajectory(design, **rows, period_ends=ends, notes=tuple(notes))
+        columns, notes, rewards = data.columns, data.notes, data.numbers(reward)
+        block, labels = (
+            (rewards.map(lambda part: np.zeros(len(part), np.int32)), ())
+            if arm is None
+            else read_arms(columns[arm], similar_arms, data.unrewarded, notes)
+        )
+        counts = None if trials is None else _read_trials(data, trials)
+        if family is None:
+            is_binary = sigma is None and all(rewards.map(lambda y: np.all((y == 0) | (y == 1))))
+            family = Bernoulli() if is_binary else Gaussian()
+            notes.append(f"The rewards were taken to be {family}. Set family to change that.")
+        family = as_family(family)
+        _require_family(family, bool(names), columns[reward], rewards, counts)
+        design = Design(family, labels, tuple(map(str, names)), as_sigma(sigma, family, labels))
+        fields: dict[str, Parts[Any] | None] = {
+            "block": block,
+            "reward": rewards,
+            "trials": counts,
+            "covariates": _read_covariates(data, names) if names else None,
+            "batch": None if batch is None else read_batches(columns[batch]),
+            "propensity": None if propensity is None else _read_propensity(data, propensity),
+        }
+        times = None if time is None else read_times(columns[time], dayfirst, decimal)
+        given = {name: parts for name, parts in fields.items() if parts is not None}
+        arrays = spooled(given, times, data.count, shelf)
+    log = Trajectory(design, **arrays, notes=tuple(notes))
     _require_information(log)
     return log
 
@@ -157,8 +158,7 @@ def _require_settings(
     distinct = [reward, *covariates, *(x for x in (arm, trials) if x is not None)]
     if repeated := [name for name in dict.fromkeys(distinct) if distinct.count(name) > 1]:
         raise LogError(f"Column {listed(repeated)} is named twice. Give each column one role.")
-    if len(covariates) > MAX_COVARIATES:
-        raise LogError(f"The limit is {MAX_COVARIATES:,} covariates. Choose fewer.")
+    require_few_covariates(len(covariates))
 
 
 def _require_choices(**settings: Any) -> None:
@@ -168,26 +168,39 @@ def _require_choices(**settings: Any) -> None:
             raise LogError(f"{name} must be {choices}, not {value!r}.")
 
 
-def _read_trials(data: Rows, name: str) -> Floats:
+def _is_by_arm(sigma: Any) -> bool:
+    return hasattr(sigma, "items") or np.array(sigma, dtype=object).size > 1
+
+
+def _read_covariates(data: Rows, names: list[str]) -> Parts[Floats]:
+    first, *others = map(data.numbers, names)
+    return first.map(lambda *parts: np.stack(parts).T.copy(), *others)
+
+
+def _read_trials(data: Rows, name: str) -> Parts[Floats]:
     trials = data.numbers(name)
     data.columns[name].refuse(
-        (trials < 0) | (trials != np.floor(trials)) | (trials > 1e15),
+        trials.map(lambda n: (n < 0) | (n != np.floor(n)) | (n > 1e15)),
         ", but trials are whole numbers from 0 to 1e15. Correct it.",
     )
     return trials
 
 
-def _read_propensity(data: Rows, name: str) -> Floats:
+def _read_propensity(data: Rows, name: str) -> Parts[Floats]:
     propensity = data.numbers(name)
     data.columns[name].refuse(
-        (propensity <= 0) | (propensity > 1),
+        propensity.map(lambda p: (p <= 0) | (p > 1)),
         ", but a propensity is above 0 and at most 1. Give the chosen arm's probability.",
     )
     return propensity
 
 
 def _require_family(
-    family: Family, has_covariates: bool, column: Column, rewards: Floats, trials: Floats | None
+    family: Family,
+    has_covariates: bool,
+    column: Column,
+    rewards: Parts[Floats],
+    trials: Parts[Floats] | None,
 ) -> None:
     if has_covariates and not family.has_sigma:
         raise LogError(
@@ -197,29 +210,22 @@ def _require_family(
     rule = f"{family} rewards are {family.rewards}"
     if trials is None:
         advice = "Correct it, choose another family, or set trials if rows are totals."
-        # In parts, the family's temporary arrays stay in the processor's cache.
-        parts = np.array_split(rewards, len(rewards) // 2**16 + 1)
-        accepted = np.concatenate([family.accepts(part, np.ones(1)) for part in parts])
-        column.refuse(~accepted, f", but {rule}. {advice}")
+        column.refuse(
+            rewards.map(lambda y: ~family.accepts(y, np.ones(1))), f", but {rule}. {advice}"
+        )
         return
     if not family.summable:
         raise LogError(f"A total of {family} rewards is not sufficient. Give one row per reward.")
-    column.refuse((trials == 0) & (rewards != 0), ", a total over 0 trials. Correct that row.")
-    too_many = rewards / np.maximum(trials, 1) > family.mean_range[1]
+    column.refuse(
+        rewards.map(lambda y, n: (n == 0) & (y != 0), trials),
+        ", a total over 0 trials. Correct that row.",
+    )
+    too_many = rewards.map(lambda y, n: y / np.maximum(n, 1) > family.mean_range[1], trials)
     column.refuse(too_many, ": more successes than trials. Check that the two are not swapped.")
     column.refuse(
-        (trials > 0) & ~family.accepts(rewards, trials),
+        rewards.map(lambda y, n: (n > 0) & ~family.accepts(y, n), trials),
         f", which cannot be the total over that row's trials, as {rule}. Give totals, not rates.",
     )
-
-
-def _order(times: Floats | Ints) -> Ints | slice:
-    """Return the rows' order in time. Ties keep the file's own direction."""
-    if np.all(times[1:] >= times[:-1]):
-        return slice(None)
-    if np.all(times[1:] <= times[:-1]):
-        return slice(None, None, -1)
-    return np.argsort(times, kind="stable")
 
 
 def _require_information(log: Trajectory) -> None:

@@ -10,6 +10,7 @@ from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.numbers import is_missing, read_numbers
+from bvm_pymc.logs.parts import Parts, Selection, Shelf
 from bvm_pymc.logs.totals import find_totals, names_a_total
 from bvm_pymc.wording import counted, listed
 
@@ -20,23 +21,25 @@ class Rows:
 
     columns: dict[Any, Column]
     decimal: str | None
+    shelf: Shelf
+    count: int = field(init=False)
     notes: list[str] = field(default_factory=list)
     #: The arms of rows left out for lack of a reward. Losing an arm could flatter the verdict.
     unrewarded: list[Any] = field(default_factory=list)
-    _numbers: dict[Any, Floats] = field(default_factory=dict)
+    _numbers: dict[Any, Parts[Floats]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        first = next(iter(self.columns.values()))
-        if len(paths := first.origin.paths) > 1:
+        origin = next(iter(self.columns.values())).origin
+        self.count = origin.starts[-1]
+        if len(paths := origin.paths) > 1:
             names = listed([path.name for path in paths])
             self.notes.append(f"Read {len(paths):,} files in this order: {names}.")
-        if not len(first.values):
-            raise LogError("The log is empty: it has a header but no rows. Check the export.")
-        if all(column.values.null_count for column in self.columns.values()):
-            empty = np.logical_and.reduce([column.is_blank for column in self.columns.values()])
+        if all(column.may_have_blanks for column in self.columns.values()):
+            first, *others = (column.is_blank for column in self.columns.values())
+            empty = first.map(lambda *blank: np.logical_and.reduce(blank), *others)
             self._leave_out(empty, "with nothing in any column used")
 
-    def numbers(self, name: Any) -> Floats:
+    def numbers(self, name: Any) -> Parts[Floats]:
         if name not in self._numbers:
             self._numbers[name] = read_numbers(self.columns[name], self.decimal)
         return self._numbers[name]
@@ -65,9 +68,10 @@ class Rows:
             self.columns.get(arm),
             self.numbers(reward),
             None if trials is None else self.numbers(trials),
-            lambda: [self._filled(name) for name in covariates],
+            [self.columns[name] for name in covariates],
+            self.decimal,
         )
-        if not totals.any():
+        if totals is None:
             return
         if choice is None:
             self.columns[reward if arm is None else arm].refuse(
@@ -78,21 +82,18 @@ class Rows:
         labels = [] if arm is None else self._labels(arm, totals)
         self._leave_out(totals, f"of totals ({listed(labels)})" if labels else "of totals")
 
-    def _filled(self, name: Any) -> Floats:
-        """Return a column's numbers, with NaN for blanks."""
-        column = self.columns[name]
-        numbers = np.full(len(column.values), np.nan)
-        numbers[~column.is_blank] = read_numbers(column.keep(~column.is_blank), self.decimal)
-        return numbers
+    def _labels(self, arm: Any, rows: Parts[Bools]) -> list[Any]:
+        parts = self.columns[arm].values.map(
+            lambda x, own: x.filter(own).drop_null().unique(), rows
+        )
+        return list(dict.fromkeys(label for part in parts for label in part.to_pylist()))
 
-    def _labels(self, arm: Any, rows: Bools) -> list[Any]:
-        return self.columns[arm].values.filter(rows).drop_null().unique().to_pylist()
-
-    def _leave_out(self, rows: Bools, reason: str) -> None:
-        if rows.all():
+    def _leave_out(self, rows: Parts[Bools], reason: str) -> None:
+        selection = Selection(rows, self.shelf)
+        if selection.is_empty:
             raise LogError(f"The log is empty but for rows {reason}. Check the export.")
-        if rows.any():
-            kept = ~rows
-            self.columns = {name: column.keep(kept) for name, column in self.columns.items()}
-            self._numbers = {name: numbers[kept] for name, numbers in self._numbers.items()}
-            self.notes.append(f"Left out {counted(rows.sum(), 'row')} {reason}.")
+        if selection.left_out:
+            self.columns = {name: column.keep(selection) for name, column in self.columns.items()}
+            self._numbers = {name: selection.of(parts) for name, parts in self._numbers.items()}
+            self.count -= selection.left_out
+            self.notes.append(f"Left out {counted(selection.left_out, 'row')} {reason}.")

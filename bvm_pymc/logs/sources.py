@@ -2,46 +2,60 @@
 
 import os
 from collections.abc import Sequence
-from itertools import accumulate
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.logs.column import Column, Origin
+from bvm_pymc.logs.column import Column, Origin, decoded
 from bvm_pymc.logs.files import find_files, read_file
-from bvm_pymc.logs.table import Request, Table, from_cells, matched
+from bvm_pymc.logs.intake import Intake
+from bvm_pymc.logs.parts import Parts, Shelf
+from bvm_pymc.logs.table import Batch, Part, Request, Table, as_text, from_cells, matched
 
 
-def load(source: Any, request: Request) -> dict[Any, Column]:
-    patterns = source if isinstance(source, list | tuple) else [source]
+def load(source: Any, request: Request, shelf: Shelf) -> dict[Any, Column]:
+    patterns, intake = (
+        source if isinstance(source, list | tuple) else [source],
+        Intake(request, shelf),
+    )
     if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         paths = find_files(patterns)
-        tables = [read_file(path, request) for path in paths]
+        tables = [read_file(path, request, intake) for path in paths]
     else:
-        paths, tables = [], [_read_frame(source, request.wanted)]
+        paths, tables = [], [Table(intake([_read_frame(source, request.wanted)]))]
     for path, table in zip(paths, tables, strict=False):
         if table.delimiter != tables[0].delimiter:
             raise LogError(
                 f"'{paths[0]}' and '{path}' differ in format or delimiter, so a number may be "
                 "spelled two ways. Save them alike."
             )
-    starts = accumulate((len(table.columns[0]) for table in tables), initial=0)
-    origin = Origin(tables[0].delimiter, tuple(paths), tuple(starts))
-    return {
-        name: Column.cleaned(str(name), _joined([table.columns[k] for table in tables]), origin)
-        for k, name in enumerate(request.wanted)
-    }
+    lengths = [[part.rows for part in table.columns[0]] for table in tables]
+    if not any(lengths):
+        raise LogError("The log is empty: it has a header but no rows. Check the export.")
+    origin = Origin(tables[0].delimiter, tuple(paths), (0, *accumulate(map(sum, lengths))))
+    ends = accumulate((length for own in lengths for length in own), initial=0)
+    rows: Parts[Any] = Parts([partial(np.arange, *span) for span in pairwise(ends)])
+    columns = {}
+    for k, name in enumerate(request.wanted):
+        parts = [part for table in tables for part in table.columns[k]]
+        has_blanks = any(part.has_blanks for part in parts)
+        columns[name] = Column(str(name), *_unified(parts, shelf), rows, has_blanks, origin, shelf)
+    return columns
 
 
-def _read_frame(frame: Any, wanted: Sequence[Any]) -> Table:
+def _read_frame(frame: Any, wanted: Sequence[Any]) -> Batch:
     if hasattr(frame, "collect_schema"):
         own = matched(wanted, frame.collect_schema().names())
-        return Table(frame.lazy().select(own).collect().to_arrow().columns)
+        return frame.lazy().select(own).collect().to_arrow().columns
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         if any(name in wanted and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index()
-        return Table([_from_pandas(frame[name]) for name in matched(wanted, list(frame.columns))])
+        return [_from_pandas(frame[name]) for name in matched(wanted, list(frame.columns))]
     raise LogError(
         f"Cannot read a {type(frame).__name__}. Pass a path, a glob, a list of paths, or a "
         "pandas or Polars DataFrame."
@@ -56,9 +70,14 @@ def _from_pandas(column: Any) -> Any:
         return from_cells(column.astype(object).where(column.notna(), None))
 
 
-def _joined(parts: list[Any]) -> Any:
-    tables = [pa.table({"part": part}) for part in parts]
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")["part"]
-    except pa.ArrowException:
-        return pa.chunked_array([from_cells(x for part in parts for x in part.to_pylist())])
+def _unified(parts: list[Part], shelf: Shelf) -> tuple[Any, Parts[Any]]:
+    """Return one type for all the parts, and the parts in that type."""
+    kinds, arrays = [*dict.fromkeys(x.kind for x in parts)], Parts([x.load for x in parts])
+    if len(kinds) == 1 and kinds[0] != pa.null():
+        return kinds[0], arrays
+    with suppress(pa.ArrowException):
+        schemas = [pa.schema({"part": kind}) for kind in kinds]
+        kind = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+        if kind != pa.null():
+            return kind, shelf.stored(decoded(array).cast(kind) for array in arrays)
+    return pa.string(), shelf.stored(as_text(array.to_pylist()) for array in arrays)

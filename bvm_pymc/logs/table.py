@@ -1,7 +1,7 @@
 """What every reader returns, and how it finds the wanted columns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -19,16 +19,37 @@ class Request(NamedTuple):
     """What to read, and how."""
 
     wanted: Sequence[Any]
-    #: The wanted columns whose text must stay as typed.
-    labels: Sequence[Any]
+    arm: Any
+    batch: Any
+    #: How many of the wanted columns are covariates.
+    covariates: int
     decimal: str | None
     encoding: str | None
     sheet: str | None
 
+    @property
+    def labels(self) -> tuple[Any, Any]:
+        """The wanted columns whose text must stay as typed."""
+        return self.arm, self.batch
+
+
+class Part(NamedTuple):
+    """Consecutive rows of one column, on the shelf."""
+
+    load: Callable[[], Any]
+    kind: Any
+    rows: int
+    has_blanks: bool
+
+
+#: Consecutive rows: an Arrow array for each wanted column, in the order asked for.
+type Batch = Sequence[Any]
+#: Takes in a source's batches, and returns the parts of each column.
+type Take = Callable[[Iterable[Batch]], list[list[Part]]]
+
 
 class Table(NamedTuple):
-    #: An Arrow array for each wanted column, in the order asked for.
-    columns: list[Any]
+    columns: list[list[Part]]
     #: The delimiter, if it was delimited text, whose labels have no types of their own.
     delimiter: str | None = None
 
@@ -49,11 +70,15 @@ def header_score(row: Sequence[Any], wanted: Sequence[Any]) -> tuple[int, int]:
     return len(set(map(key, wanted)).intersection(names)), sum(map(bool, names))
 
 
+def spellings(name: Any, present: Sequence[Any]) -> list[Any]:
+    return [x for x in present if x == name] or [x for x in present if key(x) == key(name)]
+
+
 def matched(wanted: Sequence[Any], present: Sequence[Any]) -> list[Any]:
     """Return the source's own name for each wanted column."""
     own = []
     for name in wanted:
-        matches = [x for x in present if x == name] or [x for x in present if key(x) == key(name)]
+        matches = spellings(name, present)
         if not matches:
             raise LogError(
                 f"The log has no column '{shown(name)}'. Its columns are {listed(present, 30)}."
@@ -74,10 +99,14 @@ def from_cells(cells: Iterable[Any]) -> Any:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} and not any(isinstance(x, int) and abs(x) > 2**53 for x in values):
         return pa.array(values)
-    return pa.array([None if value is None else _as_text(value) for value in values], pa.string())
+    return as_text(values)
 
 
-def _as_text(value: Any) -> str:
+def as_text(values: Iterable[Any]) -> Any:
+    return pa.array([None if value is None else _spelled(value) for value in values], pa.string())
+
+
+def _spelled(value: Any) -> str:
     text = str(value)
     # Beside text with decimal commas, a true number's point must not pass for a thousands mark.
     is_unclear = isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)

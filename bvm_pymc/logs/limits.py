@@ -1,0 +1,37 @@
+"""How large a design may be. The number of rows has no limit."""
+
+from typing import Any
+
+from bvm_pymc.errors import LogError
+from bvm_pymc.wording import shown
+
+MAX_ARMS = 20_000
+MAX_COVARIATES = 1000
+#: Of arms × covariates², which is the size of the statistics.
+MAX_CELLS = 10**8
+#: More labels than this, with a different one in nine rows of ten, are taken for identifiers.
+_MOST_LONE_ARMS = 200
+_IDENTIFIER = "Is it a row or user identifier? Name the column of the arm played."
+
+
+def require_few_covariates(covariates: int) -> None:
+    if covariates > MAX_COVARIATES:
+        raise LogError(f"The limit is {MAX_COVARIATES:,} covariates. Choose fewer.")
+
+
+def require_few_arms(name: Any, arms: int, covariates: int) -> None:
+    most = min(MAX_ARMS, MAX_CELLS // max(covariates, 1) ** 2)
+    if arms > most:
+        beside = f" with {covariates:,} covariates" if most < MAX_ARMS else ""
+        raise LogError(
+            f"Column '{shown(name)}' has at least {arms:,} different values, and the limit is "
+            f"{most:,} arms{beside}. {_IDENTIFIER}"
+        )
+
+
+def require_repeated_arms(name: Any, arms: int, rows: int) -> None:
+    if arms > max(_MOST_LONE_ARMS, 0.9 * rows):
+        raise LogError(
+            f"Column '{shown(name)}' has {arms:,} different values in {rows:,} rows. {_IDENTIFIER} "
+            "If each row does stand for an arm, set trials to a column of its number of pulls."
+        )
