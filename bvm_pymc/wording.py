@@ -20,9 +20,9 @@ def listed(labels: Sequence[object], most: int = 6) -> str:
     return ", ".join(first) + rest
 
 
-def counted(count: SupportsFloat, noun: str) -> str:
+def counted(count: SupportsFloat, noun: str, plural: str = "") -> str:
     """Return '1 arm' or '1,200 arms'."""
-    return f"{float(count):,.0f} {noun}{'' if count == 1 else 's'}"
+    return f"{float(count):,.0f} {noun if count == 1 else plural or noun + 's'}"
 
 
 def percent(share: float) -> str:

@@ -18,7 +18,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "docs/verdict.md", "docs/priors.md", "docs/fitting.md", "docs/designs.md"]
+    "name", ["README.md", "docs/verdict.md", "docs/priors.md", "docs/fitting.md", "docs/designs.md", "docs/intervals.md"]
 )
 def test_examples_run(name, monkeypatch):
     monkeypatch.chdir(ROOT)

@@ -72,10 +72,15 @@ def centred_evidence(arms: ArmLikelihoods) -> Evidence:
 
 
 def _log_volume(family: Family, pulls: Floats, average: Floats) -> Floats:
-    """Return the log integral, under Jeffreys' prior, of likelihoods that peak at 1."""
+    closed_form = family.log_volume(pulls, average)
+    return integrated_volume(family, pulls, average) if closed_form is None else closed_form
+
+
+def integrated_volume(family: Family, pulls: Floats, average: Floats) -> Floats:
+    """Return `Family.log_volume` by quadrature."""
     if len(pulls) > _POINTS_AT_ONCE:
         parts = (np.array_split(x, len(pulls) // _POINTS_AT_ONCE + 1) for x in (pulls, average))
-        return np.concatenate([_log_volume(family, *own) for own in zip(*parts, strict=True)])
+        return np.concatenate([integrated_volume(family, *own) for own in zip(*parts, strict=True)])
     likelihoods, rows = ArmLikelihoods(family, "natural", pulls, average), np.arange(len(pulls))
     within = family.natural_range
 

@@ -60,10 +60,9 @@ def misfit(log: Trajectory) -> str | None:
             kurtosis = each_and_all(sums.fourths / variance**2 - expected) / count
             least = np.maximum(7 * caution * np.sqrt(6 / count), _SKEWNESS)
             signs.append((np.abs(skewness) > least, skewness, "skewness is {:.1f}{}, not 0"))
-            # Kurtosis has a long upper tail by chance, and a short lower one.
-            least = np.where(kurtosis > 0, 12 * caution, 6) * np.sqrt(24 / count)
-            is_clear = np.abs(kurtosis) > np.maximum(least, _KURTOSIS)
-            signs.append((is_clear, kurtosis, "excess kurtosis is {:.1f}{}, not 0"))
+            # Light tails are let pass, as they make extreme averages rarer and not commoner.
+            least = np.maximum(12 * caution * np.sqrt(24 / count), _KURTOSIS)
+            signs.append((kurtosis > least, kurtosis, "excess kurtosis is {:.1f}{}, not 0"))
         if not design.sigma_is_unknown:
             squares, fourths, count = map(each_and_all, (sums.squares, sums.fourths, freedom))
             score = (squares - count) / np.sqrt(fourths - 2 * squares + each_and_all(rows))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.confidence.targets import Ends, spreads_of, values_of
 from bvm_pymc.families import Gaussian, Scale
 from bvm_pymc.normal import family_estimate, noise_level
@@ -49,7 +49,7 @@ class Units(NamedTuple):
         return cls(np.where(noise > 0, noise, np.nan), offset, slope)
 
     def targets(
-        self, estimate: Floats, root: Floats, identified: Floats, contrasts: Floats
+        self, estimate: Floats, root: Floats, identified: Bools, contrasts: Floats
     ) -> tuple[Floats, Floats]:
         """Return each target's estimate and standard error, given those for a noise of 1."""
         theta = self.offset[..., None] + self.slope[..., None] * estimate
@@ -64,9 +64,12 @@ class Reweighted(NamedTuple):
     """``(data sets, checkpoints, targets)`` throughout."""
 
     estimate: Floats
-    ends: Ends
+    se: Floats
     #: For batched least squares: the batches that do not measure the target.
     skipped: Floats | None = None
+
+    def ends(self, ci_prob: float) -> Ends:
+        return Ends.around(self.estimate, self.se, ci_prob)
 
 
 def batched(
@@ -75,7 +78,6 @@ def batched(
     batches: Ints,
     units: Units,
     contrasts: Floats,
-    ci_prob: float,
 ) -> Reweighted:
     """Return Zhang, Janson and Murphy's batched OLS after each of these numbers of batches.
 
@@ -95,19 +97,17 @@ def batched(
     found = []
     for checkpoint, count in enumerate(batches):
         own = Units(*(x[:, checkpoint, None] for x in units))
-        arrays = (x[:, :count] for x in (by_batch.estimate, directions.root, directions.identified))
-        estimates, se = own.targets(*arrays, contrasts)  # type: ignore[call-arg]
+        root, identified = directions.root[:, :count], directions.identified[:, :count]
+        estimates, se = own.targets(by_batch.estimate[:, :count], root, identified, contrasts)
         used, total = np.isfinite(se).sum(axis=1), np.nansum(1 / se, axis=1)
         total[used == 0] = np.nan
         estimate = np.nansum(estimates / se, axis=1) / total
         found.append([estimate, np.sqrt(used) / total, count - used])
     estimate, se, skipped = np.transpose(found, (1, 2, 0, 3))
-    return Reweighted(estimate, Ends.around(estimate, se, ci_prob), skipped)
+    return Reweighted(estimate, se, skipped)
 
 
-def weighted(
-    design: Design, segments: Segments, units: Units, contrasts: Floats, ci_prob: float
-) -> Reweighted:
+def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats) -> Reweighted:
     """Return Zhang, Janson and Murphy's least squares with weights 1/√propensity."""
     shape = len(units.noise), design.shape[0]
 
@@ -122,7 +122,7 @@ def weighted(
         own = Units(*(x[:, checkpoint] for x in units))
         found.append(own.targets(once.estimate, sandwich, directions.identified, contrasts))
     estimate, se = np.transpose(found, (1, 2, 0, 3))
-    return Reweighted(estimate, Ends.around(estimate, se, ci_prob))
+    return Reweighted(estimate, se)
 
 
 def _weighted(rows: Rows, weight: Floats | float) -> Chunk:

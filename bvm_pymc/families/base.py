@@ -116,6 +116,13 @@ class Family(ABC):
         """Return the belief that Thompson sampling keeps about each arm, if there is one."""
         return None
 
+    def log_volume(self, pulls: Floats, average: Floats) -> Floats | None:
+        """Return log ∫ (likelihood / its peak) √b″ dη, if that has a closed form.
+
+        Valid intervals need it, and otherwise find it by quadrature.
+        """
+        return None
+
     def range(self, scale: Scale) -> Range:
         """Return the parameter's range on a scale."""
         if scale not in ("mean", "natural"):

@@ -10,6 +10,7 @@ from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
 from bvm_pymc.families.randomness import uniform
+from bvm_pymc.families.stirling import log_gamma_ratio
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,7 @@ class Bernoulli(Family):
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         return Conjugate(Law.BETA, per_pull=(0, 1), per_reward=(1, -1))
+
+    def log_volume(self, pulls: Floats, average: Floats) -> Floats:
+        counts = log_gamma_ratio(pulls * average, 0.5) + log_gamma_ratio(pulls * (1 - average), 0.5)
+        return counts - log_gamma_ratio(pulls, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.stirling import log_gamma_ratio
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,6 @@ class Gamma(Family):
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         return Conjugate(Law.GAMMA, per_pull=(self.shape, 0), per_reward=(0, 1), sign=-1)
+
+    def log_volume(self, pulls: Floats, average: Floats) -> Floats:
+        return log_gamma_ratio(pulls * self.shape, 0) + np.log(self.shape) / 2

@@ -9,6 +9,7 @@ from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
 from bvm_pymc.families.randomness import poisson
+from bvm_pymc.families.stirling import log_gamma_ratio
 
 
 @dataclass(frozen=True)
@@ -48,3 +49,7 @@ class Geometric(Family):
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         return Conjugate(Law.BETA, per_pull=(1, -1), per_reward=(0, 1), sign=-1)
+
+    def log_volume(self, pulls: Floats, average: Floats) -> Floats:
+        counts = log_gamma_ratio(pulls, 0) + log_gamma_ratio(pulls * (average - 1), 0.5)
+        return counts - log_gamma_ratio(pulls * average, 0.5)

@@ -10,6 +10,7 @@ from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
 from bvm_pymc.families.randomness import poisson, uniform
+from bvm_pymc.families.stirling import log_gamma_ratio
 
 _TABULATED = 16
 _LARGEST_INVERTED = 12.0
@@ -68,3 +69,6 @@ class Poisson(Family):
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         return Conjugate(Law.GAMMA, per_pull=(0, 1), per_reward=(1, 0))
+
+    def log_volume(self, pulls: Floats, average: Floats) -> Floats:
+        return log_gamma_ratio(pulls * average, 0.5) - np.log(pulls) / 2

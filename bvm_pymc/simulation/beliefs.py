@@ -31,12 +31,18 @@ def _bulk(law: int, a: float, b: float) -> tuple[float, float]:
 
 
 @inlined
-def _log_density(law: int, a: float, b: float, x: float) -> float:
+def _bend(law: int, x: float) -> float:
+    """Return the costly part of the log density at x, which all arms share."""
+    if law == NORMAL:
+        return 0.0
+    return math.exp(x) if law == GAMMA else max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@inlined
+def _log_density(law: int, a: float, b: float, x: float, bend: float) -> float:
     if law == NORMAL:
         return -b / 2 * (x - a / b) ** 2
-    if law == GAMMA:
-        return a * x - b * math.exp(x)
-    return a * x - (a + b) * (max(x, 0.0) + math.log1p(math.exp(-abs(x))))
+    return a * x - (b if law == GAMMA else a + b) * bend
 
 
 @kernel
@@ -49,13 +55,16 @@ def chances_of_being_best(law: int, sign: int, a: Floats, b: Floats, chances: Fl
         return
     edges = _edges(law, sign, a, b)
     cells = len(edges) - 1
-    mass, all_below = np.empty((arms, cells)), np.ones(cells)
+    mass, all_below, bends = np.empty((arms, cells)), np.ones(cells), np.empty(cells)
+    for cell in range(cells):
+        bends[cell] = _bend(law, sign * (edges[cell] + edges[cell + 1]) / 2)
     for arm in range(arms):
-        peak = _log_density(law, a[arm], b[arm], _bulk(law, a[arm], b[arm])[0])
+        mode = _bulk(law, a[arm], b[arm])[0]
+        peak = _log_density(law, a[arm], b[arm], mode, _bend(law, mode))
         total = 0.0
         for cell in range(cells):
             middle, width = (edges[cell] + edges[cell + 1]) / 2, edges[cell + 1] - edges[cell]
-            height = math.exp(_log_density(law, a[arm], b[arm], sign * middle) - peak)
+            height = math.exp(_log_density(law, a[arm], b[arm], sign * middle, bends[cell]) - peak)
             mass[arm, cell] = width * height
             total += width * height
         below = 1e-300
@@ -78,21 +87,20 @@ def chances_of_being_best(law: int, sign: int, a: Floats, b: Floats, chances: Fl
 @kernel
 def _edges(law: int, sign: int, a: Floats, b: Floats) -> Floats:
     """Merge every arm's nodes, dropping those that crowd their neighbour."""
-    edges, waiting = np.empty(len(a) * len(_NODES)), np.zeros(len(a), np.int64)
     centre, width = np.empty(len(a)), np.empty(len(a))
     for arm in range(len(a)):
         mode, width[arm] = _bulk(law, a[arm], b[arm])
         centre[arm] = sign * mode
-    found = 0
-    for _ in range(len(edges)):
-        lowest, owner = np.inf, 0
+    upcoming, waiting = centre + width * _NODES[0], np.zeros(len(a), np.int64)
+    edges, found = np.empty(len(a) * len(_NODES)), 0
+    while upcoming.min() < np.inf:
+        edges[found] = edge = upcoming.min()
+        found += 1
         for arm in range(len(a)):
-            if waiting[arm] < len(_NODES):
-                node = centre[arm] + width[arm] * _NODES[waiting[arm]]
-                if node < lowest:
-                    lowest, owner = node, arm
-        waiting[owner] += 1
-        if found == 0 or lowest - edges[found - 1] > 0.05 * width[owner]:
-            edges[found] = lowest
-            found += 1
+            while upcoming[arm] - edge <= 0.05 * width[arm]:
+                waiting[arm] += 1
+                is_left = waiting[arm] < len(_NODES)
+                upcoming[arm] = (
+                    centre[arm] + width[arm] * _NODES[waiting[arm]] if is_left else np.inf
+                )
     return edges[:found]

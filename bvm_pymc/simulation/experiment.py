@@ -31,7 +31,7 @@ from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
 
-#: Python runs this many rounds in about the time that compiling takes.
+#: Python runs this many rows in about the time that compiling takes.
 COMPILE_ABOVE = 15_000
 _LANES = 32
 _UNROLLED_ARMS = 6
@@ -55,6 +55,7 @@ class Experiment:
         start: Trajectory | None = None,
         keep_rows: bool = False,
         stop: Stop | None = None,
+        propensities: bool = True,
     ) -> None:
         if not isinstance(environment, Environment):
             raise InputError(
@@ -76,12 +77,30 @@ class Experiment:
         self._require_within_limits()
         self.chunk_size = int(np.clip(2 ** (16 - self.rounds.bit_length()), _LANES, 8192))
         self._settings = self.policy.settings(environment)
-        self._opening = opening_state(environment, start, self.policy.memory(environment))
+        if keep_rows and propensities:
+            self._settings = self.policy.reporting(self._settings)
+        has_rows = keep_rows or self.policy.reads_rows
+        self._opening = opening_state(environment, start, self.policy.memory(environment), has_rows)
+
+    @property
+    def effort(self) -> float:
+        """Roughly the nanoseconds that a replicate takes. Only the sizes of runs depend on it."""
+        environment = self.environment
+        rows = environment.rows_per_round * (1 + 9 * environment.is_batched)
+        each = self.policy.effort(environment) + 10 * rows * environment.design.shape[1] ** 2
+        return self.rounds * (each if self.compiled_loop else 2e4 + 100 * each)
+
+    @property
+    def row_numbers(self) -> int:
+        """The size of a replicate's table of rows."""
+        rows = self.rounds * self.environment.rows_per_round
+        rows += 0 if self.start is None else len(self.start.reward)
+        return rows * (COVARIATES + len(self.environment.design.covariates))
 
     @cached_property
     def compiled_loop(self) -> Callable[..., Any] | None:
         """The compiled loop; None if the run is too short to repay compiling, or numba cannot."""
-        if self.rounds * self.replicates <= COMPILE_ABOVE:
+        if self.rounds * self.replicates * self.environment.rows_per_round <= COMPILE_ABOVE:
             return None
         environment, policy = self.environment, self.policy
         is_plain = not (self.keep_rows or policy.reads_rows or policy.burn_in or policy.floor)
@@ -113,10 +132,10 @@ class Experiment:
         )
         return self._call(function, stream(entropy, DATA, chunk), truths, checkpoints)
 
-    def statistics(self, outcomes: list[Outcome]) -> Statistics:
+    def statistics(self, chunks: list[loop.Snapshots]) -> Statistics:
         """Return the statistics of these chunks, by replicate and then by checkpoint."""
         design, (blocks, width) = self.environment.design, self.environment.design.shape
-        tally, triangle = map(np.concatenate, zip(*(x.snapshots for x in outcomes), strict=True))
+        tally, triangle = map(np.concatenate, zip(*chunks, strict=True))
         tally = np.moveaxis(tally.reshape(*tally.shape[:2], FIELDS, blocks), 2, 0)
         count, rows = tally[COUNT].copy(), tally[ROWS]
         if design.is_bandit:
@@ -125,20 +144,15 @@ class Experiment:
         return Statistics.of_design(count, rows, triangle.reshape(*count.shape, width + 1, -1))
 
     def _require_within_limits(self) -> None:
-        environment, replicates, at_most = self.environment, self.replicates, limits.require_at_most
+        replicates, at_most = self.replicates, limits.require_at_most
         at_most(limits.MAX_REPLICATES, replicates, "replicates", "Use fewer.")
         remedy = "Use fewer replicates or a shorter horizon."
         at_most(limits.MAX_DECISIONS, replicates * self.rounds, "decisions", remedy)
-        rows = self.rounds * environment.rows_per_round
-        rows += 0 if self.start is None else len(self.start.reward)
-        numbers = rows * (COVARIATES + len(environment.design.covariates))
-        if self.keep_rows:
-            remedy += " study keeps no rows, and goes much further."
-            at_most(limits.MAX_TRAJECTORIES, replicates, "trajectories", remedy)
-            at_most(limits.MAX_ROW_NUMBERS, replicates * numbers, "numbers in its rows", remedy)
-        elif self.policy.reads_rows:
+        if self.policy.reads_rows:
             remedy = "Shorten the horizon, or let the policy read only tallies and plain numbers."
-            at_most(limits.MAX_ROW_NUMBERS, numbers, "numbers in its policy's rows", remedy)
+            at_most(
+                limits.MAX_ROW_NUMBERS, self.row_numbers, "numbers in its policy's rows", remedy
+            )
 
     def _call(
         self,
@@ -184,8 +198,6 @@ class Experiment:
             capacity = earlier + self.rounds * self.environment.rows_per_round
             rows = np.empty((max(replicates, 1) if self.keep_rows else 1, capacity, columns))
             rows[:, :earlier] = opening.rows
-        else:
-            state.filled[:] = 0
         self.environment.open(state.context, rng, self.start)
         return state._replace(rows=rows, row=opening.row.copy())
 

@@ -11,6 +11,8 @@ from bvm_pymc.simulation.matrices import add_row
 
 #: A policy returns this in place of an arm when its answer is in the `action` array.
 IN_ACTION = -1
+#: A policy that has drawn an arm itself returns this less the arm, with probabilities in `action`.
+DRAWN = -3
 
 #: The fields of `State.tally`.
 COUNT, ROWS, TOTAL, MEAN, STATISTIC, RSS = range(FIELDS := 6)

@@ -9,7 +9,9 @@ from bvm_pymc.simulation.history import BLOCK, COVARIATES, PROPENSITY, REWARD, S
 from bvm_pymc.trajectory import Trajectory
 
 
-def opening_state(environment: Environment, start: Trajectory | None, memory: int) -> State:
+def opening_state(
+    environment: Environment, start: Trajectory | None, memory: int, has_rows: bool
+) -> State:
     """Return the state of one replicate before its first simulated step."""
     design = environment.design
     (blocks, width), covariates = design.shape, len(design.covariates)
@@ -17,15 +19,18 @@ def opening_state(environment: Environment, start: Trajectory | None, memory: in
     triangle = np.zeros((blocks if covariates else 0, width + 1, width + 1))
     last, rows = np.array([-1, np.nan]), np.empty((0, COVARIATES + covariates))
     if start is not None:
-        statistics, rows = start.statistics, _table(start)
+        statistics, rows = start.statistics, _table(start) if has_rows else rows
+        for own in start.rows():
+            # Totals of counts stay exact, which the averages in the statistics are not.
+            tally[history.TOTAL] += np.bincount(own.block, own.reward, blocks)
+            tally[history.STATISTIC] += np.bincount(
+                own.block, design.family.statistic(own.reward), blocks
+            )
+            trials = 1 if own.trials is None else max(own.trials[-1], 1)
+            last = np.array([own.block[-1], own.reward[-1] / trials])
         tally[history.COUNT], tally[history.ROWS] = statistics.count, statistics.rows
-        tally[history.TOTAL] = np.bincount(start.block, start.reward, blocks)
         tally[history.MEAN] = tally[history.TOTAL] / np.maximum(statistics.count, 1)
-        tally[history.STATISTIC] = np.bincount(
-            start.block, design.family.statistic(start.reward), blocks
-        )
         tally[history.RSS] = statistics.rss
-        last = rows[-1, [BLOCK, REWARD]] / [1, max(rows[-1, TRIALS], 1)]
         if covariates:
             triangle[:, :-1, :-1] = statistics.factor
             triangle[:, :-1, -1] = (statistics.factor @ statistics.estimate[..., None])[..., 0]

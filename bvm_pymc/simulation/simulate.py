@@ -4,12 +4,15 @@ from typing import Any, overload
 
 import numpy as np
 
+from bvm_pymc.simulation import limits
 from bvm_pymc.simulation.arguments import entropy_of
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.rows import trajectory_of
 from bvm_pymc.simulation.stop import threads
 from bvm_pymc.trajectory import Trajectory
+
+_MOST_EFFORT = 3e10
 
 
 @overload
@@ -20,6 +23,7 @@ def simulate(
     horizon: int,
     start: Trajectory | None = None,
     replicates: None = None,
+    propensities: bool | None = None,
     random_seed: Any = None,
 ) -> Trajectory: ...
 @overload
@@ -30,6 +34,7 @@ def simulate(
     horizon: int,
     start: Trajectory | None = None,
     replicates: int,
+    propensities: bool | None = None,
     random_seed: Any = None,
 ) -> list[Trajectory]: ...
 def simulate(
@@ -39,6 +44,7 @@ def simulate(
     horizon: int,
     start: Trajectory | None = None,
     replicates: int | None = None,
+    propensities: bool | None = None,
     random_seed: Any = None,
 ) -> Trajectory | list[Trajectory]:
     """Run a policy in an environment, and return the trajectory with its `truth` attached.
@@ -54,6 +60,10 @@ def simulate(
         A trajectory to continue, read or simulated. The policy sees it as its own past.
     replicates
         Return a list of this many trajectories: those that `study` analyses for the same seed.
+    propensities
+        Whether to work out the propensities of a policy that only samples, as Thompson's does. By
+        default they are, unless that would take over half a minute. Other randomised policies
+        always record theirs.
 
     Examples
     --------
@@ -63,9 +73,20 @@ def simulate(
     """
     count = 1 if replicates is None else replicates
     experiment = Experiment(environment, policy, horizon, count, start, keep_rows=True)
+    count, remedy = experiment.replicates, "Use fewer replicates or a shorter horizon."
+    remedy += " study keeps no rows, and goes much further."
+    limits.require_at_most(limits.MAX_TRAJECTORIES, count, "trajectories", remedy)
+    numbers = count * experiment.row_numbers
+    limits.require_at_most(limits.MAX_ROW_NUMBERS, numbers, "numbers in its rows", remedy)
+    effort = count * experiment.rounds * experiment.policy.reporting_effort(environment)
+    is_slow = propensities is None and effort > _MOST_EFFORT
+    if propensities is False or is_slow:
+        experiment = Experiment(environment, policy, horizon, count, start, True, None, False)
     entropy, size = entropy_of(random_seed), experiment.chunk_size
     which = "The data" if start is None else f"The steps after {experiment.first:,}"
     note = f"{which} are simulated, under {experiment.policy}."
+    if is_slow:
+        note += " Their propensities are slow to work out; propensities=True records them."
     logs = []
     for chunk, first in enumerate(range(0, experiment.replicates, size)):
         truths = np.tile(environment.truth, (min(size, experiment.replicates - first), 1))

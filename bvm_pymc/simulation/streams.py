@@ -13,7 +13,7 @@ from bvm_pymc.families import randomness
 from bvm_pymc.simulation.jit import inlined
 
 #: What the streams of one seed are for.
-DATA, TRUTHS, ANALYSIS = range(3)
+DATA, TRUTHS, ANALYSIS, NOISE = range(4)
 
 
 def stream(entropy: int, purpose: int, index: int) -> np.random.Generator:

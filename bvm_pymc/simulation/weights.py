@@ -4,7 +4,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.families.randomness import uniform
-from bvm_pymc.simulation.history import IN_ACTION
+from bvm_pymc.simulation.history import DRAWN, IN_ACTION
 from bvm_pymc.simulation.jit import inlined
 
 
@@ -59,8 +59,10 @@ def raise_to_floor(weights: Floats, floor: float) -> None:
 @inlined
 def settle(arm: int, weights: Floats, rng: np.random.Generator) -> tuple[int, float]:
     """Return the arm to pull, drawing it if the policy gave weights, and its chance or NaN."""
-    if arm != IN_ACTION:
+    if arm >= 0:
         return arm, np.nan
+    if arm != IN_ACTION:
+        return DRAWN - arm, weights[DRAWN - arm]
     left = uniform(rng)
     for candidate in range(len(weights)):
         if weights[candidate] > 0:

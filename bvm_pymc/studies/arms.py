@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.integration.points import uniforms
+from bvm_pymc.integration.points import normals
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.references import at_scores
@@ -38,11 +38,12 @@ class IndependentArms:
         mle, sd = cases.normal.mean.ravel(), cases.normal.sd.ravel()
         with np.errstate(all="ignore"):
             log_scaled, covered = self._table.look_up(likelihoods, prior_row, (truth - mle) / sd)
-            rest = np.flatnonzero(np.isnan(log_scaled))
-            log_total, below = self._one_by_one(
+            below = covered / 2
+            rest = np.flatnonzero(np.isnan(log_scaled) | (question.measures_misses & ~covered))
+            log_total, below[rest] = self._one_by_one(
                 likelihoods.take(rest), prior_row[rest], truth[rest]
             )
-            log_scaled[rest], covered[rest] = log_total - np.log(sd[rest]), question.covers(below)
+            log_scaled[rest] = log_total - np.log(sd[rest])
         rows, (lower, upper) = np.arange(len(truth)), likelihoods.range
         offset = 0.5 * np.log(2 * np.pi) - log_scaled
 
@@ -55,12 +56,13 @@ class IndependentArms:
             logs[~((theta > lower) & (theta < upper) & (logs < np.inf))] = -np.inf
             return across(np.add, logs.reshape(shape))
 
-        covered = covered.reshape(shape)
+        found = np.full((2, len(cases), shape[1] + len(question.contrasts)), np.nan)
+        found[0, :, : shape[1]] = below.reshape(shape)
+        if question.measures_widths:
+            found[1, :, : shape[1]] = self._widths(likelihoods, prior_row).reshape(shape)
         if len(question.contrasts):
-            covered = np.hstack(
-                [covered, question.covers(self._contrasts(cases, likelihoods, rng))]
-            )
-        return Figures(cases.tv(log_ratio, rng), np.zeros(len(cases)), covered)
+            found[:, :, shape[1] :] = self._contrasts(cases, likelihoods, rng)
+        return Figures(cases.tv(log_ratio, rng), np.zeros(len(cases)), *found)
 
     def _mesh(self, likelihoods: ArmLikelihoods, prior_row: Ints, *cuts: Floats) -> Mesh:
         survey = self._survey
@@ -94,7 +96,7 @@ class IndependentArms:
     def _tabulated(self, likelihoods: ArmLikelihoods, prior_row: int) -> Floats:
         """Return log(normaliser / se) and the interval's ends, in standard errors from the MLE."""
         mesh = self._mesh(likelihoods, np.full(len(likelihoods.weight), prior_row))
-        ends = mesh.quantiles(0, special.ndtri(self._question.tail) * np.array([1, -1]))
+        ends = mesh.quantiles(0, special.ndtri(self._question.levels))
         mle, sd = likelihoods.bulk
         return np.vstack([mesh.log_total[0] - np.log(sd), (ends.T - mle) / sd])
 
@@ -110,13 +112,20 @@ class IndependentArms:
             below[own] = mesh.per_row(mesh.values[0] @ WEIGHTS * is_below)
         return log_total[back], below[back]
 
+    def _widths(self, likelihoods: ArmLikelihoods, prior_row: Ints) -> Floats:
+        distinct, back = _distinct(likelihoods, prior_row)
+        ends = np.full((len(distinct), 2), np.nan)
+        for own, mesh in self._meshes(likelihoods.take(distinct), prior_row[distinct]):
+            ends[own] = mesh.quantiles(0, special.ndtri(self._question.levels))
+        return np.diff(ends)[back]
+
     def _contrasts(
         self, cases: Cases, likelihoods: ArmLikelihoods, rng: np.random.Generator
     ) -> Floats:
-        """Return the posterior probability that each contrast is below its true value."""
+        """Return the contrasts' `below` and `width`."""
         contrasts = self._question.contrasts
         involved = np.flatnonzero(contrasts.any(axis=0))
-        below = np.empty((len(cases), len(contrasts)))
+        found = np.full((2, len(cases), len(contrasts)), np.nan)
         pieces = len(cases) * len(involved) // (8 * _ROWS_AT_ONCE) + 1
         for part in np.array_split(np.arange(len(cases)), min(pieces, len(cases))):
             own = likelihoods.take((part[:, None] * contrasts.shape[1] + involved).ravel())
@@ -128,8 +137,13 @@ class IndependentArms:
             errors = quantiles[back.reshape(len(part), -1)] - cases.truth[part][:, involved, None]
             for index, weights in enumerate(contrasts[:, involved]):
                 terms = np.sort(errors[:, weights != 0] * weights[weights != 0, None])
-                below[part, index] = _below_zero(terms, rng)
-        return below
+                found[0, part, index] = _below_zero(terms, rng)
+                if self._question.measures_widths:
+                    scores = normals(4 * _CONTRAST_POINTS, terms.shape[1], rng)
+                    sums = _sums(terms, scores)
+                    ends = np.quantile(sums, self._question.levels, axis=1, method="hazen")
+                    found[1, part, index] = ends[1] - ends[0]
+        return found
 
 
 def _log_posterior(
@@ -151,13 +165,18 @@ def _below_zero(terms: Floats, rng: np.random.Generator) -> Floats:
     The widest term's CDF is averaged over Sobol points of the others.
     """
     widths = terms[..., len(_SCORES) * 2 // 3] - terms[..., len(_SCORES) // 3]
-    order, cases = np.argsort(-widths, axis=1), np.arange(len(terms))
-    rest = np.zeros((len(terms), _CONTRAST_POINTS))
-    scores = special.ndtri(uniforms(_CONTRAST_POINTS, terms.shape[1], rng))
-    for rank in range(1, terms.shape[1]):
-        rest -= at_scores(terms[cases, order[:, rank]], _SCORES, cases[:, None], scores[:, rank])
-    below = _mean_level(terms[cases, order[:, 0]], special.ndtr(_SCORES), np.sort(rest))
+    terms = np.take_along_axis(terms, np.argsort(-widths, axis=1)[..., None], axis=1)
+    rest = -_sums(terms[:, 1:], normals(_CONTRAST_POINTS, terms.shape[1] - 1, rng))
+    below = _mean_level(np.ascontiguousarray(terms[:, 0]), special.ndtr(_SCORES), np.sort(rest))
     return np.where(np.isnan(widths).any(axis=1), np.nan, below)
+
+
+def _sums(terms: Floats, scores: Floats) -> Floats:
+    """Return ``(cases, points)``: the sum of the terms, each at its own column of normal scores."""
+    sums, cases = np.zeros((len(terms), len(scores))), np.arange(len(terms))[:, None]
+    for index, own in enumerate(scores.T):
+        sums += at_scores(terms[:, index], _SCORES, cases, own)
+    return sums
 
 
 @kernel

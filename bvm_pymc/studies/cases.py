@@ -1,7 +1,7 @@
 """Many data sets at once, and what a method returns for them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import Event
 from typing import NamedTuple
@@ -29,6 +29,18 @@ class Question:
     pairs: int
     #: Set when the study is abandoned.
     stop: Event
+    #: Whether it matters by how much an interval misses, and not only that it does.
+    measures_misses: bool = False
+    measures_widths: bool = False
+
+    @property
+    def levels(self) -> Floats:
+        return np.array([self.tail, 1 - self.tail])
+
+    def widths(self, draws: Floats, weights: Floats | None = None) -> Floats:
+        """Return the credible interval's width for each column of posterior draws."""
+        lower, upper = np.quantile(draws, self.levels, 0, method="inverted_cdf", weights=weights)
+        return upper - lower
 
     def covers(self, below: Floats) -> Bools:
         """Return whether an interval holds the truth, given the posterior probability below it."""
@@ -48,7 +60,7 @@ class Cases:
         return len(self.truth)
 
     def take(self, chosen: Ints | slice) -> "Cases":
-        return Cases(self.question, self.statistics[chosen], self.truth[chosen])
+        return replace(self, statistics=self.statistics[chosen], truth=self.truth[chosen])
 
     @cached_property
     def normal(self) -> RepresentativeNormal:
@@ -79,8 +91,11 @@ class Figures(NamedTuple):
     tv: Floats
     #: How far the expectation of `tv` may be from the true TV.
     tv_error: Floats
-    #: ``(cases, parameters + contrasts)``: whether the credible interval holds the truth.
-    covered: Bools
+    #: ``(cases, parameters + contrasts)``: the posterior probability below the truth. It may only
+    #: tell a hit from a miss, but is exact for misses if the question measures those.
+    below: Floats
+    #: Of the credible interval, in the same layout; NaN unless the question measures widths.
+    width: Floats
 
     def put(self, chosen: Ints, part: "Figures") -> None:
         for whole, own in zip(self, part, strict=True):

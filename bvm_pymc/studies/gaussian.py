@@ -70,10 +70,10 @@ def closed_form(mixture: Mixture, fallback: Method) -> Method:
         parts = [cases]
         if len(cases) > most:
             parts = [cases.take(slice(i, i + most)) for i in range(0, len(cases), most)]
-        tv, covered, doubt = map(
+        tv, below, width, doubt = map(
             np.concatenate, zip(*(_figures(mixture, x, rng) for x in parts), strict=True)
         )
-        figures = Figures(tv, np.zeros(len(tv)), covered)
+        figures = Figures(tv, np.zeros(len(tv)), below, width)
         if len(unresolved := np.flatnonzero(~(doubt < _TOLERANCE))):
             figures.put(unresolved, fallback(cases.take(unresolved), rng))
         return figures
@@ -103,12 +103,18 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np
     spread = _solve(triangle[:, :width].swapaxes(0, 1), prior.root.swapaxes(0, 1), lower=True)
     spread = spread.swapaxes(0, 1)
     miss = truth - prior.mean - _times(spread, triangle[:, width])
-    below = special.ndtr(miss / np.sqrt((spread**2).sum(axis=1)))
-    levels = [(below * weight).sum(axis=2).T.reshape(len(cases), -1)]
+    sd = np.sqrt((spread**2).sum(axis=1))
+    # Each target's distance to the truth and its sd, as ``(targets, components, cases)``.
+    misses, sds = ([x.swapaxes(0, 1).reshape(-1, components, len(cases))] for x in (miss, sd))
     for weights in question.contrasts:
         own = by_group(weights[None])
-        sd = np.sqrt((_times(spread.swapaxes(0, 1), own) ** 2).sum(axis=(0, 1)))
-        levels.append((special.ndtr((own * miss).sum(axis=(0, 1)) / sd) * weight).sum(axis=0))
+        sds.append(np.sqrt((_times(spread.swapaxes(0, 1), own) ** 2).sum(axis=(0, 1)))[None])
+        misses.append((own * miss).sum(axis=(0, 1))[None])
+    miss, sd = np.concatenate(misses), np.concatenate(sds)
+    below = (special.ndtr(miss / sd) * weight).sum(axis=1).T
+    widths = np.full(below.shape, np.nan)
+    if question.measures_widths:
+        widths = np.subtract(*(_quantile(-miss, sd, weight, x) for x in question.levels[::-1])).T
 
     # The likelihood is proportional to q, so p/q is the prior over its average under q.
     with np.errstate(divide="ignore"):
@@ -120,7 +126,18 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np
         return _log_sum(offset - (_solve(prior.root, theta - prior.mean) ** 2).sum(axis=(0, 1)) / 2)
 
     doubt = np.abs(prior.checks @ weight).max(axis=0, initial=0)
-    return cases.tv(log_ratio, rng), question.covers(np.column_stack(levels)), doubt
+    return cases.tv(log_ratio, rng), below, widths, doubt
+
+
+def _quantile(mean: Floats, sd: Floats, weight: Floats, level: float) -> Floats:
+    """Return a quantile of mixtures along the middle axis. It lies among their components'."""
+    own = mean + sd * special.ndtri(level)
+    lower, upper = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
+    for _ in range(24 * (own.shape[1] > 1)):
+        middle = (lower + upper) / 2
+        is_low = (special.ndtr((middle - mean) / sd) * weight).sum(axis=1, keepdims=True) < level
+        lower, upper = np.where(is_low, middle, lower), np.where(is_low, upper, middle)
+    return (lower + upper)[:, 0] / 2
 
 
 def _whitened_factor(cases: Cases, groups: int) -> Floats:

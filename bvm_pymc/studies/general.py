@@ -10,7 +10,7 @@ from bvm_pymc.posterior.choose import posterior_density
 from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.posterior.sampled import distance_between
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.studies.cases import Cases, Figures, Method
+from bvm_pymc.studies.cases import Cases, Figures, Method, Question
 from bvm_pymc.tv.distance import Distance
 
 #: Sampling noise averages out over replicates, so each needs far less than a single log does.
@@ -28,26 +28,33 @@ def one_at_a_time(prior: Prior) -> Method:
         _, first, back = np.unique(
             np.hstack([*arrays, cases.truth]), axis=0, return_index=True, return_inverse=True
         )
-        tv, below = np.ones((len(first), 2)), np.full((len(first), len(weights)), np.nan)
+        tv, found = np.ones((len(first), 2)), np.full((len(first), 2, len(weights)), np.nan)
         for index, case in enumerate(first):
             if question.stop.is_set():
                 break
             data = Data(question.design, cases.statistics[case], question.scale)
             with _lock:
-                tv[index], below[index] = _measure(data, prior, weights, cases.truth[case], rng)
-        return Figures(tv[back, 0], tv[back, 1], question.covers(below[back]))
+                own = _measure(question, data, prior, weights, cases.truth[case], rng)
+                tv[index], found[index] = own
+        return Figures(tv[back, 0], tv[back, 1], found[back, 0], found[back, 1])
 
     return method
 
 
 def _measure(
-    data: Data, prior: Prior, weights: Floats, truth: Floats, rng: np.random.Generator
+    question: Question,
+    data: Data,
+    prior: Prior,
+    weights: Floats,
+    truth: Floats,
+    rng: np.random.Generator,
 ) -> tuple[Distance, Floats]:
-    tv, below = Distance(1.0, 0.0), np.full(len(weights), np.nan)
+    """Return TV, and each target's `below` and `width`."""
+    tv, found = Distance(1.0, 0.0), np.full((2, len(weights)), np.nan)
     # A block whose σ cannot be estimated has no proper posterior, and so no interval.
     has_posterior = np.repeat(data.normal.sigma > 0, data.design.shape[1])
     if not has_posterior.any():
-        return tv, below
+        return tv, found
     kept = np.flatnonzero(has_posterior)
     posterior = posterior_density(data.without_unbounded(), prior, kept, rng)
     if data.normal.exists.all():
@@ -55,5 +62,6 @@ def _measure(
         tv = distance_between(posterior, NormalReference.of(data), rng)
     errors = np.vstack([posterior.draw(x, _DRAWS, rng) for x in range(_GROUPS)]) - truth[kept]
     answerable = ~weights[:, ~has_posterior].any(axis=1)
-    below[answerable] = (errors @ weights[answerable][:, kept].T <= 0).mean(axis=0)
-    return tv, below
+    errors = errors @ weights[answerable][:, kept].T
+    found[:, answerable] = (errors <= 0).mean(axis=0), question.widths(errors)
+    return tv, found

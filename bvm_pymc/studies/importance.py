@@ -15,7 +15,7 @@ from bvm_pymc.posterior.joint import robust_guess
 from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.marginals import Marginals
-from bvm_pymc.studies.cases import Cases, Figures, Method
+from bvm_pymc.studies.cases import Cases, Figures, Method, Question
 
 _POINTS = (1024, 1024, 4096, 4096, 16384)
 _TV_POINTS, _PROBES = 128, 512
@@ -38,9 +38,9 @@ def by_importance(
             )
 
     def measure(
-        data: Data, weights: Floats, truth: Floats, pairs: int, rng: np.random.Generator
+        question: Question, data: Data, weights: Floats, truth: Floats, rng: np.random.Generator
     ) -> Floats | None:
-        """Return TV and the posterior probability below each true value, if they can be trusted."""
+        """Return TV, and each target's `below` and `width`, if they can be trusted."""
         if len(data.unbounded_blocks):
             return None
         likelihood = log_likelihood(data.design, data.statistics, data.scale)
@@ -75,22 +75,24 @@ def by_importance(
         tv = 1.0
         if data.normal.exists.all():
             normal = NormalReference.of(data)
-            own = normal.draw(0, max(_TV_POINTS, 2 * pairs), rng)
+            own = normal.draw(0, max(_TV_POINTS, 2 * question.pairs), rng)
             ratio = log_density(own) - log_total - normal.log_density(own, rng)[0]
             tv = -np.expm1(np.minimum(ratio, 0)).mean()
-        return np.r_[tv, shares @ ((points - truth) @ weights.T <= 0)]
+        errors = (points - truth) @ weights.T
+        widths = question.widths(errors, shares) if question.measures_widths else errors[0] * np.nan
+        return np.r_[tv, shares @ (errors <= 0), widths]
 
     def method(cases: Cases, rng: np.random.Generator) -> Figures:
         question = cases.question
         weights = np.vstack([np.eye(question.design.size), question.contrasts])
-        found = np.full((len(cases), 1 + len(weights)), np.nan)
+        found = np.full((len(cases), 1 + 2 * len(weights)), np.nan)
         for case in range(len(cases)):
             if question.stop.is_set():
                 break
             data = Data(question.design, cases.statistics[case], question.scale)
-            if (own := measure(data, weights, cases.truth[case], question.pairs, rng)) is not None:
+            if (own := measure(question, data, weights, cases.truth[case], rng)) is not None:
                 found[case] = own
-        figures = Figures(found[:, 0], np.zeros(len(cases)), question.covers(found[:, 1:]))
+        figures = Figures(found[:, 0], np.zeros(len(cases)), *np.hsplit(found[:, 1:], 2))
         if len(unresolved := np.flatnonzero(np.isnan(found[:, 0]))):
             figures.put(unresolved, fallback(cases.take(unresolved), rng))
         return figures

@@ -1,5 +1,7 @@
 """Choose how to analyse many cases under a prior."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bvm_pymc.priors.forms import Prior
@@ -12,32 +14,42 @@ from bvm_pymc.studies.cases import Method, Question
 from bvm_pymc.studies.general import one_at_a_time
 from bvm_pymc.studies.importance import by_importance
 
-ONE_AT_A_TIME = "one replicate at a time"
+
+class Analysis(NamedTuple):
+    method: Method
+    name: str
+    #: Roughly the nanoseconds that a case takes. Only the sizes of runs and tasks depend on it.
+    effort: float
 
 
-def method_for(prior: Prior, question: Question, calls: int) -> tuple[Method, str]:
-    """Return the fastest method that this prior and design allow, and its name."""
-    design = question.design
+def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
+    """Return the fastest method that this prior and design allow."""
+    design, size = question.design, question.design.size
     require_within_range(prior, question.scale)
-    general, name = one_at_a_time(prior), ONE_AT_A_TIME
+    general = Analysis(one_at_a_time(prior), "one replicate at a time", 5e8)
     known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
-        return gaussian.closed_form(gaussian.of_normal(normal), general), "closed form"
+        method = gaussian.closed_form(gaussian.of_normal(normal), general.method)
+        return Analysis(method, "closed form", 500 * size * normal.mean.shape[1])
     within = design.family.range(question.scale)
     if design.is_bandit and (marginals := independent_marginals(prior, within)):
-        return IndependentArms(question, marginals, calls), "quadrature on each arm"
+        effort = 2e4 * size + 6e4 * np.count_nonzero(question.contrasts)
+        return Analysis(
+            IndependentArms(question, marginals, calls), "quadrature on each arm", effort
+        )
     structure = structure_of(prior)
     conditional = structure.conditional
     if conditional and not conditional.hyper.size and conditional.draw:
-        marginals = independent_marginals(prior, within)
-        general = by_importance(conditional, marginals, general)
-        name = "importance sampling for each replicate"
+        method = by_importance(conditional, independent_marginals(prior, within), general.method)
+        general = Analysis(method, "importance sampling for each replicate", 3e6 + 5e5 * size)
     form = structure.gaussian if known_sigma else None
     is_smooth = form and form.is_smooth_mixture(
-        np.arange(design.size), np.repeat(np.asarray(design.sigma), design.shape[1])
+        np.arange(size), np.repeat(np.asarray(design.sigma), design.shape[1])
     )
     if form and is_smooth and (mixture := gaussian.of_form(form)):
-        return gaussian.closed_form(mixture, general), "closed form on a grid of hyperparameters"
+        method = gaussian.closed_form(mixture, general.method)
+        return Analysis(method, "closed form on a grid of hyperparameters", 100 * mixture.root.size)
     if design.is_bandit and pooled.suits(conditional):
-        return pooled.on_grids(conditional, general), "grids over arms and hyperparameters"
-    return general, name
+        method = pooled.on_grids(conditional, general.method)
+        return Analysis(method, "grids over arms and hyperparameters", 3e5 * size)
+    return general

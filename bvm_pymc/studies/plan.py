@@ -1,6 +1,6 @@
 """A study as numbered tasks, each of which gives the same numbers wherever it runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,29 +8,34 @@ import numpy as np
 import xarray as xr
 
 from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.confidence.targets import Ends, require_level
+from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
-from bvm_pymc.labels import contrast_weights, storable, storable_text
+from bvm_pymc.labels import named_contrasts, storable, storable_text
 from bvm_pymc.priors.forms import as_prior, named_priors
 from bvm_pymc.simulation import limits
-from bvm_pymc.simulation.arguments import number, whole
+from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import FIELDS
+from bvm_pymc.simulation.policies.base import Randomised
+from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.stop import Stop
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies.cases import Cases, Question
-from bvm_pymc.studies.methods import ONE_AT_A_TIME, method_for
+from bvm_pymc.studies.methods import method_for
+from bvm_pymc.studies.other_intervals import OtherIntervals
 from bvm_pymc.studies.summary import Summary, as_dataset, summarise
 from bvm_pymc.studies.truths import truth_sampler
-from bvm_pymc.trajectory import Design, Trajectory
+from bvm_pymc.trajectory import Trajectory
 
 FORMAT_VERSION = 1
 #: A task holds about this many numbers in each array, and simulates at most this many rounds.
 _NUMBERS_PER_TASK, _ROUNDS_PER_TASK = 2**16, 2**23
 #: Cases that take seconds each come in small tasks, for many workers and for frequent saving.
-_SLOW_CASES_PER_TASK = 32
+_SLOW_EFFORT, _SLOW_CASES_PER_TASK = 4e8, 32
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,9 @@ class Settings:
     start: Trajectory | None
     scale: Scale
     ci_prob: float
+    intervals: bool
+    mixing: Any
+    bounds: Any
     draws: int | None
     random_seed: int
 
@@ -69,14 +77,14 @@ class Plan:
             settings.horizon,
             settings.replicates,
             settings.start,
+            keep_rows=settings.intervals and _has_row_intervals(settings),
             stop=stop,
         )
         design, replicates = settings.environment.design, experiment.replicates
         design.family.range(settings.scale)
-        if not 0 < number("ci_prob", settings.ci_prob, 0, 1) < 1 - 1e-6:
-            raise InputError(f"ci_prob must lie between 0 and 1, not {settings.ci_prob}.")
+        require_level(settings.ci_prob)
         self.steps = _steps(experiment, settings.checkpoints)
-        self.contrasts = _weights(settings.contrasts, design)
+        self.contrasts = named_contrasts(settings.contrasts, design.parameters)
         self._require_room()
         draws = settings.draws
         if draws is None:
@@ -88,7 +96,14 @@ class Plan:
             contrasts=np.reshape(list(self.contrasts.values()), (-1, design.size)),
             pairs=(whole("draws", draws) + 1) // 2,
             stop=experiment.stop,
+            measures_widths=settings.intervals,
         )
+        self._others = None
+        if settings.intervals:
+            valid = ValidIntervals.of(design, settings.scale, settings.mixing, settings.bounds)
+            self._others = OtherIntervals(valid, self.question, experiment, self.steps)
+        elif settings.mixing is not None or settings.bounds is not None:
+            raise InputError("mixing and bounds are for valid intervals. Add intervals=True.")
         self.priors = named_priors(settings.priors, design)
         self.truth = None if settings.truth is None else as_prior(settings.truth, design)
         self._draw_truths = self.truth and truth_sampler(self.truth, design, settings.scale)[0]
@@ -96,13 +111,13 @@ class Plan:
         size, numbers = experiment.chunk_size, len(self.steps) * design.size * design.shape[1]
         most = min(_NUMBERS_PER_TASK // numbers, _ROUNDS_PER_TASK // experiment.rounds)
         self.per_task = size * max(min(most // size, -(-replicates // (4 * size))), 1)
-        self._methods, self.method_names = zip(
+        self._methods, self.method_names, efforts = zip(
             *(method_for(x, self.question, self.tasks) for x in self.priors.values()), strict=True
         )
-        if ONE_AT_A_TIME in self.method_names:
+        if max(efforts) > _SLOW_EFFORT:
             # A power of two, as a chunk's size is, so that no task spans two chunks.
             self.per_task = 2 ** int(np.log2(max(_SLOW_CASES_PER_TASK / len(self.steps), 1)))
-        self._latest: tuple[int, Floats, Statistics] | None = None
+        self._latest: tuple[int, Floats, Statistics, dict[str, Floats]] | None = None
 
     @property
     def tasks(self) -> int:
@@ -112,18 +127,20 @@ class Plan:
         """Simulate and analyse `per_task` replicates."""
         settings, steps = self.settings, len(self.steps)
         group, offset = divmod(index * self.per_task, self._per_group)
-        means, statistics = self._simulated(group)
+        means, statistics, ends = self._simulated(group)
         own = slice(offset, offset + self.per_task)
         to_natural = self.question.design.family.to_natural
         cases = Cases(
             self.question,
-            Statistics(*(x[own].reshape(-1, *x.shape[2:]) for x in vars(statistics).values())),
+            statistics[own].reshaped(2, (-1,)),
             np.repeat(means[own] if settings.scale == "mean" else to_natural(means[own]), steps, 0),
         )
         # Every prior meets the same draws, which sharpens the differences between them.
         figures = [x(cases, stream(settings.random_seed, ANALYSIS, index)) for x in self._methods]
         self.experiment.stop.require_unset()
-        return summarise(cases, steps, figures, settings.environment.sigma)
+        by_kind = {kind: Ends(*x[:, own]) for kind, x in ends.items()}
+        more = self._others.figures(cases, by_kind) if self._others else {}
+        return summarise(cases, steps, figures, settings.environment.sigma, more)
 
     def dataset(self, summary: Summary) -> xr.Dataset:
         """Label the summary of all tasks."""
@@ -161,7 +178,7 @@ class Plan:
         """The replicates that are simulated together: a task's, or a chunk that tasks share."""
         return max(self.per_task, self.experiment.chunk_size)
 
-    def _simulated(self, group: int) -> tuple[Floats, Statistics]:
+    def _simulated(self, group: int) -> tuple[Floats, Statistics, dict[str, Floats]]:
         if (latest := self._latest) and latest[0] == group:
             return latest[1:]
         experiment, seed = self.experiment, self.settings.random_seed
@@ -170,16 +187,18 @@ class Plan:
         means = np.tile(experiment.environment.truth, (count, 1))
         if self._draw_truths:
             means = self._draw_truths(count, stream(seed, TRUTHS, group))
-        outcomes = [
-            experiment.run(
-                seed, (first + offset) // size, means[offset : offset + size], self.steps
-            )
-            for offset in range(0, count, size)
-        ]
-        statistics = experiment.statistics(outcomes)
+        snapshots, ends = [], []
+        for offset in range(0, count, size):
+            chunk = (first + offset) // size
+            outcome = experiment.run(seed, chunk, means[offset : offset + size], self.steps)
+            snapshots.append(outcome.snapshots)
+            ends.append(self._others.of_chunk(outcome) if self._others else {})
+        kinds = [kind for kind in ends[0] if all(kind in own for own in ends)]
+        joined = {kind: np.concatenate([own[kind] for own in ends], axis=1) for kind in kinds}
+        found = means, experiment.statistics(snapshots), joined
         if self.per_task < size:
-            self._latest = group, means, statistics
-        return means, statistics
+            self._latest = group, *found
+        return found
 
     def _require_room(self) -> None:
         experiment, design = self.experiment, self.settings.environment.design
@@ -190,6 +209,10 @@ class Plan:
         limits.require_at_most(limits.MAX_FIGURES, figures, "checkpoints × parameters", remedy)
         numbers = min(experiment.chunk_size, experiment.replicates) * steps * each
         limits.require_at_most(limits.MAX_TASK_NUMBERS, numbers, "statistics at once", remedy)
+        if experiment.keep_rows:
+            numbers = min(experiment.chunk_size, experiment.replicates) * experiment.row_numbers
+            remedy = "Shorten the horizon, or leave intervals out."
+            limits.require_at_most(limits.MAX_TASK_NUMBERS, numbers, "numbers in rows", remedy)
 
 
 def _steps(experiment: Experiment, wanted: int | Sequence[int]) -> Ints:
@@ -212,13 +235,10 @@ def _steps(experiment: Experiment, wanted: int | Sequence[int]) -> Ints:
     return first + log.checkpoints(given)
 
 
-def _weights(contrasts: Any, design: Design) -> dict[str, Floats]:
-    if not isinstance(contrasts, Mapping):
-        is_list = isinstance(contrasts, list | tuple)
-        if not (is_list and all(isinstance(pair, list | tuple) for pair in contrasts)):
-            raise InputError(
-                "contrasts must be a list of pairs, such as [('b', 'a')] for b - a, or a dict from "
-                "a name to a pair or to a dict of weights by parameter."
-            )
-        contrasts = {" - ".join(map(str, pair)): pair for pair in contrasts}
-    return {str(name): contrast_weights(x, design.parameters) for name, x in contrasts.items()}
+def _has_row_intervals(settings: Settings) -> bool:
+    """Return whether replicates may have batches or propensities from their first step."""
+    environment = settings.environment
+    if not isinstance(environment, Environment) or settings.start is not None:
+        return False
+    is_randomised = isinstance(as_policy(environment.driver(settings.policy)), Randomised)
+    return environment.is_batched or (is_randomised and len(environment.design.arms) > 1)

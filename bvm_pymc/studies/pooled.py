@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.confidence.targets import values_of
 from bvm_pymc.families.ranges import bounded, unbounded
 from bvm_pymc.integration.points import uniforms
 from bvm_pymc.likelihood import ArmLikelihoods
@@ -121,8 +122,8 @@ class _Grid(NamedTuple):
 def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tuple[Figures, Bools]:
     question, (count, arms) = cases.question, cases.truth.shape
     likelihoods = ArmLikelihoods.of(question.design, cases.statistics, question.scale)
-    covered = np.zeros((count, arms + len(question.contrasts)), bool)
-    figures, resolved = Figures(np.ones(count), np.zeros(count), covered), np.zeros(count, bool)
+    unknown = np.full((2, count, arms + len(question.contrasts)), np.nan)
+    figures, resolved = Figures(np.ones(count), np.zeros(count), *unknown), np.zeros(count, bool)
     usable = np.flatnonzero(likelihoods.is_bounded.reshape(count, arms).all(axis=1))
     if not len(usable):
         return figures, resolved
@@ -197,12 +198,14 @@ def _of_cases(
     cell = (np.searchsorted(grid.edges, cases.truth.T) - 1).clip(0, len(grid.points) - 1)
     share = ((cases.truth.T - grid.edges[cell]) / np.diff(grid.edges)[cell]).clip(0, 1)
     before = np.clip(cell[..., None] + share[..., None] - np.arange(len(grid.points)), 0, 1)
-    below = [(marginals * before).sum(axis=-1).T]
-    if len(question.contrasts):
-        below.append(np.zeros((len(cases), len(question.contrasts))))
+    below, width = np.full((2, len(cases), arms + len(question.contrasts)), np.nan)
+    below[:, :arms] = (marginals * before).sum(axis=-1).T
+    if len(question.contrasts) or question.measures_widths:
         for case in np.flatnonzero(resolved):
             errors = _draws(grid, heights[:, case], masses, weights[case], rng) - cases.truth[case]
-            below[1][case] = (errors @ question.contrasts.T <= 0).mean(axis=0)
+            errors = values_of(errors, question.contrasts)
+            below[case, arms:] = (errors[:, arms:] <= 0).mean(axis=0)
+            width[case] = question.widths(errors)
 
     # TV is taken between the two laws of the cell, which costs only what is finer than a cell.
     mle, sd, (lower, upper) = (
@@ -226,7 +229,7 @@ def _of_cases(
         return np.where(((theta > lower) & (theta < upper)).all(axis=0), logs, -np.inf)
 
     tv = cases.tv(log_ratio, rng)
-    figures = Figures(tv, error * cases.has_normal, question.covers(np.hstack(below)))
+    figures = Figures(tv, error * cases.has_normal, below, width)
     return figures, resolved & ~np.isnan(tv)
 
 

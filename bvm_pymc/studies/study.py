@@ -6,10 +6,9 @@ from contextlib import ExitStack
 from typing import Any
 
 import xarray as xr
-from rich.console import Console
-from rich.progress import Progress as Bar
 
 from bvm_pymc.families import Scale
+from bvm_pymc.progress import progress_bar
 from bvm_pymc.simulation.arguments import entropy_of
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.studies.cluster import on_cluster, require_client
@@ -32,6 +31,9 @@ def study(
     start: Trajectory | None = None,
     scale: Scale = "mean",
     ci_prob: float = 0.95,
+    intervals: bool = False,
+    mixing: Any = None,
+    bounds: tuple[float, float] | None = None,
     draws: int | None = None,
     random_seed: Any = None,
     cores: int | None = None,
@@ -58,6 +60,10 @@ def study(
     truth
         A prior on `scale` from which each replicate draws its parameters, for Bayesian coverage.
         Left out, they are the environment's, and coverage is frequentist.
+    intervals, mixing, bounds
+        Also measure every interval that `bvm.intervals` gives, with its `mixing` and `bounds`:
+        `width`, `wald_width`, `valid_coverage` and `valid_width`, and the same for ``batched_``
+        and ``weighted_`` if the design has batches or propensities and no `start`.
     draws
         Draws from the normal for each TV, in antithetic pairs. By default 2, or up to 128 for few
         replicates. Their noise is part of `tv_se`.
@@ -107,6 +113,9 @@ def study(
         start=start,
         scale=scale,
         ci_prob=ci_prob,
+        intervals=bool(intervals),
+        mixing=mixing,
+        bounds=bounds,
         draws=draws,
         random_seed=entropy_of(random_seed),
     )
@@ -119,13 +128,11 @@ def study(
         summaries = stack.enter_context(
             on_threads(plan, tasks, cores) if client is None else on_cluster(plan, tasks, client)
         )
-        if progressbar:
-            bar = stack.enter_context(Bar(console=Console(stderr=True), transient=True))
-            summaries = iter(
-                bar.track(summaries, plan.tasks, tasks.start, description="Replicates")
-            )
+        bar = progress_bar("Replicates", plan.tasks, progressbar, tasks.start)
+        advance = stack.enter_context(bar)
         for summary in summaries:
             progress = progress.joined(summary)
+            advance()
             if saved:
                 saved.advance(plan, progress)
     assert progress.summary

@@ -8,6 +8,7 @@ import xarray as xr
 from scipy import special
 
 from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.confidence.targets import estimates_of, values_of
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.studies.cases import Cases, Figures
 from bvm_pymc.studies.moments import Moments
@@ -19,6 +20,15 @@ _DESCRIPTIONS = {
     "tv_error": "bound on the numerical error of tv, apart from its standard error",
     "coverage": "coverage of the credible interval",
     "wald_coverage": "coverage of the Wald interval",
+    "width": "mean width of the credible interval",
+    "wald_width": "mean width of the Wald interval, where it exists",
+    "valid_coverage": "coverage of the valid interval",
+    "valid_width": "mean width of the valid interval, where it is bounded",
+    "valid_unbounded": "share of replicates whose valid interval is unbounded",
+    "batched_coverage": "coverage of batched OLS",
+    "batched_width": "mean width of batched OLS, where it exists",
+    "weighted_coverage": "coverage of the weighted interval",
+    "weighted_width": "mean width of the weighted interval, where it exists",
     "share_without_normal": "share of replicates without a normal",
     "bias": "mean of MLE minus truth, where the MLE is finite",
     "z_mean": "mean of the standardised MLE",
@@ -42,14 +52,16 @@ class Summary(NamedTuple):
         return Summary(moments, self.histogram + other.histogram)
 
 
-def summarise(cases: Cases, steps: int, by_prior: list[Figures], sigma: Floats) -> Summary:
+def summarise(
+    cases: Cases, steps: int, by_prior: list[Figures], sigma: Floats, more: dict[str, Floats]
+) -> Summary:
     """Summarise cases that run by replicate and then by checkpoint. `sigma` is the true one."""
     error, z = _errors(cases)
     eigenvalues, roots = _information(cases, sigma)
     values = {
         "tv": np.stack([x.tv for x in by_prior], axis=1),
         "tv_error": np.stack([x.tv_error for x in by_prior], axis=1),
-        "coverage": np.stack([x.covered for x in by_prior], axis=1),
+        "coverage": np.stack([cases.question.covers(x.below) for x in by_prior], axis=1),
         "wald_coverage": np.abs(z) <= -special.ndtri(cases.question.tail),
         "share_without_normal": ~cases.has_normal,
         "bias": error,
@@ -57,7 +69,10 @@ def summarise(cases: Cases, steps: int, by_prior: list[Figures], sigma: Floats) 
         "eigenvalue": eigenvalues,
         "roots": roots,
         "pulls": cases.statistics.count,
+        **more,
     }
+    if cases.question.measures_widths:
+        values["width"] = np.stack([x.width for x in by_prior], axis=1)
     if np.isnan(values["tv"]).any() and not cases.question.stop.is_set():
         raise FloatingPointError("A replicate's TV could not be computed.")
     moments = {name: Moments.of(x.reshape(-1, steps, *x.shape[1:])) for name, x in values.items()}
@@ -71,22 +86,9 @@ def summarise(cases: Cases, steps: int, by_prior: list[Figures], sigma: Floats) 
 
 def _errors(cases: Cases) -> tuple[Floats, Floats]:
     """Return MLE − truth, plain and in standard errors, for the parameters and contrasts."""
-    normal, contrasts = cases.normal, cases.question.contrasts
-    identified = normal.directions.identified.reshape(cases.truth.shape)
-    error = np.where(identified & np.isfinite(normal.mean), normal.mean - cases.truth, np.nan)
-    sd = np.where(normal.exists, normal.sd, np.nan)
-    errors, sds = [error], [sd]
-    for weights in contrasts:
-        used = np.flatnonzero(weights)
-        errors.append(error[:, used] @ weights[used])
-        with np.errstate(invalid="ignore"):
-            spread = np.einsum("bi,nbij->nbj", weights.reshape(normal.root.shape[1:3]), normal.root)
-        spread = spread[:, np.unique(used // normal.root.shape[2])].reshape(len(cases), -1)
-        exists = normal.exists[:, used].all(axis=1)
-        sds.append(np.where(exists, np.linalg.norm(spread, axis=1), np.nan))
-    if len(contrasts):
-        error, sd = np.column_stack(errors), np.column_stack(sds)
-    return error, error / sd
+    estimate, se = estimates_of(cases.normal, cases.question.contrasts)
+    error = estimate - values_of(cases.truth, cases.question.contrasts)
+    return error, error / se
 
 
 def _information(cases: Cases, sigma: Floats) -> tuple[Floats, Floats]:
@@ -135,6 +137,12 @@ def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any
         "eigenvalue": ("rank",),
     }.items():
         add(name, ("step", *dims), moments[name].mean, moments[name].se)
+    if "width" in moments:
+        add("width", ("step", "prior", "parameter"), moments["width"].mean, moments["width"].se)
+        kinds = [x for x in ("valid", "batched", "weighted") if moments[f"{x}_coverage"].size.any()]
+        names = [f"{kind}_{figure}" for kind in kinds for figure in ("coverage", "width")]
+        for name in ("wald_width", "valid_unbounded", *names):
+            add(name, ("step", "parameter"), moments[name].mean, moments[name].se)
     add("tv_error", ("step", "prior"), moments["tv_error"].mean)
     z, roots = moments["z"], moments["roots"]
     add("z_mean", ("step", "parameter"), z.mean, z.se)

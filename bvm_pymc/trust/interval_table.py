@@ -31,7 +31,8 @@ def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str
         "fixed and the policy learnt only between them. Batches that lack an arm are skipped, "
         "which weakens it.",
         "weighted": "Weights of 1/sqrt(propensity). Asymptotic, if the horizon was fixed and the "
-        "propensities are right and stay away from 0.",
+        "propensities are right and stay away from 0. Approximate for a contrast or coefficient, "
+        "unless the allocation settles.",
     }
     return {kind: statements[kind] for kind in kinds}
 
@@ -49,9 +50,10 @@ class Intervals(Table):
             left_out = f"; the {most_rows} highest estimates of {(~is_contrast).sum():,}"
         cells = pd.DataFrame(
             [_cells(row, list(kinds)) for _, row in rows.iterrows()],
-            pd.Index([shown(label, 24) for label in rows.index]),
-            ["estimate", *(_NAMES.get(kind, kind) for kind in kinds)],
+            columns=["estimate", *(_NAMES.get(kind, kind) for kind in kinds)],
         )
+        room = 88 - sum(2 + max(len(name), *map(len, cells[name])) for name in cells.columns[:4])
+        cells.index = pd.Index([shown(label, max(room, 16)) for label in rows.index])
         if "batches_skipped" in rows and rows["batches_skipped"].any():
             cells["batches skipped"] = rows["batches_skipped"].astype(str).to_numpy()
         heading = (
@@ -67,7 +69,7 @@ class Intervals(Table):
             Section("Assumes", lines, joined=True),
         ]
 
-    def to_json_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         """Return the table and its statements as plain values. An end at infinity is text."""
         rows = self.reset_index(names="label").astype(object)
         rows = rows.where(rows.notna(), None).replace({np.inf: "inf", -np.inf: "-inf"})

@@ -196,3 +196,17 @@ def test_ncec_plays_the_riccati_gain_plus_its_noise(B):
         gain = -np.linalg.solve(r + b.T @ cost @ b, b.T @ cost @ a)
         noise.extend((inputs[t, 2:] - gain @ inputs[t, :2]) / (0.5 * t**-0.25 * np.log(t) ** 0.5))
     assert stats.kstest(noise, "norm").pvalue > 1e-3
+
+
+def test_thompson_records_the_chance_of_the_arm_that_it_drew():
+    environment = bvm.Bandit([0.3, 0.5, 0.4], "bernoulli")
+    log, plain = (
+        bvm.simulate(environment, bvm.Thompson(), horizon=40, propensities=wanted, random_seed=1)
+        for wanted in (None, False)
+    )
+    assert plain.propensity is None
+    assert (log.block == plain.block).all()
+    clicks = np.bincount(log.block[:-1], log.reward[:-1], 3)
+    misses = np.bincount(log.block[:-1], minlength=3) - clicks
+    draws = np.random.default_rng(0).beta(1 + clicks, 1 + misses, (400_000, 3))
+    assert log.propensity[-1] == pytest.approx(np.mean(draws.argmax(1) == log.block[-1]), abs=4e-3)

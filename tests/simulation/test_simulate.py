@@ -72,7 +72,7 @@ def test_functions_that_use_rows_or_their_own_state_see_one_replicate_at_a_time(
     for rule in (lambda h, rng: len(h.arms) % 2, lambda h, rng: rows_of(h) % 2):
         runner = experiment.Experiment(TWO, rule, 4, 3)
         outcome = runner.run(0, 0, np.zeros((3, 2)), np.array([4]))
-        assert (runner.statistics([outcome]).count == 2).all()
+        assert (runner.statistics([outcome.snapshots]).count == 2).all()
     assert not bvm.Rule(lambda history, rng: np.argmin(history.count)).reads_rows
 
 
@@ -118,7 +118,7 @@ def test_a_continued_run_keeps_its_start_and_tallies_its_rows(environment, polic
     assert log.steps == start.steps * 8 / 3
     np.testing.assert_array_equal(log.reward[: len(start.reward)], start.reward)
     runner = experiment.Experiment(environment, policy, 80, 1, start)
-    tallied = runner.statistics([runner.run(2, 0, environment.truth[None], np.array([80]))])[0, 0]
+    tallied = runner.statistics([runner.run(2, 0, environment.truth[None], np.array([80])).snapshots])[0, 0]
     names = ["count", "rows", "gram", "estimate"] + ["rss"] * log.family.has_sigma
     for name in names:
         np.testing.assert_allclose(getattr(tallied, name), getattr(log.statistics, name), 1e-6)

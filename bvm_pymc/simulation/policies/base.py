@@ -40,6 +40,18 @@ class Policy(ABC):
         """Return the length of `History.memory`."""
         return 0
 
+    def effort(self, environment: Environment) -> float:
+        """Return roughly the nanoseconds that a compiled decision takes."""
+        return 4.0 * environment.design.size * environment.design.shape[1] ** 2
+
+    def reporting(self, settings: Any) -> Any:
+        """Return settings under which a policy that only samples also works out propensities."""
+        return settings
+
+    def reporting_effort(self, environment: Environment) -> float:
+        """Return what `reporting` adds to `effort`."""
+        return 0.0
+
     def chooser(self, compiled: bool) -> Callable[..., int]:
         return inlined(type(self).choose)
 

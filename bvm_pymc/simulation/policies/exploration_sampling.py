@@ -6,8 +6,9 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.simulation.beliefs import chances_of_being_best
+from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, History
-from bvm_pymc.simulation.policies.thompson import Beliefs, Thompson, updated
+from bvm_pymc.simulation.policies.thompson import CHANCES, Beliefs, Thompson, updated
 from bvm_pymc.simulation.weights import normalise
 
 
@@ -17,6 +18,9 @@ class ExplorationSampling(Thompson):
 
     This is Kasy and Sautmann's rule, usually run in batches. `prior` is as in `Thompson`.
     """
+
+    def mode(self, environment: Environment) -> int:
+        return CHANCES
 
     @staticmethod
     def choose(history: History, rng: np.random.Generator, beliefs: Beliefs, action: Floats) -> int:

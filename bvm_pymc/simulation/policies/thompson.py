@@ -10,10 +10,13 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.families.conjugate import Law
 from bvm_pymc.simulation.beliefs import chances_of_being_best, draw_belief
 from bvm_pymc.simulation.environments.base import Environment
-from bvm_pymc.simulation.history import IN_ACTION, History
+from bvm_pymc.simulation.history import DRAWN, IN_ACTION, History
 from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.weights import best_of
+
+#: One draw from each belief will do; probabilities are needed; or a draw, and its probability.
+DRAW, CHANCES, DRAW_AND_CHANCES = range(3)
 
 
 class Beliefs(NamedTuple):
@@ -21,12 +24,34 @@ class Beliefs(NamedTuple):
     sign: int
     #: ``(3, 2, arms)``: (a, b) at first, and what a pull and a unit of reward add.
     terms: Floats
-    #: Whether probabilities are needed, or one draw from each belief will do.
-    needs_chances: bool
+    mode: int
+
+
+class Sampling(Randomised):
+    """A policy that uses `sample`. Its settings have a field `mode`."""
+
+    def mode(self, environment: Environment) -> int:
+        return CHANCES if environment.is_batched or self.floor > 0 else DRAW
+
+    def reporting(self, settings: Any) -> Any:
+        return settings._replace(mode=settings.mode or DRAW_AND_CHANCES)
+
+    def effort(self, environment: Environment) -> float:
+        draws = (10 if environment.design.family.has_sigma else 60) * environment.action_size
+        own = draws if self.mode(environment) == DRAW else _chances_effort(environment)
+        return own + super().effort(environment)
+
+    def reporting_effort(self, environment: Environment) -> float:
+        return _chances_effort(environment) if self.mode(environment) == DRAW else 0.0
+
+
+def _chances_effort(environment: Environment) -> float:
+    arms = environment.action_size
+    return 60 if arms == 2 and environment.design.family.has_sigma else 900 * arms * min(arms, 8)
 
 
 @dataclass(frozen=True)
-class Thompson(Randomised):
+class Thompson(Sampling):
     """Play each arm with its posterior probability of being best.
 
     In a `BatchedBandit` this is batched Thompson sampling: those probabilities split the batch.
@@ -63,8 +88,7 @@ class Thompson(Randomised):
         first = (a / b**2, b**-2) if is_normal else (a, b)
         pairs = first, conjugate.per_pull, conjugate.per_reward
         terms = np.array([[np.broadcast_to(x, arms) for x in pair] for pair in pairs], dtype=float)
-        needs_chances = bool(environment.is_batched or self.floor > 0)
-        return Beliefs(int(conjugate.law), conjugate.sign, terms, needs_chances)
+        return Beliefs(int(conjugate.law), conjugate.sign, terms, self.mode(environment))
 
     def memory(self, environment: Environment) -> int:
         return 2 * environment.action_size
@@ -72,7 +96,7 @@ class Thompson(Randomised):
     @staticmethod
     def choose(history: History, rng: np.random.Generator, beliefs: Beliefs, action: Floats) -> int:
         a, b = updated(history, beliefs)
-        return sample(beliefs.law, beliefs.sign, a, b, beliefs.needs_chances, rng, action)
+        return sample(beliefs.law, beliefs.sign, a, b, beliefs.mode, rng, action)
 
 
 @inlined
@@ -90,13 +114,15 @@ def updated(history: History, beliefs: Beliefs) -> tuple[Floats, Floats]:
 
 
 @inlined
-def sample(
-    law: int, sign: int, a: Floats, b: Floats, needs_chances: bool, rng: Any, action: Floats
-) -> int:
+def sample(law: int, sign: int, a: Floats, b: Floats, mode: int, rng: Any, action: Floats) -> int:
     """Choose each arm with its probability of being best."""
-    if needs_chances:
+    if mode == CHANCES:
         chances_of_being_best(law, sign, a, b, action)
         return IN_ACTION
     for arm in range(len(action)):
         action[arm] = sign * draw_belief(law, a[arm], b[arm], rng)
-    return best_of(action, rng)
+    arm = best_of(action, rng)
+    if mode == DRAW:
+        return arm
+    chances_of_being_best(law, sign, a, b, action)
+    return DRAWN - arm

@@ -1,0 +1,174 @@
+"""The result of an audit."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from bvm_pymc.display import Displayed, Section, Table
+from bvm_pymc.wording import percent, shown
+
+#: A design looks stable if a standard error varies by at most this share between replicates.
+STABLE_WITHIN = 0.1
+_HIGHEST_LEVEL = 0.9999
+_MAX_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Displayed):
+    """How often credible intervals cover the truth under a design. Print it for an explanation.
+
+    Attributes
+    ----------
+    undercovers : bool
+        Whether some worst case lies below `ci_prob` by more than simulation noise.
+    stable : bool
+        Whether each standard error is much the same in every replicate, at every truth.
+    corrected_level : float or None
+        The credible level at which every interval covers `ci_prob` at every truth tried. It errs
+        high by about the simulation's noise. None if no level up to 99.99% does.
+    truths : pandas.DataFrame
+        The parameters of each truth, on the mean scale.
+    by_truth : xarray.Dataset
+        `coverage`, `wald_coverage`, `instability` and `corrected_level` over ``(truth, target)``.
+    """
+
+    by_truth: xr.Dataset
+    #: The labels of the parameters and then of the contrasts.
+    targets: list[Hashable]
+    contrasts: list[str]
+    design: str
+    prior: str
+    notes: list[str]
+
+    @property
+    def ci_prob(self) -> float:
+        return float(self.by_truth.attrs["ci_prob"])
+
+    @property
+    def truths(self) -> pd.DataFrame:
+        return Table(self.by_truth["theta"].to_pandas())
+
+    @property
+    def undercovers(self) -> bool:
+        return bool(self._table["undercovers"].any())
+
+    @property
+    def stable(self) -> bool:
+        return bool(self._table["stable"].all())
+
+    @property
+    def corrected_level(self) -> float | None:
+        levels = self._table["corrected_level"]
+        return None if levels.isna().any() else float(levels.max())
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each parameter and contrast. `coverage` is at the MLE."""
+        return self._table.copy()
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        found, level = self.by_truth, self.ci_prob
+        # The search is noisy, and its pick may turn out to do better than the MLE itself.
+        at_mle = found["coverage"].values[0] < found["fresh_coverage"].values
+        worst = np.minimum(found["coverage"].values[0], found["fresh_coverage"].values)
+        size = np.where(at_mle, found["replicates"].values[0], found.attrs["fresh_replicates"])
+        # One in 40 audits of a sound design may raise an alarm, however many targets it has.
+        is_short = special.bdtr(np.round(worst * size), size, level) < 0.025 / 2 / len(worst)
+        restoring = found["corrected_level"].max("truth").values
+        rounded = np.ceil(np.round(restoring * 1e4, 6)) / 1e4
+        instability = found["instability"].max("truth", skipna=False).values
+        columns = {
+            "coverage": found["coverage"].values[0],
+            "coverage_se": found["coverage_se"].values[0],
+            "worst_coverage": worst,
+            "worst_coverage_se": np.sqrt(worst * (1 - worst) / size),
+            "worst_truth": found["truth"].values[np.where(at_mle, 0, found["worst"].values)],
+            "undercovers": is_short,
+            "instability": instability,
+            "stable": instability <= STABLE_WITHIN,
+            "corrected_level": np.where(restoring <= _HIGHEST_LEVEL, rounded, np.nan),
+        }
+        return Table(columns, index=pd.Index(self.targets, name="parameter"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain values, fit for JSON. What is unavailable is None."""
+        rows = self._table.reset_index(names="label").astype(object)
+        names = "undercovers", "stable", "corrected_level", "ci_prob", "design", "notes"
+        return {
+            **{name: getattr(self, name) for name in names},
+            "truths": {name: row.tolist() for name, row in self.truths.iterrows()},
+            "rows": rows.where(rows.notna(), None).to_dict("records"),
+        }
+
+    def sections(self) -> list[Section]:
+        table = self._table.iloc[np.argsort(self._table["worst_coverage"], kind="stable")]
+        nominal, worst, rows = percent(self.ci_prob), table.iloc[0], table.head(_MAX_ROWS)
+        answer = (
+            f"{'UNDERCOVERS' if self.undercovers else 'NO SHORTFALL FOUND'}: the {nominal} "
+            f"credible interval for '{shown(table.index[0], 50)}' covers "
+            f"{_share(worst['worst_coverage'], worst['worst_coverage_se'])} at worst"
+        )
+        cells = pd.DataFrame(
+            {
+                "at MLE": list(map(_share, rows["coverage"], rows["coverage_se"])),
+                "worst": list(map(_share, rows["worst_coverage"], rows["worst_coverage_se"])),
+                "where": [shown(name, 24) for name in rows["worst_truth"]],
+                "level": [_level(level) for level in rows["corrected_level"]],
+            },
+            index=[shown(label, 22) for label in rows.index],
+        )
+        left_out = f"; the worst {len(rows)} of {len(table):,}" if len(table) > len(rows) else ""
+        replicates = int(self.by_truth["replicates"].min())
+        truths = "; ".join(shown(name, 50) for name in self.by_truth["truth"].values)
+        return [
+            Section("Audit", answer, strong=True),
+            Section("", f"Coverage with its standard error, worst first{left_out}", cells),
+            Section("Level", self._remedy(), joined=True),
+            Section("Design", f"{self.design}. {self._stability()}", joined=True),
+            Section(
+                "Truths",
+                f"{truths}. The log rules out none of them, and others may be worse. Each ran "
+                f"{replicates:,} times or more, with intervals under {shown(self.prior, 60)}.",
+                joined=True,
+            ),
+            *(Section("Note", note, joined=True) for note in self.notes),
+        ]
+
+    def _remedy(self) -> str:
+        nominal = percent(self.ci_prob)
+        if self.corrected_level is None:
+            return (
+                f"No credible level up to {percent(_HIGHEST_LEVEL)} makes every interval cover "
+                f"{nominal} at these truths. Use the valid interval, or a weaker prior."
+            )
+        return (
+            f"{_level(self.corrected_level)} credible intervals cover at least {nominal} at each "
+            "of these truths. That level errs high by the simulation's noise."
+        )
+
+    def _stability(self) -> str:
+        spread = self._table["instability"].max(skipna=False)
+        if math.isnan(spread):
+            return "It looks unstable: it never measures some parameter."
+        return (
+            f"It looks {'stable' if self.stable else 'unstable'}: from run to run, the allocation "
+            f"changes an estimate's precision by up to {spread:.0%} (sd; stable is within "
+            f"{STABLE_WITHIN:.0%})."
+        )
+
+
+def _share(value: float, se: float) -> str:
+    return f"{value:.1%} +/- {100 * se:.{1 if se >= 0.00095 else 2}f}"
+
+
+def _level(level: float) -> str:
+    if math.isnan(level):
+        return "none"
+    return f"{math.ceil(round(level * 1000, 6)) / 10:g}%" if level <= 0.999 else percent(level)

@@ -1,0 +1,96 @@
+"""The result of a forecast."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bvm_pymc.display import Displayed, Section, Table
+from bvm_pymc.wording import shown
+
+_LEVELS = {"steps": 0.5, "lower": 0.1, "upper": 0.9}
+_ALLOCATIONS = {"policy": "this policy", "uniform": "uniform", "top up": "top up thin arms"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast(Displayed):
+    """How many more steps a prior needs to wash out and stay so. Print it for an explanation.
+
+    Attributes
+    ----------
+    steps, lower, upper : float
+        Under the user's policy: the median over continuations, and the range that holds 80% of
+        them. Infinity means that `max_steps` will not do.
+    by_replicate : pandas.DataFrame
+        Each continuation's steps, with a column for each allocation.
+    """
+
+    by_replicate: pd.DataFrame
+    max_steps: int
+    threshold: float
+    #: The verdict on the log as it stands.
+    verdict: str
+    design: str
+    prior: str
+    notes: list[str]
+
+    @property
+    def steps(self) -> float:
+        return float(self.summary().loc["policy", "steps"])
+
+    @property
+    def lower(self) -> float:
+        return float(self.summary().loc["policy", "lower"])
+
+    @property
+    def upper(self) -> float:
+        return float(self.summary().loc["policy", "upper"])
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each allocation. `share` of its continuations wash out in time."""
+        needed = self.by_replicate
+        levels = np.quantile(needed, list(_LEVELS.values()), axis=0, method="inverted_cdf")
+        columns = {**dict(zip(_LEVELS, levels, strict=True)), "share": np.isfinite(needed).mean()}
+        return Table(columns, index=needed.columns.rename("allocation"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain values, fit for JSON. More than `max_steps` is None."""
+        rows = self.summary().astype(object).replace({np.inf: None}).to_dict("index")
+        names = "max_steps", "threshold", "design", "notes"
+        return {**rows["policy"], **{name: getattr(self, name) for name in names}, "rows": rows}
+
+    def sections(self) -> list[Section]:
+        table, most = self.summary(), f"{self.max_steps:,}"
+        if self.steps == math.inf:
+            answer = f"{most} MORE STEPS WILL NOT DO, in most continuations under this policy"
+        elif self.steps == 0:
+            answer = "WASHED OUT ALREADY, and it stays so in most continuations under this policy"
+        else:
+            answer = f"ABOUT {self._rounded(self.steps)} MORE STEPS to wash out under this policy"
+        ranges = [
+            f"{self._rounded(lower)} to {self._rounded(upper)}" if lower < math.inf else ""
+            for lower, upper in zip(table["lower"], table["upper"], strict=True)
+        ]
+        cells = pd.DataFrame(
+            {
+                "more steps": [self._rounded(steps) for steps in table["steps"]],
+                "80% range": ranges,
+                "done in time": [f"{share:.0%}" for share in table["share"]],
+            },
+            index=pd.Index([_ALLOCATIONS[name] for name in table.index], name="allocation"),
+        )
+        method = (
+            f"{len(self.by_replicate):,} continuations of {most} steps ({self.design}), under "
+            f"truths drawn from the likelihood. {shown(self.prior, 60)} has washed out once TV "
+            f"and its effect stay within {self.threshold:g}. That says nothing of coverage."
+        )
+        return [
+            Section("Forecast", answer, cells, strong=True),
+            Section("Method", method, joined=True),
+            *(Section("Note", note, joined=True) for note in self.notes),
+        ]
+
+    def _rounded(self, steps: float) -> str:
+        return f"over {self.max_steps:,}" if steps == math.inf else f"{float(f'{steps:.2g}'):,.0f}"

@@ -1,0 +1,172 @@
+"""Rebuild the experiment behind a log, so that it can run again or go on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.errors import InputError, LogError
+from bvm_pymc.progress import progress_bar
+from bvm_pymc.simulation.environments.autoregression import Autoregression
+from bvm_pymc.simulation.environments.bandit import Bandit
+from bvm_pymc.simulation.environments.base import Environment
+from bvm_pymc.simulation.environments.batched import BatchedBandit
+from bvm_pymc.simulation.environments.contextual import ContextualBandit
+from bvm_pymc.simulation.environments.linear import LinearModel
+from bvm_pymc.simulation.environments.lqr import LQR
+from bvm_pymc.simulation.experiment import Experiment
+from bvm_pymc.simulation.history import Action
+from bvm_pymc.simulation.policies.base import Policy, Randomised
+from bvm_pymc.simulation.policies.rule import as_policy
+from bvm_pymc.simulation.stop import Stop, threads
+from bvm_pymc.simulation.streams import NOISE, stream
+from bvm_pymc.statistics import Statistics, decompose
+from bvm_pymc.studies.parallel import one_blas_thread
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+from bvm_pymc.trust.truths import Plausible
+from bvm_pymc.wording import counted
+
+_MOST_CONTEXTS = 100_000
+#: Rows that share a time are taken for a batch if there are this many to a time.
+_LEAST_BATCH = 20
+#: An arm with fewer residual degrees of freedom borrows the σ of all arms together.
+_LEAST_FREEDOM = 5
+
+
+class Replay:
+    """A log's design, with any unknown noise at its estimate."""
+
+    def __init__(self, log: Trajectory, policy: Any, batch_size: Any) -> None:
+        require_trajectory(log)
+        self.log, self.design = log, log.design
+        is_autoregression = policy is None and not log.arms and log.design.size == 1
+        self.policy: Policy | None = None if is_autoregression else as_policy(policy)
+        self.sigma = _noise(log)
+        self.plausible = Plausible(log, self.sigma)
+        if batch_size is not None and not self.design.is_bandit:
+            raise InputError("batch_size is for bandits without covariates. Leave it out.")
+        self.batch_sizes, self.schedule = self._batches(batch_size)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the replay assumes beyond the family."""
+        notes = list(self.plausible.notes)
+        if self.design.sigma_is_unknown:
+            notes.append("The true sigma is taken to be its estimate.")
+        if isinstance(self.environment(None), ContextualBandit):
+            notes.append("Contexts are drawn from the log's, with replacement.")
+        return notes
+
+    def environment(self, batch_sizes: Any) -> Environment:
+        """Return the environment, whose rewards come one by one unless it has `batch_sizes`."""
+        design = self.design
+        theta = self.plausible.centre.reshape(design.shape)
+        noise: Any = {"sigma": self.sigma} if design.family.has_sigma else {}
+        environment: Environment
+        if design.is_bandit and batch_sizes is not None:
+            environment = BatchedBandit(theta[:, 0], design.family, batch_size=batch_sizes, **noise)
+        elif design.is_bandit:
+            environment = Bandit(theta[:, 0], design.family, **noise)
+        elif self.policy is None:
+            first = next(self.log.rows()).covariates[0, 0]  # type: ignore[index]
+            environment = Autoregression(theta[0, 0], first=first, **noise)
+        elif self.policy.chooses == (Action.CONTROL,):
+            environment = LQR(theta[:, : len(theta)], theta[:, len(theta) :], **noise)
+        elif design.arms:
+            environment = ContextualBandit(theta, contexts=self._contexts, **noise)
+        else:
+            environment = LinearModel(theta[0], **noise)
+        # The analysis must know what it knew of the log: the same labels, and no more of σ.
+        environment.design = design
+        return environment
+
+    def statistics(
+        self,
+        experiment: Experiment,
+        seed: int,
+        task: int,
+        truths: Floats,
+        steps: Ints,
+        keep_rows_whole: bool = False,
+    ) -> Statistics:
+        """Run a replicate for each truth, and return its statistics at these steps."""
+        found = experiment.statistics([experiment.run(seed, task, truths, steps).snapshots])
+        own = self.log.statistics
+        is_aggregated = not np.array_equal(own.rows, own.count)
+        if not self.design.sigma_is_unknown or (is_aggregated and keep_rows_whole):
+            return found
+        # A batch is drawn as totals, but single rewards tell of σ too. No policy has seen that.
+        hidden = (
+            found.count - found.rows - (0 if experiment.start is None else own.count - own.rows)
+        )
+        squares = 2 * stream(seed, NOISE, task).gamma(np.diff(hidden, axis=1, prepend=0) / 2)
+        rss = found.rss + self.sigma**2 * squares.cumsum(axis=1)
+        return replace(found, rows=found.rows + hidden, rss=rss)
+
+    @cached_property
+    def _contexts(self) -> Floats:
+        share = _MOST_CONTEXTS / self.log.statistics.rows.sum()
+        rng = np.random.default_rng(0)
+        kept = (x.covariates[rng.random(len(x.block)) < share] for x in self.log.rows())  # type: ignore[index]
+        return np.vstack(list(kept))
+
+    def _batches(self, given: Any) -> tuple[Any, str]:
+        """Return the size of each batch, or None, and the schedule in words."""
+        log = self.log
+        if given is not None:
+            return given, "in batches of the size given"
+        if log.has_batches and self.design.is_bandit:
+            sizes: Any = np.zeros(0)
+            for rows in log.rows():
+                own = np.bincount(rows.batch, rows.trials, len(sizes))  # type: ignore[arg-type]
+                sizes = own + np.pad(sizes, (0, len(own) - len(sizes)))
+            sizes = sizes[sizes > 0].astype(np.int64)
+            return sizes, f"in the log's {counted(len(sizes), 'batch', 'batches')}"
+        if not self.design.is_bandit:
+            return None, "one step at a time"
+        can_split = isinstance(self.policy, Randomised) and self.design.family.summable
+        if log.period_ends is not None and can_split:
+            sizes = np.diff(log.checkpoints(min(log.steps, 10**6)), prepend=0)
+            if len(sizes) > 1 and sizes.mean() >= _LEAST_BATCH:
+                return sizes, (
+                    f"in {len(sizes):,} batches, one for each of the log's times (give a batch "
+                    "size if the policy learnt more often)"
+                )
+        return None, "one pull at a time (give a batch size if rewards arrived in batches)"
+
+
+def _noise(log: Trajectory) -> Floats:
+    design, statistics = log.design, log.statistics
+    if not design.sigma_is_unknown:
+        return design.sigma if isinstance(design.sigma, np.ndarray) else np.ones(design.shape[0])
+    freedom = statistics.rows - decompose(statistics.factor).measured.sum(axis=-1)
+    if not statistics.rss.sum() > 0:
+        raise LogError(
+            "The log has too few distinct rewards to estimate sigma, so it cannot be simulated. "
+            "Give sigma when reading it."
+        )
+    has_own = (freedom >= _LEAST_FREEDOM) & (statistics.rss > 0) & (not design.sigma_is_pooled)
+    pooled = statistics.rss.sum() / freedom.sum()
+    return np.sqrt(np.where(has_own, statistics.rss / np.maximum(freedom, 1), pooled))
+
+
+@contextmanager
+def workers(
+    cores: int, stop: Stop, total: int, description: str, progressbar: bool
+) -> Iterator[Callable[..., list[Any]]]:
+    """Yield a `map` over threads, which counts towards a bar of `total` calls."""
+    with (
+        one_blas_thread(),
+        threads(cores, stop) as submit,
+        progress_bar(description, total, progressbar) as advance,
+    ):
+
+        def mapped(function: Callable[..., Any], *columns: Any) -> list[Any]:
+            futures = list(map(partial(submit, function), *columns))
+            return [(future.result(), advance())[0] for future in futures]
+
+        yield mapped

@@ -1,0 +1,157 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bvm_pymc as bvm
+from tests.helpers import bandit
+
+QUIET = {"progressbar": False}
+
+
+def two_batches(margin, level, rng, replicates=200_000):
+    """The paper's batched design in plain NumPy: coverage and width for the margin."""
+    pulls = rng.binomial(10_000, 0.5, replicates) * np.array([[1], [-1]]) + [[0], [10_000]]
+    means = np.array([[0], [margin]])
+    totals = rng.normal(pulls * means, np.sqrt(pulls))
+
+    def posterior():
+        return np.diff(totals / (pulls + 1), axis=0)[0], np.sqrt((1 / (pulls + 1)).sum(axis=0))
+
+    second = rng.binomial(10_000, stats.norm.cdf(np.divide(*posterior())))
+    more = np.array([10_000 - second, second])
+    pulls, totals = pulls + more, totals + rng.normal(more * means, np.sqrt(more))
+    centre, sd = posterior()
+    return np.mean(np.abs(centre - margin) <= stats.norm.ppf((1 + level) / 2) * sd)
+
+
+@pytest.fixture(scope="module")
+def batched():
+    environment = bvm.BatchedBandit([0, 0], batch_size=10_000)
+    log = bvm.simulate(environment, "Thompson()", horizon=20_000, random_seed=1)
+    return bvm.audit(log, "Thompson()", "Normal(0, 1)", **QUIET)
+
+
+def test_the_dip_at_a_tie_is_found(batched):
+    margin = batched.summary().iloc[-1]
+    assert abs(margin.worst_coverage - 0.9445) < 3 * margin.worst_coverage_se + 5e-4
+    assert (batched.undercovers, batched.stable) == (True, False)
+    assert (batched.truths.diff(axis=1).iloc[:, 1] == 0).any()
+
+
+def test_the_corrected_level_holds_on_fresh_seeds_and_costs_little(batched):
+    level, rng = batched.corrected_level, np.random.default_rng(9)
+    assert stats.norm.ppf((1 + level) / 2) < 1.05 * stats.norm.ppf(0.975)
+    for margin in (0, 0.01, 0.02, 0.04, 0.1, 0.3):
+        assert two_batches(margin, level, rng) > 0.95 - 0.0015
+
+
+def test_it_describes_itself(batched):
+    assert "UNDERCOVERS" in repr(batched)
+    assert "all arms tie" in batched._repr_html_()
+    assert json.loads(json.dumps(batched.to_dict(), allow_nan=False))["stable"] is False
+
+
+def test_batched_ols_and_weights_cover_at_zero_margin():
+    environment = bvm.BatchedBandit([0, 0], batch_size=10_000)
+    settings = {"horizon": 20_000, "replicates": 50_000, "checkpoints": 1, "contrasts": [(1, 0)]}
+    runs = bvm.study(
+        environment,
+        "Thompson()",
+        "Normal(0, 1)",
+        intervals=True,
+        random_seed=1,
+        **settings,
+        **QUIET,
+    ).squeeze()
+    assert runs.contrast_coverage < 0.95 - 3 * runs.contrast_coverage_se
+    assert abs(runs.contrast_batched_coverage - 0.95) < 0.003
+    assert (abs(runs.weighted_coverage - 0.95) < 0.003).all()
+    assert runs.contrast_weighted_coverage > 0.947
+    assert runs.contrast_valid_coverage > 0.99
+
+
+@pytest.mark.parametrize(
+    ("environment", "prior", "tolerance"),
+    [
+        (bvm.BatchedBandit([0.3, 0.5], "bernoulli", batch_size=100), "Beta(2, 2)", 0.01),
+        (bvm.ContextualBandit([[1, 0], [0, 1]]), "Normal(0, 1)", 1e-6),
+    ],
+)
+def test_a_study_measures_the_intervals_of_its_replicates(environment, prior, tolerance):
+    policy = "Thompson(floor=0.2)" if environment.is_batched else "LinearThompson(floor=0.2)"
+    contrasts = [environment.design.parameters[-1 :: 1 - environment.design.size]]
+    shared = {"horizon": 400, "replicates": 6, "random_seed": 3}
+    runs = bvm.study(
+        environment,
+        policy,
+        prior,
+        checkpoints=2,
+        contrasts=contrasts,
+        intervals=True,
+        **shared,
+        **QUIET,
+    ).isel(prior=0, step=-1)
+    logs = bvm.simulate(environment, policy, **shared)
+    table = sum(pd.DataFrame(bvm.intervals(log, prior, contrasts=contrasts)) for log in logs) / 6
+    for kind in ("credible", "wald", "valid", "weighted", *["batched"] * environment.is_batched):
+        name = "width" if kind == "credible" else f"{kind}_width"
+        found = np.r_[runs[name], runs[f"contrast_{name}"]]
+        widths = table[f"{kind}_upper"] - table[f"{kind}_lower"]
+        np.testing.assert_allclose(found, widths, rtol=tolerance if kind == "credible" else 1e-6)
+
+
+def test_a_fixed_design_matches_the_closed_form_at_every_truth():
+    log = bandit([20, 20], [30, 32], "gaussian", sigma=1)
+    found = bvm.audit(log, "ExploreThenCommit(1)", "Normal(0, 0.5)", replicates=3000, **QUIET)
+    bias = 4 * found.truths.to_numpy() / np.sqrt(20)
+    reach = stats.norm.ppf(0.975) * np.sqrt(24 / 20)
+    exact = stats.norm.cdf(reach - bias) - stats.norm.cdf(-reach - bias)
+    assert (
+        np.abs(found.by_truth.coverage[:, :2] - exact) < 4 * found.by_truth.coverage_se[:, :2]
+    ).all()
+    assert found.stable
+    needed = 2 * stats.norm.cdf((bias.max() + stats.norm.ppf(0.95)) / np.sqrt(24 / 20)) - 1
+    assert found.corrected_level == pytest.approx(needed, abs=0.002)
+    other = bvm.audit(log, "ExploreThenCommit(1)", "Normal(9, 0.1)", replicates=300, **QUIET)
+    assert other.truths.equals(found.truths)
+    assert other.corrected_level is None
+
+
+def test_a_sound_design_passes_when_batches_hide_single_rewards():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"arm": [0, 1] * 100, "batch": np.repeat([1, 2], 100)})
+    log = bvm.read_log(frame.assign(y=rng.normal(size=200)), reward="y", arm="arm", batch="batch")
+    found = bvm.audit(log, "Uniform()", "Flat()", replicates=300, contrasts=[], **QUIET)
+    assert (found.undercovers, found.stable) == (False, True)
+    # With only the batches' totals, σ would be guessed from two rows, and Wald would cover 70%.
+    assert abs(found.by_truth.wald_coverage.mean() - 0.948) < 0.01
+
+
+def test_ties_that_the_log_rules_out_are_not_tried_and_a_wrong_policy_shows():
+    log = bandit([2000, 2000], [200, 600])
+    found = bvm.audit(log, "Thompson()", "Beta(1, 1)", batch_size=500, replicates=100, **QUIET)
+    assert found.truths.diff(axis=1).iloc[:, 1].min() > 0.15
+    assert "No replay pulls" in found.notes[-1]
+
+
+def test_the_unit_root_is_tried_for_an_autoregression():
+    log = bvm.simulate(bvm.Autoregression(0.98), horizon=60, random_seed=1)
+    found = bvm.audit(log, None, "Normal(0, 10)", replicates=100, **QUIET)
+    assert found.truths.loc["x0 = 1", "x0"] == pytest.approx(1)
+    assert not found.stable
+
+
+def test_the_numbers_do_not_depend_on_cores():
+    log = bandit([40, 60], [10, 0], labels=["a", "b"])
+    settings = {"batch_size": 25, "replicates": 200, **QUIET}
+    one, two = (bvm.audit(log, "Thompson()", "Beta(1, 1)", cores=n, **settings) for n in (1, 2))
+    assert one.summary().equals(two.summary())
+    assert "half an event" in one.notes[0]
+
+
+def test_an_audit_that_would_take_hours_is_refused():
+    with pytest.raises(bvm.InputError, match="Give batch_size"):
+        bvm.audit(bandit([10**8] * 2, [10**6] * 2), "ExplorationSampling()", "Beta(1, 1)")

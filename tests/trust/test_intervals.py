@@ -1,0 +1,221 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import integrate, optimize, stats
+
+import bvm_pymc as bvm
+from bvm_pymc.confidence.misfit import misfit
+from tests.helpers import bandit, linear, noisy_bandit, odisha, open_bandit
+from tests.trust.test_valid import revenue
+
+Z = stats.norm.ppf(0.975)
+
+
+def ends(table, kind):
+    return table[[f"{kind}_lower", f"{kind}_upper"]].to_numpy()
+
+
+def test_credible_and_wald_ends_on_a_real_log():
+    log = open_bandit()
+    table = bvm.intervals(log, "Beta(0.5, 30)", ci_prob=0.9)
+    pulls, rate = log.statistics.count, log.statistics.estimate[:, 0]
+    exact = stats.beta(0.5 + pulls * rate, 30 + pulls * (1 - rate)).interval(0.9)
+    np.testing.assert_allclose(ends(table, "credible").T, exact, rtol=1e-5)
+    wald = stats.norm.interval(
+        0.9, rate, np.sqrt(np.where(rate > 0, rate, np.nan) * (1 - rate) / pulls)
+    )
+    np.testing.assert_allclose(ends(table, "wald").T, wald)
+    assert np.isfinite(ends(table, "valid")).all()
+
+
+def test_the_credible_interval_of_a_contrast():
+    first, second = stats.beta(4, 18), stats.beta(10, 7)
+
+    def below(x):
+        return integrate.quad(lambda p: first.pdf(p) * second.cdf(p + x), 0, 1)[0]
+
+    exact = [optimize.brentq(lambda x, q=q: below(x) - q, -1, 1) for q in (0.025, 0.975)]
+    table = bvm.intervals(bandit([20, 15], [3, 9]), "Beta(1, 1)", contrasts=[(1, 0)])
+    np.testing.assert_allclose(ends(table, "credible")[2], exact, atol=1e-3)
+    assert table.index.tolist() == [0, 1, "1 - 0"]
+
+
+def test_credible_ends_in_a_linear_design():
+    gram, mle = np.array([[20, 15], [15, 20.0]]), np.array([1, -2.0])
+    covariance = np.linalg.inv(gram + np.eye(2))
+    weights = np.array([[1, 0], [0, 1], [1, -1]])
+    sd = np.sqrt(np.diag(weights @ covariance @ weights.T))
+    table = bvm.intervals(linear(gram, mle), "Normal(0, 1)", contrasts=[("x0", "x1")])
+    exact = stats.norm.interval(0.95, weights @ covariance @ gram @ mle, sd)
+    np.testing.assert_allclose(ends(table, "credible").T, exact)
+
+
+def test_a_hierarchical_prior_gives_an_unpulled_arm_an_interval():
+    def prior(dims):
+        return pm.Normal("theta", pm.Normal("mu", 0, 1), 1, dims=dims)
+
+    covariance = np.linalg.inv(np.linalg.inv(np.eye(3) + 1) + np.diag([9, 4, 0]))
+    exact = stats.norm.interval(0.95, covariance @ [18, 4, 0], np.sqrt(np.diag(covariance)))
+    table = bvm.intervals(bandit([9, 4, 0], [18, 4, 0], "gaussian", sigma=1), prior)
+    np.testing.assert_allclose(ends(table, "credible").T, exact, atol=0.04)
+
+
+def test_an_arm_without_a_posterior_has_no_credible_interval():
+    table = bvm.intervals(noisy_bandit([1, 8], [2, 3], [0, 14]), "Flat()", contrasts=[(1, 0)])
+    assert np.isnan(ends(table, "credible")[[0, 2]]).all()
+    np.testing.assert_allclose(ends(table, "credible")[1], stats.t.interval(0.95, 7, 3, 0.5))
+
+
+def test_the_analysis_prior_never_enters_the_valid_interval():
+    first, second = (bvm.intervals(odisha(), prior) for prior in ("Beta(1, 1)", "Beta(900, 2)"))
+    assert (ends(first, "valid") == ends(second, "valid")).all()
+
+
+def batches():
+    rng = np.random.default_rng(0)
+    arm = np.repeat([0, 1, 0, 1, 1], [30, 30, 5, 55, 60])
+    frame = pd.DataFrame({"arm": arm, "batch": np.repeat([1, 2, 3], 60), "y": rng.normal(size=180)})
+    return frame.assign(p=np.repeat([0.5, 0.5, 0.1, 0.9, 0.98], [30, 30, 5, 55, 60]))
+
+
+def test_batched_ols_skips_and_counts_batches_that_lack_an_arm():
+    frame = batches()
+    log = bvm.read_log(frame, reward="y", arm="arm", batch="batch", sigma=1)
+    table = bvm.intervals(log, "Flat()", contrasts=[(1, 0)])
+    cells = frame[frame.batch < 3].groupby(["batch", "arm"]).y.agg(["mean", "size"]).unstack()
+    se = np.sqrt((1 / cells["size"]).sum(axis=1))
+    for end, score in zip(ends(table, "batched")[2], (Z, -Z), strict=True):
+        scores = (cells["mean"][1] - cells["mean"][0] - end) / se
+        assert scores.sum() / np.sqrt(2) == pytest.approx(score)
+    assert table.batches_skipped.tolist() == [1, 0, 1]
+    assert "batches skipped" in repr(table)
+
+
+def test_weights_are_one_over_the_root_of_the_propensity():
+    rng = np.random.default_rng(1)
+    chance = rng.uniform(0.1, 0.9, 400)
+    arm, x = 1 * (rng.random(400) < chance), rng.normal(size=(400, 2))
+    frame = pd.DataFrame({"arm": arm, "a": x[:, 0], "b": x[:, 1], "y": rng.normal(size=400)})
+    frame = frame.assign(p=np.where(arm, chance, 1 - chance), one=1.0)
+    own = frame[frame.arm == 1]
+    for covariates in (None, ["a", "b"]):
+        settings = {"arm": "arm", "covariates": covariates, "propensity": "p", "sigma": 1}
+        table = bvm.intervals(bvm.read_log(frame, reward="y", **settings), "Normal(0, 1)")
+        x = own[covariates or ["one"]].to_numpy()
+        weighted = x.T / np.sqrt(own.p.to_numpy())
+        solver = np.linalg.solve(weighted @ x, weighted)
+        exact = stats.norm.interval(0.95, solver @ own.y, np.linalg.norm(solver, axis=1))
+        np.testing.assert_allclose(ends(table, "weighted")[x.shape[1] :].T, exact)
+
+
+def logged(arms, propensity):
+    frame = pd.DataFrame({"arm": arms, "y": np.random.default_rng(0).normal(size=len(arms))})
+    return bvm.read_log(frame.assign(p=propensity), reward="y", arm="arm", propensity="p")
+
+
+def test_propensities_that_the_allocation_contradicts_are_refused():
+    with pytest.raises(bvm.LogError, match="'0' has 190 of 200 pulls"):
+        bvm.intervals(logged(np.repeat([0, 1], [190, 10]), 0.5), "Flat()")
+    rounded = bvm.intervals(logged(np.tile([0, 1, 2], 50_000), 0.33), "Flat()")
+    assert rounded.weighted_lower.notna().all()
+    certain = bvm.intervals(logged(np.tile([0, 1], 100), 1.0), "Flat()")
+    assert certain.weighted_lower.isna().all()
+    assert "no chance of being chosen" in repr(certain).replace("\n" + " " * 10, " ")
+
+
+@pytest.mark.parametrize("policy", ["Thompson()", "EpsilonGreedy(0.05)", "ExplorationSampling()"])
+def test_true_propensities_are_never_refused(policy):
+    environment = bvm.Bandit([0.3, 0.5, 0.5], "bernoulli")
+    for log in bvm.simulate(environment, policy, horizon=150, replicates=20, random_seed=1):
+        assert "weighted_lower" in bvm.intervals(log, "Beta(1, 1)")
+
+
+def test_a_handful_of_events_gets_no_normal_approximation():
+    frame = pd.DataFrame({"arm": [0, 1] * 2, "batch": [1, 1, 2, 2], "y": [1, 40, 1, 30], "n": 200})
+    settings = {"trials": "n", "family": "bernoulli", "batch": "batch"}
+    table = bvm.intervals(bvm.read_log(frame, reward="y", arm="arm", **settings), "Beta(1, 1)")
+    assert table.batched_lower.isna().tolist() == [True, False]
+
+
+def rewards(values, **settings):
+    frame = pd.DataFrame({"arm": np.arange(len(values)) % 2, "y": values})
+    return bvm.read_log(frame, reward="y", arm="arm", **settings)
+
+
+@pytest.mark.parametrize(
+    ("draw", "settings", "reason"),
+    [
+        (lambda rng: revenue(rng, 60), {}, "exactly 0"),
+        (lambda rng: revenue(rng, 5000), {"family": "exponential"}, "variance"),
+        (lambda rng: rng.lognormal(size=600), {}, "skewness"),
+        (lambda rng: rng.standard_t(3, 4000), {}, "kurtosis|skewness"),
+        (lambda rng: rng.normal(0, 3, 40), {"sigma": 1}, "sigma allows"),
+        (lambda rng: rng.negative_binomial(1, 0.3, 600), {"family": "poisson"}, "variance"),
+        (lambda rng: 20 * (rng.random(200) < 0.03), {"family": "poisson"}, "further out"),
+    ],
+)
+def test_the_valid_interval_is_withheld_where_the_family_is_wrong(draw, settings, reason):
+    table = bvm.intervals(rewards(draw(np.random.default_rng(4)), **settings), "HalfFlat()")
+    assert np.isnan(ends(table, "valid")).all()
+    assert pd.Series(table.attrs["notes"]).str.contains(f"(?:{reason}).*give bounds").all()
+
+
+@pytest.mark.parametrize(
+    ("family", "mean"),
+    [
+        ("gaussian", 0),
+        ("poisson", 0.02),
+        ("gamma(shape=0.1)", 1),
+        ("geometric", 1.1),
+        ("beta(beta=1)", 0.2),
+    ],
+)
+def test_the_right_family_is_not_contradicted(family, mean):
+    for horizon, replicates in [(12, 150), (100, 100), (3000, 4)]:
+        environment = bvm.Bandit([mean] * 2, family, known_sigma=horizon != 100)
+        logs = bvm.simulate(
+            environment, "Uniform()", horizon=horizon, replicates=replicates, random_seed=2
+        )
+        assert not any(map(misfit, logs))
+
+
+def test_rounding_and_rare_clicks_are_no_contradiction():
+    assert misfit(rewards(np.random.default_rng(0).normal(0, 3, 10**6).round(), sigma=3)) is None
+    assert misfit(open_bandit()) is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"ci_prob": 95}, "between 0 and 1"),
+        ({"mixing": "Flat()"}, "proper distribution"),
+        ({"mixing": "Normal(0, 1)"}, "mixing is read as a prior"),
+        ({"bounds": (1, 0)}, "least and the most"),
+        ({"bounds": "01"}, "least and the most"),
+        ({"bounds": (0.5, 1)}, "outside the bounds"),
+        ({"bounds": (0, 1), "mixing": "Beta(1, 1)"}, "Leave mixing out"),
+        ({"contrasts": ("a", "b")}, "list of pairs"),
+    ],
+)
+def test_bad_arguments(settings, message):
+    with pytest.raises(bvm.InputError, match=message):
+        bvm.intervals(odisha(), "Beta(1, 1)", **settings)
+
+
+def test_each_interval_says_what_it_assumes():
+    settings = {"arm": "arm", "batch": "batch", "propensity": "p"}
+    frame = batches().replace({"arm": {0: "<b>A&B</b>", 1: "=1+1"}})
+    table = bvm.intervals(bvm.read_log(frame, reward="y", **settings), "Flat()")
+    assumes = table.attrs["assumes"]
+    assert [kind for kind, text in assumes.items() if "Asymptotic" in text] == [
+        "wald",
+        "batched",
+        "weighted",
+    ]
+    assert assumes["valid"].startswith("Exact")
+    assert max(map(len, repr(table).splitlines())) <= 100
+    assert "&lt;b&gt;A&amp;B" in table._repr_html_()
+    assert json.loads(json.dumps(table.as_dict(), allow_nan=False))["rows"][1]["label"] == "=1+1"

@@ -1,0 +1,262 @@
+"""The valid interval against its definition, worked out a second way, and against its promise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, optimize, special, stats
+
+import bvm_pymc as bvm
+from bvm_pymc.confidence.arms import integrated_volume
+from bvm_pymc.confidence.targets import values_of
+from bvm_pymc.confidence.valid import ValidIntervals
+from bvm_pymc.families import as_family
+from bvm_pymc.simulation.experiment import Experiment
+from tests.helpers import bandit, linear, noisy_bandit
+
+LIMIT = np.log(20)
+
+
+def valid(log, prior="Flat()", **settings):
+    return bvm.intervals(log, prior, **settings)[["valid_lower", "valid_upper"]].to_numpy()
+
+
+def roots(evidence, lower, middle, upper):
+    return [
+        optimize.brentq(lambda x: evidence(x) - LIMIT, end, middle, xtol=1e-14)
+        for end in (lower, upper)
+    ]
+
+
+def test_normal_mixing_in_closed_form():
+    found = valid(bandit([100], [30], "gaussian", sigma=1), mixing="Normal(0, 1)")
+    np.testing.assert_allclose(found, [[0.3 - 0.327043, 0.3 + 0.327043]], atol=1e-6)
+
+
+@pytest.mark.parametrize(("pulls", "clicks"), [(50, 7), (3, 1), (10**7, 12)])
+def test_beta_mixing(pulls, clicks):
+    log_mean = special.betaln(2 + clicks, 5 + pulls - clicks) - special.betaln(2, 5)
+    expected = roots(
+        lambda p: log_mean - special.xlogy(clicks, p) - special.xlog1py(pulls - clicks, -p),
+        *(1e-12, clicks / pulls, 1 - 1e-12),
+    )
+    found = valid(bandit([pulls], [clicks]), "Beta(1, 1)", mixing="Beta(2, 5)")
+    np.testing.assert_allclose(found[0], expected, rtol=1e-6)
+
+
+def test_student_mixing_agrees_with_quadrature():
+    mean = integrate.quad(lambda x: np.exp(-20 * (x - 2) ** 2) * stats.t.pdf(x, 3), 0, 4)[0]
+    reach = np.sqrt((LIMIT - np.log(mean)) / 20)
+    found = valid(bandit([40], [80], "gaussian", sigma=1), mixing="StudentT(nu=3, mu=0, sigma=1)")
+    np.testing.assert_allclose(found[0], [2 - reach, 2 + reach], rtol=1e-6)
+
+
+def clicks_evidence(p, pulls, clicks):
+    a, b = p + 0.5, 1.5 - p
+    mean = special.betaln(a + clicks, b + pulls - clicks) - special.betaln(a, b)
+    return mean - special.xlogy(clicks, p) - special.xlog1py(pulls - clicks, -p)
+
+
+def test_the_default_is_a_mixture_centred_on_the_tested_value():
+    found = valid(bandit([60, 25, 25], [9, 0, 25]), "Beta(1, 1)")
+    np.testing.assert_allclose(
+        found[0], roots(lambda p: clicks_evidence(p, 60, 9), 1e-9, 0.15, 0.9)
+    )
+    upper = optimize.brentq(lambda p: clicks_evidence(p, 25, 0) - LIMIT, 0, 0.9)
+    np.testing.assert_allclose(found[1:], [[0, upper], [1 - upper, 1]], atol=1e-8)
+
+    def of_counts(rate):
+        mixed = stats.nbinom.logpmf(31, rate + 0.5, 1 / 13)
+        return mixed - stats.poisson.logpmf(31, 12 * rate)
+
+    found = valid(bandit([12], [31], "poisson"), "HalfFlat()")
+    np.testing.assert_allclose(found[0], roots(of_counts, 0.1, 31 / 12, 20))
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "poisson", "geometric", "gamma(shape=0.3)"])
+def test_a_family_without_a_closed_form_would_get_the_same(name):
+    family, rng = as_family(name), np.random.default_rng(1)
+    pulls, small = np.round(10 ** rng.uniform(0, 7, 300)), 10 ** rng.uniform(-9, -0.01, 300)
+    average = family.mean_range[0] + small * (1 if name == "bernoulli" else 1e4)
+    with np.errstate(all="ignore"):
+        found = integrated_volume(family, pulls, average)
+    np.testing.assert_allclose(found, family.log_volume(pulls, average), atol=1e-3)
+
+
+@pytest.mark.parametrize(("pulls", "clicks"), [([60, 300], [9, 140]), ([25, 4000], [0, 30])])
+def test_a_contrast_is_the_projection_of_the_joint_set(pulls, clicks):
+    first, second = np.meshgrid(*[np.linspace(0, 0.9, 3001) ** 2] * 2, sparse=True)
+    with np.errstate(all="ignore"):
+        own = clicks_evidence(first, pulls[0], clicks[0])
+        inside = own + clicks_evidence(second, pulls[1], clicks[1]) < LIMIT
+    differences = (second - first)[inside]
+    lower, upper = valid(bandit(pulls, clicks), "Beta(1, 1)", contrasts=[(1, 0)])[2]
+    assert lower <= differences.min() < lower + 1e-3 * (upper - lower)
+    assert upper >= differences.max() > upper - 1e-3 * (upper - lower)
+
+
+def test_a_linear_design_profiles_the_other_coefficients():
+    gram, mle = np.array([[200, 190], [190, 200]]), np.array([0.5, -1])
+    covariance = 4 * np.linalg.inv(gram)
+    log_mean = stats.multivariate_normal([0, 0], np.eye(2) + covariance).logpdf(mle)
+    log_mean -= stats.multivariate_normal([0, 0], covariance).logpdf([0, 0])
+    weights = np.array([[1, 0], [0, 1], [1, 1]])
+    reach = np.sqrt(2 * (LIMIT - log_mean) * np.diag(weights @ covariance @ weights.T))
+    settings = {"mixing": "Normal(0, 1)", "contrasts": {"sum": {"x0": 1, "x1": 1}}}
+    found = valid(linear(gram, mle, sigma=2), **settings)
+    np.testing.assert_allclose(found, (weights @ mle)[:, None] + np.outer(reach, [-1, 1]))
+
+
+def test_unknown_sigma_uses_the_ratio_of_student_likelihoods():
+    log = noisy_bandit([12], [5.0], [30.0])
+
+    def evidence(mean):
+        alike = stats.multivariate_normal(np.zeros(12), np.eye(12) + 1)
+        integrals = [
+            integrate.quad(lambda s, f=f: f((log.reward - mean) / s) / s**13, 0.3, 60, epsabs=0)[0]
+            for f in (alike.pdf, lambda z: stats.norm.pdf(z).prod())
+        ]
+        return np.log(integrals[0] / integrals[1])
+
+    np.testing.assert_allclose(valid(log)[0], roots(evidence, 1, 5, 9), rtol=1e-6)
+
+
+def test_unknown_sigma_in_a_design_is_mixed_and_then_profiled():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=30)
+    y = 2 * x + rng.normal(size=30)
+    log = bvm.read_log(pd.DataFrame({"x": x, "y": y}), reward="y", covariates=["x"])
+
+    def evidence(beta):
+        def given(log_sigma):
+            shape = np.exp(2 * log_sigma) * (np.eye(30) + np.outer(x, x))
+            mixed = stats.multivariate_t(beta * x, shape, df=1).logpdf(y)
+            return mixed - stats.norm.logpdf(y, beta * x, np.exp(log_sigma)).sum()
+
+        # The component with precision 16⁰ has weight 1/10.
+        return optimize.minimize_scalar(given, (-1, 1)).fun + np.log(0.1)
+
+    np.testing.assert_allclose(valid(log)[0], roots(evidence, -1, 2, 5), rtol=1e-6)
+
+
+def test_given_mixing_with_unknown_sigma_is_the_same_by_either_route():
+    log = noisy_bandit([15, 40], [0.5, 3], [20, 9])
+    found = valid(log, mixing="Normal(0, 2)")
+    np.testing.assert_allclose(found, valid(log, mixing="StudentT(nu=1e7, sigma=2)"), rtol=1e-5)
+
+    def likelihood(mean, log_sigma):
+        return np.exp(-(20 + 15 * (mean - 0.5) ** 2) / 2 / np.exp(2 * log_sigma) - 15 * log_sigma)
+
+    means, logs = np.meshgrid(np.arange(-6, 6, 0.02), np.arange(-2, 3, 0.02))
+    mixed = (likelihood(means, logs) * stats.norm.pdf(means, 0, 2)).sum() * 0.02**2 / np.log(1e40)
+    expected = roots(
+        lambda m: np.log(mixed / likelihood(m, np.log(20 / 15 + (m - 0.5) ** 2) / 2)), -5, 0.5, 5
+    )
+    np.testing.assert_allclose(found[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("pulls", [100, 10_000])
+@pytest.mark.parametrize(
+    ("family", "mean"),
+    [
+        ("bernoulli", 0.1),
+        ("poisson", 3e4),
+        ("exponential", 1e-7),
+        ("geometric", 4),
+        ("gaussian", 1e6),
+    ],
+)
+def test_the_default_is_narrow_in_any_units(family, mean, pulls):
+    logs = [bandit([pulls] * 50, [pulls * mean] * 50, family, sigma=None if mean < 1e6 else 0.01)]
+    if family == "gaussian":
+        logs.append(noisy_bandit([pulls] * 3, [mean] * 3, [pulls * 1e-4] * 3))
+    for log in logs:
+        table = bvm.intervals(log, "Flat()", contrasts=[(1, 0)])
+        ratio = (table.valid_upper - table.valid_lower) / (table.wald_upper - table.wald_lower)
+        assert 1.5 < ratio.iloc[0] < 2.5
+        assert 1.5 < ratio.iloc[-1] < 3
+
+
+def test_the_natural_scale_maps_the_ends():
+    log = bandit([40, 40], [10, 0])
+    on_means, natural = valid(log, "Beta(1, 1)"), valid(log, "Normal(0, 1)", scale="natural")
+    np.testing.assert_allclose(natural, special.logit(on_means), rtol=1e-7)
+
+
+def test_what_the_data_do_not_measure_is_unbounded():
+    frame = pd.DataFrame({"a": [1, 2, 3.0], "b": [2, 4, 6.0], "y": [1, 2, 2.0]})
+    log = bvm.read_log(frame, reward="y", covariates=["a", "b"], sigma=1)
+    found = valid(log, "Normal(0, 1)", contrasts={"seen": {"a": 1, "b": 2}})
+    assert np.isinf(found[:2]).all()
+    assert found[2, 0] < 11 / 14 < found[2, 1] < 3
+    assert np.isinf(valid(noisy_bandit([1, 2, 9], [0, 0, 0], [0, 1, 0]), "Normal(0, 1)")).all()
+    assert valid(bandit([0, 5], [0, 2]), "Beta(1, 1)")[0].tolist() == [0, 1]
+
+
+def assert_covers(environment, policy, horizon, replicates, checkpoints=None, **settings):
+    """Cover at every checkpoint at once, and so also on stopping when it looks significant."""
+    steps = np.arange(1, horizon + 1) if checkpoints is None else np.array(checkpoints)
+    experiment = Experiment(environment, policy, horizon, replicates)
+    outcome = experiment.run(1, 0, np.tile(environment.truth, (replicates, 1)), steps)
+    statistics = experiment.statistics([outcome.snapshots]).reshaped(2, (-1,))
+    contrast = np.r_[-1, np.zeros(len(environment.truth) - 2), 1][None]
+    method = ValidIntervals.of(environment.design, "mean", settings.get("mixing"), None)
+    ends = method.ends(statistics, contrast, 0.7)
+    covered = ends.cover(values_of(environment.truth, contrast)).reshape(replicates, len(steps), -1)
+    assert np.isfinite(np.array(ends)[:, len(steps) - 1 :: len(steps)]).mean() > 0.3
+    assert covered.all(axis=1).mean(axis=0).min() >= 0.7
+
+
+@pytest.mark.parametrize("policy", ["UCB()", "Thompson()", "EpsilonGreedy(0)"])
+@pytest.mark.parametrize(
+    ("family", "mean"),
+    [
+        ("gaussian", 0),
+        ("bernoulli", 0.2),
+        ("poisson", 0.5),
+        ("exponential", 2),
+        ("geometric", 1.5),
+        ("gamma(shape=3)", 1),
+    ],
+)
+def test_coverage_at_all_times(family, mean, policy):
+    assert_covers(bvm.Bandit([mean, mean], family), policy, 50, 120, range(2, 51, 4))
+
+
+def test_coverage_for_shares():
+    assert_covers(bvm.Bandit([0.4, 0.4], "beta(beta=2)"), "UCB()", 40, 40, [10, 40])
+
+
+@pytest.mark.parametrize("mixing", [None, "Normal(0, 3)"])
+def test_coverage_with_unequal_unknown_sigma(mixing):
+    environment = bvm.Bandit([0, 0], sigma=[0.3, 2], known_sigma=False)
+    assert_covers(environment, "UCB()", 50, 120, mixing=mixing)
+    batched = bvm.BatchedBandit([0, 0], batch_size=8, sigma=[0.3, 2], known_sigma=False)
+    assert_covers(batched, "Thompson()", 400, 100, range(8, 401, 8), mixing=mixing)
+
+
+@pytest.mark.parametrize("known_sigma", [True, False])
+def test_coverage_in_a_correlated_design_that_chases_noise(known_sigma):
+    def chase(history, rng):
+        return np.array([1.0, 1 + 0.2 * np.tanh(history.total[0])])
+
+    assert_covers(bvm.LinearModel([0, 0], known_sigma=known_sigma), chase, 60, 120)
+
+
+def revenue(rng, rows):
+    return rng.gamma(2, 20, rows).clip(0, 500) * (rng.random(rows) < 0.05)
+
+
+def test_bounds_need_no_family_and_use_the_spread():
+    rng, means = np.random.default_rng(3), []
+    for _ in range(4):
+        frame = pd.DataFrame({"arm": np.repeat(range(50), 2000), "y": revenue(rng, 100_000)})
+        means.append(valid(bvm.read_log(frame, reward="y", arm="arm"), bounds=(0, 500)))
+    lower, upper = np.vstack(means).T
+    assert np.mean((lower < 2) & (upper > 2)) >= 0.95
+    as_clicks = 500 * np.ptp(valid(bandit([2000], [8]), "Beta(1, 1)"))
+    assert np.mean(upper - lower) < as_clicks
+
+
+def test_bounds_on_totals_give_the_interval_for_clicks():
+    found = valid(bandit([40], [10 * 5 + 30 * 1], "gaussian", sigma=1), bounds=(1, 5))
+    np.testing.assert_allclose(found, 1 + 4 * valid(bandit([40], [10]), "Beta(1, 1)"))
