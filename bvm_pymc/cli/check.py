@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import bvm_pymc as bvm
-from bvm_pymc.errors import LogError, PriorError
+from bvm_pymc.errors import InputError, LogError
 
 
 def add_to(commands: Any) -> None:
@@ -23,8 +23,25 @@ def add_to(commands: Any) -> None:
     add("--prior", required=True, help="such as 'Beta(1, 1)', or a .py file that defines prior")
     add("--scale", choices=["mean", "natural"], default="mean", help="of the prior (default: mean)")
     add("--threshold", type=float, default=0.05, help="on total variation (default: 0.05)")
-    add("--contrast", nargs=2, metavar=("A", "B"), help="also measure the difference A - B")
+    add("--contrast", nargs=2, metavar=("A", "B"), help="add the difference A - B")
     add("--json", action="store_true", help="print the result as JSON")
+
+    add = parser.add_argument_group("intervals").add_argument
+    add("--ci-prob", type=float, default=0.95, metavar="P", help="their level (default: 0.95)")
+    add("--mixing", metavar="TEXT", help="for the valid interval; choose it before seeing data")
+    add(
+        "--bounds",
+        nargs=2,
+        type=float,
+        metavar=("LEAST", "MOST"),
+        help="on one reward, for a valid interval that needs no family",
+    )
+
+    add = parser.add_argument_group("audit and forecast").add_argument
+    add("--policy", help="run both: text such as 'UCB(bonus=2)', or a .py file that defines policy")
+    add("--batch-size", type=int, metavar="N", help="pulls between the policy's updates")
+    add("--replicates", type=int, metavar="N", help="for each truth in the audit")
+    add("--max-steps", type=int, metavar="N", help="how far the forecast looks ahead")
 
     add = parser.add_argument_group("columns").add_argument
     add("--reward", required=True, metavar="COLUMN", help="the reward; with --trials, its total")
@@ -56,48 +73,43 @@ def add_to(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from bvm_pymc.check.printout import contrast_section
-    from bvm_pymc.display import as_text
+    from bvm_pymc.cli.findings import findings
 
+    options = {name: getattr(arguments, name) for name in ("batch_size", "replicates", "max_steps")}
+    if given := [name for name, x in options.items() if x is not None and not arguments.policy]:
+        raise InputError(f"--{given[0].replace('_', '-')} needs --policy. Give both, or neither.")
+    prior, policy = _given(arguments.prior, "prior"), _given(arguments.policy, "policy")
     passed_on = (
         "reward arm covariates family trials time batch propensity dayfirst decimal missing totals "
         "similar_arms sheet encoding"
     )
     settings = {name: getattr(arguments, name) for name in passed_on.split()}
     log = bvm.read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
-    prior = defined_in(arguments.prior, "prior") if _is_file(arguments.prior) else arguments.prior
-    check = bvm.washout(log, prior, scale=arguments.scale, threshold=arguments.threshold)
-    contrast = arguments.contrast and check.contrast(*arguments.contrast)
+    found = []
+    # Text is printed as it is found, so that a slow or failed audit loses nothing.
+    for finding in findings(log, prior, policy, arguments):
+        if not arguments.json:
+            print(f"\n{finding.text}" if found else finding.text, flush=True)
+        found.append(finding)
     if arguments.json:
-        result = check.to_dict()
-        if contrast:
-            result["contrast"] = {
-                "between": arguments.contrast,
-                "tv": contrast.value,
-                "tv_error": contrast.error,
-            }
-        print(json.dumps(result, indent=2, allow_nan=False, default=str))
-        return
-    print(check)
-    if contrast:
-        first, second = arguments.contrast
-        print(as_text([contrast_section(first, second, contrast, "as asked")]))
+        whole = {name: value for finding in found for name, value in finding.values().items()}
+        print(json.dumps(whole, indent=2, allow_nan=False, default=str))
 
 
-def _is_file(text: str) -> bool:
-    return text.endswith(".py")
+def _given(text: str | None, name: str) -> Any:
+    return defined_in(text, name) if text and text.endswith(".py") else text
 
 
 def defined_in(path: str, name: str) -> Any:
     """Run the user's Python file and return what it calls `name`."""
     if not Path(path).is_file():
-        raise PriorError(f"There is no file at '{path}'. Check the path.")
+        raise InputError(f"There is no file at '{path}'. Check the path.")
     try:
         namespace = runpy.run_path(path)
     except Exception as error:
-        raise PriorError(f"'{path}' failed with {type(error).__name__}: {error}") from error
+        raise InputError(f"'{path}' failed with {type(error).__name__}: {error}") from error
     if name not in namespace:
-        raise PriorError(f"'{path}' does not define {name}. Assign it, or define it as a function.")
+        raise InputError(f"'{path}' does not define {name}. Assign it, or define it as a function.")
     return namespace[name]
 
 

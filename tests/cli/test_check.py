@@ -65,3 +65,22 @@ def test_several_untidy_files(tmp_path, capsys):
     result = json.loads(capsys.readouterr().out)
     assert [(row["label"], row["pulls"]) for row in result["parameters"]] == [("b", 3), ("Пари", 2)]
     assert "Left out 1 row with no reward." in result["notes"]
+
+
+def test_intervals_by_default_and_an_audit_and_forecast_with_a_policy(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("arm,y,n\na,30,100\nb,20,100\n")
+    (tmp_path / "even.py").write_text("def policy(history, rng):\n    return history.step % 2\n")
+    command = ["check", str(tmp_path / "log.csv"), "--reward", "y", "--arm", "arm", "--trials", "n"]
+    command += ["--family", "gaussian", "--sigma", "1", "--prior", "Normal(0, 1)", "--json"]
+    assert main([*command, "--mixing", "Normal(0, 1)"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    rows = result["intervals"]["rows"]
+    assert [row["label"] for row in rows] == ["a", "b", "b - a"]
+    assert rows[0]["valid_upper"] == pytest.approx(0.627043, abs=1e-6)
+    assert "audit" not in result
+    quick = ["--replicates", "200", "--max-steps", "100"]
+    assert main([*command, *quick]) == 2
+    assert "--replicates needs --policy" in capsys.readouterr().err
+    assert main([*command, *quick, "--policy", str(tmp_path / "even.py")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["audit"]["stable"], result["forecast"]["steps"]) == (True, 0)

@@ -1,0 +1,70 @@
+"""What `bvm check` finds, one result after another."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import bvm_pymc as bvm
+from bvm_pymc.check.printout import contrast_section
+from bvm_pymc.display import Section, as_text
+from bvm_pymc.trajectory import Trajectory
+from bvm_pymc.trust.interval_table import MAX_ROWS
+from bvm_pymc.trust.intervals import intervals_with
+
+
+class Finding(NamedTuple):
+    result: Any
+    sections: list[Section]
+    #: Returns its part of the JSON.
+    values: Callable[[], dict[str, Any]]
+
+    @property
+    def text(self) -> str:
+        return as_text(self.sections)
+
+
+def findings(
+    log: Trajectory, prior: Any, policy: Any, arguments: argparse.Namespace
+) -> Iterator[Finding]:
+    scale, threshold, ci_prob = arguments.scale, arguments.threshold, arguments.ci_prob
+    if policy is not None:
+        # Only a policy needs the simulation, which is slow to import.
+        from bvm_pymc.simulation.policies.rule import as_policy
+
+        policy = as_policy(policy)
+    check = bvm.washout(log, prior, scale=scale, threshold=threshold)
+    sections, more, contrasts = check.sections(), {}, []
+    if arguments.contrast:
+        first, second = arguments.contrast
+        contrasts, distance = [(first, second)], check.contrast(first, second)
+        sections.append(contrast_section(first, second, distance, "as asked"))
+        more["contrast"] = {
+            "between": arguments.contrast,
+            "tv": distance.value,
+            "tv_error": distance.error,
+        }
+    elif log.design.is_bandit and len(log.arms) == 2:
+        # Among more arms, a pair picked by its estimates would not have the stated coverage.
+        contrasts = [(log.arms[1], log.arms[0])]
+    table = intervals_with(
+        check.comparison, log, prior, contrasts, ci_prob, scale, arguments.mixing, arguments.bounds
+    )
+    yield Finding(check, sections, lambda: check.to_dict() | more)
+    yield Finding(table, table.sections(MAX_ROWS), lambda: {"intervals": table.as_dict()})
+    if policy is None:
+        return
+    shared = {"scale": scale, "batch_size": arguments.batch_size}
+    audit = bvm.audit(
+        log,
+        policy,
+        prior,
+        contrasts=contrasts or None,
+        ci_prob=ci_prob,
+        replicates=arguments.replicates,
+        **shared,
+    )
+    yield Finding(audit, audit.sections(), lambda: {"audit": audit.to_dict()})
+    ahead = bvm.forecast(
+        log, policy, prior, threshold=threshold, max_steps=arguments.max_steps, **shared
+    )
+    yield Finding(ahead, ahead.sections(), lambda: {"forecast": ahead.to_dict()})

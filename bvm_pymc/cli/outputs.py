@@ -1,0 +1,44 @@
+"""The files that `bvm check` writes: --report and --table."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import bvm_pymc as bvm
+from bvm_pymc.cli.findings import Finding
+from bvm_pymc.files import require_writable
+from bvm_pymc.logs.files import find_files
+from bvm_pymc.report.spreadsheet import write_table
+from bvm_pymc.trajectory import Trajectory
+from bvm_pymc.trust.interval_table import Intervals
+
+_NOT_SETTINGS = ("run", "json", "report", "table")
+
+
+def require_outputs(arguments: argparse.Namespace) -> None:
+    for path, suffix in ((arguments.report, ".html"), (arguments.table, ".csv")):
+        if path is not None:
+            require_writable(Path(path).expanduser(), suffix, find_files(arguments.log))
+
+
+def write_outputs(log: Trajectory, found: Sequence[Finding], arguments: argparse.Namespace) -> None:
+    check, *others = (finding.result for finding in found)
+    if arguments.table is not None:
+        intervals = next(result for result in others if isinstance(result, Intervals))
+        _announce(write_table(Path(arguments.table).expanduser(), check, intervals))
+    if arguments.report is not None:
+        asked = found[0].sections[len(check.sections()) :]
+        given = vars(arguments) | {"log": find_files(arguments.log)}
+        settings = {
+            name.replace("_", "-"): value
+            for name, value in given.items()
+            if value is not None and name not in _NOT_SETTINGS
+        }
+        results = [check, *asked, *others, log]
+        _announce(bvm.write_report(arguments.report, results, settings=settings))
+
+
+def _announce(path: Path) -> None:
+    # Standard output may be JSON.
+    print(f"Wrote {path}", file=sys.stderr)
