@@ -1,7 +1,7 @@
 """The washout check along a log."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -12,11 +12,17 @@ from bvm_pymc.families import Scale
 from bvm_pymc.labels import storable
 from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import Seed, compare
+from bvm_pymc.posterior.independent import IndependentArms
 from bvm_pymc.priors.forms import Prior, named_priors
+from bvm_pymc.threads import mapped
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
 FORMAT_VERSION = 1
 _NONE = (np.nan, np.nan)
+#: With more arms than this, points before the last are first computed roughly.
+_MOST_FINE_ARMS = 10
+#: A rough figure stands if its error is within this share of it, plus an error too small to see.
+_ROUGH_SHARE, _UNSEEN_ERROR = 0.02, 5e-6
 
 
 def washout_curve(
@@ -44,18 +50,29 @@ def washout_curve(
         Over ``(prior, step)``: `tv`, `prior_effect` and `tv_rest`, each with its `_error`, and
         `verdict`. `marginal_tv` and `has_normal` also run over ``parameter``. Where any parameter
         has no normal, `tv` is 1, `prior_effect` is missing, and `tv_rest` covers the others.
+        With more than 10 independent arms, errors before the last step may reach about 0.001,
+        except where that could change the verdict.
     """
     require_trajectory(log)
     require_threshold(threshold)
     named, steps = named_priors(priors, log.design), log.checkpoints(checkpoints)
-    points, has_normal = [], []
-    for statistics in log.statistics_at(steps):
-        data = Data(log.design, statistics, scale, truth_for(log, local))
-        has_normal.append(data.normal.exists)
-        points.append([_point(data, prior, threshold, random_seed) for prior in named.values()])
+    truth, points, has_normal = truth_for(log, local), [], []
+
+    def begun() -> Iterator[_Point]:
+        for step, statistics in zip(steps, log.statistics_at(steps), strict=True):
+            data = Data(log.design, statistics, scale, truth)
+            has_normal.append(data.normal.exists)
+            rough = log.design.size > _MOST_FINE_ARMS and step != steps[-1]
+            yield from (_Point(data, prior, random_seed, rough) for prior in named.values())
+
+    for point in mapped(_Point.measured, begun()):
+        if not point.is_clear(threshold):
+            point = _Point(point.data, point.prior, random_seed, rough=False).measured()
+        points.append(point.figures(threshold))
     variables = {}
-    for name in points[0][0]:
-        values = np.array([[point[name] for point in row] for row in points]).swapaxes(0, 1)
+    for name in points[0]:
+        values = np.array([point[name] for point in points])
+        values = values.reshape(len(steps), len(named), *values.shape[1:]).swapaxes(0, 1)
         variables[name] = (("prior", "step", "parameter")[: values.ndim], values)
     return xr.Dataset(
         {**variables, "has_normal": (("step", "parameter"), np.array(has_normal))},
@@ -70,18 +87,44 @@ def has_history(log: Trajectory) -> bool:
     return bool(rows.max() > 1 or count.max() <= 1)
 
 
-def _point(data: Data, prior: Prior, threshold: float, random_seed: Seed) -> dict[str, Any]:
-    comparison, exists = compare(data, prior, random_seed), data.normal.exists
-    rest = comparison.joint(Gap.TV) if exists.any() else None
-    tv, prior_effect = (rest, comparison.joint(Gap.PRIOR_EFFECT)) if exists.all() else (None, None)
-    figures = {
-        "tv": tv or (1.0, 0.0),
-        "prior_effect": prior_effect or _NONE,
-        "tv_rest": rest or _NONE,
-    }
-    return {
-        **{name: value for name, (value, _) in figures.items()},
-        **{f"{name}_error": error for name, (_, error) in figures.items()},
-        "verdict": verdict_of(tv, prior_effect, threshold),
-        "marginal_tv": np.where(exists, comparison.marginal(Gap.TV).value, 1.0),
-    }
+class _Point:
+    """One prior at one step."""
+
+    def __init__(self, data: Data, prior: Prior, random_seed: Seed, rough: bool) -> None:
+        self.data, self.prior = data, prior
+        self._comparison = compare(data, prior, random_seed, rough)
+        by_arm = isinstance(self._comparison, IndependentArms)
+        self._is_rough = rough and by_arm
+        # Other methods may share a random generator, so they cannot wait for another thread.
+        if not by_arm:
+            self.measured()
+
+    def measured(self) -> Self:
+        if not hasattr(self, "_rest"):
+            comparison, exists = self._comparison, self.data.normal.exists
+            self._rest = comparison.joint(Gap.TV) if exists.any() else None
+            self._effect = comparison.joint(Gap.PRIOR_EFFECT) if exists.all() else None
+            self._marginal = np.where(exists, comparison.marginal(Gap.TV).value, 1.0)
+        return self
+
+    def is_clear(self, threshold: float) -> bool:
+        """Return False if a rough error hides a figure's size, or its side of the threshold."""
+        return not self._is_rough or all(
+            x.error < min(abs(x.value - threshold), _ROUGH_SHARE * x.value + _UNSEEN_ERROR)
+            for x in (self._rest, self._effect)
+            if x is not None
+        )
+
+    def figures(self, threshold: float) -> dict[str, Any]:
+        tv = self._rest if self.data.normal.exists.all() else None
+        figures = {
+            "tv": tv or (1.0, 0.0),
+            "prior_effect": self._effect or _NONE,
+            "tv_rest": self._rest or _NONE,
+        }
+        return {
+            **{name: value for name, (value, _) in figures.items()},
+            **{f"{name}_error": error for name, (_, error) in figures.items()},
+            "verdict": verdict_of(tv, self._effect, threshold),
+            "marginal_tv": self._marginal,
+        }

@@ -1,5 +1,7 @@
 """One-dimensional posteriors: a surveyed prior times an arm's likelihood."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats, Ints
@@ -12,12 +14,26 @@ from bvm_pymc.tv.quadrature import WEIGHTS, Mesh
 _TAIL_BREAKS = np.array([12, 20, 60, 200, 1e3, 1e4, 1e5, 1e6, 1e8, 1e10, 1e13])
 
 
+class Resolution(NamedTuple):
+    """How finely each arm's line is cut."""
+
+    core: Floats
+    negligible: float
+    tolerance: float
+    #: A bound on the share of mass left off the mesh, where it is above rounding.
+    loss: float
+
+
+FINE = Resolution(NORMAL_BREAKS, -36.0, 1e-10, 0.0)
+ROUGH = Resolution(np.array([-7.0, -3.3, 0, 3.3, 7.0]), -25.0, 1e-5, 1e-8)
+
+
 def breaks(
     likelihoods: ArmLikelihoods,
     survey: Survey,
     prior_row: Ints,
-    core: Floats = NORMAL_BREAKS,
-    negligible: float = -36.0,
+    core: Floats = FINE.core,
+    negligible: float = FINE.negligible,
 ) -> Floats:
     """Return where to cut each arm's line. Shares below exp(`negligible`) are left out."""
     return np.hstack(

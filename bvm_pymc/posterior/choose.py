@@ -46,13 +46,16 @@ MAX_COUPLED = 300
 _MOST_COLLAPSED_ARMS = 100
 
 
-def compare(data: Data, prior: Prior, random_seed: Seed = 0) -> Comparison:
-    """Return the most accurate comparison that this prior and design allow."""
+def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False) -> Comparison:
+    """Return the most accurate comparison that this prior and design allow.
+
+    With `rough`, independent arms are compared more quickly, and their errors are wider.
+    """
     design = data.design
     require_within_range(prior, data.scale)
     by_arm = design.factors_by_arm
     if by_arm and (marginals := _marginals(data, prior)):
-        return IndependentArms(data, marginals)
+        return IndependentArms(data, marginals, rough)
     known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
         return TwoNormals(data, normal)

@@ -31,9 +31,9 @@ def _flat_survey() -> Survey:
 class IndependentArms(Comparison):
     method = "quadrature on each arm, joined by convolution"
 
-    def __init__(self, data: Data, marginals: Marginals | None) -> None:
+    def __init__(self, data: Data, marginals: Marginals | None, rough: bool = False) -> None:
         """Without `marginals`, only the likelihood's shape is measured."""
-        self._data, self._marginals = data, marginals
+        self._data, self._marginals, self._rough = data, marginals, rough
         self._likelihoods = likelihoods = ArmLikelihoods.of(
             data.design, data.statistics, data.scale
         )
@@ -53,14 +53,16 @@ class IndependentArms(Comparison):
             logs[~present[:, row]] = -np.inf
             return logs
 
-        breaks = arms.breaks(likelihoods, survey, prior_row)
+        core, negligible, tolerance, loss = arms.ROUGH if rough else arms.FINE
+        breaks = arms.breaks(likelihoods, survey, prior_row, core, negligible)
         if data.truth is not None:
             # The local normal need not lie where the likelihood does.
             own = np.clip(mean[:, None] + sd[:, None] * NORMAL_BREAKS, *likelihoods.range)
             breaks = np.hstack([breaks, own])
-        self.mesh = integrate(log_densities, breaks)
+        self.mesh = integrate(log_densities, breaks, tolerance)
         arms.require_proper(self.mesh, POSTERIOR, survey, prior_row)
         self._unseen = arms.unseen_mass(self.mesh, POSTERIOR, likelihoods, survey, prior_row)
+        self._unseen += loss
         if (self._unseen > 1e-4).any():
             self.notes = (
                 "Some of the prior's mass could not be located, which widens the errors.",
@@ -153,7 +155,7 @@ class IndependentArms(Comparison):
         posterior, flat, normal = self.mesh.values
         normal = normal * inside[self.mesh.row, None]
         return {
-            Gap.TV: Pair(self.mesh, posterior, normal, self._unseen),
-            Gap.PRIOR_EFFECT: Pair(self.mesh, posterior, flat, self._unseen),
+            Gap.TV: Pair(self.mesh, posterior, normal, self._unseen, self._rough),
+            Gap.PRIOR_EFFECT: Pair(self.mesh, posterior, flat, self._unseen, self._rough),
             Gap.LIKELIHOOD_SHAPE: Pair(self.mesh, flat, normal),
         }

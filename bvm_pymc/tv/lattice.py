@@ -10,6 +10,7 @@ put on a common lattice in two ways, and both are convolved:
 Both bounds are off by the square of the step. Mass past the lattice's ends goes to ±∞.
 """
 
+import heapq
 import math
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import numba
 import numpy as np
 from scipy import fft
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.tv import quadrature
 
 _ROUNDED_P, _ROUNDED_Q, _SPREAD_P = 0, 1, 2
@@ -26,6 +27,9 @@ _EDGES = np.linspace(0, 1, _MAX_CELLS + 1)
 _AT_EDGES = quadrature.interpolation(_EDGES)
 _UP_TO_EDGES = quadrature.integration(_EDGES)
 _TINY = 1e-300
+#: Up to this many products, a direct convolution is quicker than one by FFT.
+_MOST_PRODUCTS = 250_000
+_ROWS_AT_ONCE = 128
 
 
 class Lattice(NamedTuple):
@@ -48,20 +52,30 @@ class Law(NamedTuple):
     infinite: Floats
 
 
-def law_of_panels(p: Floats, q: Floats, lattice: Lattice) -> Law:
-    """Return the law for one row, given both densities on its panels."""
-    cells = _cells(p, q, *lattice, _AT_EDGES, _UP_TO_EDGES)
-    return Law(*_binned(cells, *lattice))
+type _PlainLaw = tuple[Floats, int, Floats]
 
 
-def law_of_sum(a: Law, b: Law, lattice: Lattice) -> Law:
-    """Return the law of the sum of two independent log ratios."""
-    points = a.masses.shape[1] + b.masses.shape[1] - 1
-    size = fft.next_fast_len(points, real=True)
-    masses = fft.irfft(fft.rfft(a.masses, size) * fft.rfft(b.masses, size), size)
-    infinite = a.infinite * (b.masses.sum(axis=1) + b.infinite) + b.infinite * a.masses.sum(axis=1)
-    masses = np.ascontiguousarray(masses[:, :points])
-    return Law(*_trimmed(masses, a.first + b.first, infinite, *lattice))
+def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> Law:
+    """Return the law of the sum over some rows, given both densities on every row's panels."""
+    laws = (
+        Law(*law)
+        for first in range(0, len(rows), _ROWS_AT_ONCE)
+        for law in _partial_sums(
+            p, q, starts, rows[first : first + _ROWS_AT_ONCE], *lattice, _AT_EDGES, _UP_TO_EDGES
+        )
+    )
+    queue = [(law.masses.size, order, law) for order, law in enumerate(laws)]
+    heapq.heapify(queue)
+    # Shortest first keeps the total work linear in the rows, however unequal they are.
+    while len(queue) > 1:
+        (_, order, a), (_, _, b) = heapq.heappop(queue), heapq.heappop(queue)
+        points = a.masses.shape[1] + b.masses.shape[1] - 1
+        size = fft.next_fast_len(points, real=True)
+        masses = fft.irfft(fft.rfft(a.masses, size) * fft.rfft(b.masses, size), size)
+        masses = np.ascontiguousarray(masses[:, :points])
+        law = Law(*_of_sum(masses, tuple(a), tuple(b), *lattice))
+        heapq.heappush(queue, (law.masses.size, order, law))
+    return queue[0][2]
 
 
 def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
@@ -74,6 +88,64 @@ def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
+def _partial_sums(
+    p: Floats,
+    q: Floats,
+    starts: Ints,
+    rows: Ints,
+    step: float,
+    reach: float,
+    tail: float,
+    at: Floats,
+    up_to: Floats,
+) -> list[_PlainLaw]:
+    """Return the rows' laws, with the short ones already summed."""
+    laws = []
+    for row in rows:
+        start, stop = starts[row], starts[row + 1]
+        cells = _cells(p[start:stop], q[start:stop], step, reach, tail, at, up_to)
+        laws.append(_binned(cells, step, reach, tail))
+    # A law that has been used stays in the list, as numba's `pop` frees an item that holds arrays.
+    lengths = np.array([float(law[0].shape[1]) for law in laws])
+    for _ in range(len(laws) - 1):
+        a = lengths.argmin()
+        shortest, lengths[a] = lengths[a], np.inf
+        b = lengths.argmin()
+        if shortest * lengths[b] > _MOST_PRODUCTS:
+            lengths[a] = shortest
+            break
+        laws[b] = _of_sum(_convolved(laws[a][0], laws[b][0]), laws[a], laws[b], step, reach, tail)
+        lengths[b] = laws[b][0].shape[1]
+    return [laws[index] for index in range(len(laws)) if lengths[index] < np.inf]
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _convolved(short: Floats, long: Floats) -> Floats:
+    masses = np.zeros((3, short.shape[1] + long.shape[1] - 1))
+    for kind in range(3):
+        source = long[kind]
+        for shift in range(short.shape[1]):
+            mass, target = short[kind, shift], masses[kind, shift:]
+            # Products of the masses that stand for 0 would be subnormal, and slow.
+            if mass > 1e-100:
+                for point in range(len(source)):
+                    target[point] += mass * source[point]
+    return masses
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _of_sum(
+    masses: Floats, a: _PlainLaw, b: _PlainLaw, step: float, reach: float, tail: float
+) -> _PlainLaw:
+    """Return the law of the sum of two independent log ratios, given their convolved masses."""
+    infinite = np.empty(3)
+    for kind in range(3):
+        finite_a, finite_b = a[0][kind].sum(), b[0][kind].sum()
+        infinite[kind] = a[2][kind] * (finite_b + b[2][kind]) + b[2][kind] * finite_a
+    return _trimmed(masses, a[1] + b[1], infinite, step, reach, tail)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _cells(
     p: Floats, q: Floats, step: float, reach: float, tail: float, at: Floats, up_to: Floats
 ) -> Floats:
@@ -115,7 +187,7 @@ def _cells(
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _binned(cells: Floats, step: float, reach: float, tail: float) -> tuple[Floats, int, Floats]:
+def _binned(cells: Floats, step: float, reach: float, tail: float) -> _PlainLaw:
     least, most = 0.0, 0.0
     for cell in range(len(cells)):
         if min(cells[cell, 0], cells[cell, 1]) > tail / len(cells):
@@ -154,7 +226,7 @@ def _binned(cells: Floats, step: float, reach: float, tail: float) -> tuple[Floa
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _trimmed(
     masses: Floats, first: int, infinite: Floats, step: float, reach: float, tail: float
-) -> tuple[Floats, int, Floats]:
+) -> _PlainLaw:
     """Send the tails to ±∞, so that repeated convolution does not lengthen the lattice."""
     start, stop = 0, masses.shape[1] - 1
     cut = masses[_ROUNDED_P, start] + masses[_SPREAD_P, start]

@@ -1,25 +1,34 @@
 """Total variation between two products of one-dimensional densities."""
 
-import heapq
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.tv.lattice import Lattice, bounds, law_of_panels, law_of_sum
+from bvm_pymc.tv.lattice import Lattice, bounds, law_of_rows
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh, integration, interpolation, roughness
 
-#: The error aimed for is the smaller of these two.
-ABSOLUTE_ERROR = 5e-5
-RELATIVE_ERROR = 1e-3
 
+class _Effort(NamedTuple):
+    #: The error aimed for is the smaller of these two.
+    absolute: float
+    relative: float
+    #: The lattice's reach, in standard deviations of the log ratio.
+    reach: float
+    #: The share of the error that trimmed tails may take.
+    tails: float
+
+
+_FINE, _ROUGH = _Effort(5e-5, 1e-3, 25, 0.05), _Effort(1e-3, 2e-2, 3.5, 0.3)
 _ROUNDING = 2e-14
 _MAX_REFINEMENTS = 4
 _EDGES = np.linspace(0, 1, 257)
-_CELL_MASSES = np.diff(integration(_EDGES), axis=0).T
-_EDGE_VALUES = interpolation(_EDGES).T
+_UP_TO_EDGES = integration(_EDGES)
+_AT_EDGES = np.ascontiguousarray(interpolation(_EDGES).T)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Pair:
     q: Floats
     #: Per row: the share of either density's mass that the mesh may have missed.
     unseen: Floats | float = 0.0
+    #: Whether to settle for a joint error twenty times as wide, in a fraction of the time.
+    rough: bool = False
 
     def marginal(self) -> tuple[Floats, Floats]:
         """Return each row's own TV and its error."""
@@ -49,53 +60,29 @@ class Pair:
             lower = max(lower, 1 - 2 * float(np.prod(np.minimum(affinity + 1e-6, 1))))
         # For a normal log ratio, TV is 0.4 standard deviations.
         scale = 2.5 * float(np.linalg.norm(tv))
+        absolute, relative, reach, tails = _ROUGH if self.rough else _FINE
         for refinement in range(_MAX_REFINEMENTS):
             expected = lower if refinement else max(lower, scale / 4)
-            target = max(min(ABSOLUTE_ERROR, RELATIVE_ERROR * expected), _ROUNDING * len(rows))
+            target = max(min(absolute, relative * expected), _ROUNDING * len(rows))
             if upper - lower <= target * (1.5 if refinement else 0.1):
                 break
             finer = 3**refinement
             share = np.sqrt(target / max(scale, target)) * (3.5 if len(rows) > 8 else 1.2)
             lattice = Lattice(
                 step=scale * share / np.sqrt(len(rows)) / finer,
-                reach=min(25 * scale * finer, 20.0),
-                tail=target / (20 * len(rows) * finer),
+                reach=min(reach * scale * finer, 20.0),
+                tail=target * tails / (len(rows) * finer),
             )
-            new_lower, new_upper = self._convolved(rows, lattice)
+            law = law_of_rows(self.p, self.q, self.mesh.starts, rows, lattice)
+            new_lower, new_upper = bounds(law, lattice)
             lower, upper = max(lower, new_lower), min(upper, new_upper)
         # Spreading overshoots by twice what rounding loses.
         value, error = (2 * lower + upper) / 3, 2 * abs(upper - lower) / 3
         return Distance(value, error).widened(self._mesh_error(upper)[rows].sum())
 
-    def _convolved(self, rows: Ints, lattice: Lattice) -> tuple[float, float]:
-        starts = self.mesh.starts
-        queue = []
-        for order, row in enumerate(rows):
-            panels = slice(starts[row], starts[row + 1])
-            law = law_of_panels(self.p[panels], self.q[panels], lattice)
-            queue.append((law.masses.size, order, law))
-        heapq.heapify(queue)
-        # Shortest first keeps the total work linear in the rows, however unequal they are.
-        while len(queue) > 1:
-            (_, order, a), (_, _, b) = heapq.heappop(queue), heapq.heappop(queue)
-            law = law_of_sum(a, b, lattice)
-            heapq.heappush(queue, (law.masses.size, order, law))
-        return bounds(queue[0][2], lattice)
-
     @cached_property
     def _row_distances(self) -> tuple[Floats, Floats]:
-        gap = self.p - self.q
-        excess, error = np.maximum(gap @ WEIGHTS, 0), np.zeros(len(gap))
-        least, most = gap.min(axis=1), gap.max(axis=1)
-        may_cross = np.flatnonzero((least < 0.1 * most) & (most > 0.1 * least))
-        for chunk in np.array_split(may_cross, len(may_cross) // 256 + 1):
-            excess[chunk] = np.maximum(gap[chunk] @ _CELL_MASSES, 0).sum(axis=1)
-            edges = gap[chunk] @ _EDGE_VALUES
-            panel, cell = np.nonzero((edges[:, 1:] > 0) != (edges[:, :-1] > 0))
-            # A cell in which the densities cross cancels a small triangle.
-            left, right = np.abs(edges[panel, cell]), np.abs(edges[panel, cell + 1])
-            triangle = np.minimum(left, right) ** 2 / (left + right) * _EDGES[1] / 2
-            error[chunk] = np.bincount(panel, triangle, len(chunk))
+        excess, error = _excess(np.ascontiguousarray(self.p - self.q), _AT_EDGES, _UP_TO_EDGES)
         return np.minimum(self.mesh.per_row(excess + error), 1.0), self.mesh.per_row(error)
 
     @cached_property
@@ -106,3 +93,38 @@ class Pair:
         # An error common to both densities cancels, but for a share no larger than TV.
         in_difference, in_common = self._roughness
         return in_difference + tv * in_common + self.unseen + _ROUNDING
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+def _excess(gap: Floats, at: Floats, up_to: Floats) -> tuple[Floats, Floats]:
+    """Return each panel's integral of the gap where it is positive, and what that may miss."""
+    excess, error, edges = np.zeros(len(gap)), np.zeros(len(gap)), np.empty(at.shape[1])
+    cells = len(edges) - 1
+    for panel in range(len(gap)):
+        values, before = gap[panel], 0.0
+        least, most = values.min(), values.max()
+        if least < 0.1 * most and most > 0.1 * least:
+            edges[:] = 0
+            for node in range(len(values)):
+                value, shape = values[node], at[node]
+                for edge in range(len(edges)):
+                    edges[edge] += value * shape[edge]
+            for cell in range(cells):
+                if (edges[cell] > 0) == (edges[cell + 1] > 0):
+                    continue
+                below, above = _dot(up_to[cell], values), _dot(up_to[cell + 1], values)
+                excess[panel] += max(below - before, 0) + max(above - below, 0)
+                before = above
+                # A cell in which the densities cross cancels a small triangle.
+                left, right = abs(edges[cell]), abs(edges[cell + 1])
+                error[panel] += min(left, right) ** 2 / (left + right) / cells / 2
+        excess[panel] += max(_dot(up_to[-1], values) - before, 0)
+    return excess, error
+
+
+@numba.njit(cache=True, nogil=True)
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for index in range(len(a)):
+        total += a[index] * b[index]
+    return total
