@@ -26,7 +26,7 @@ from bvm_pymc.simulation.history import (
 )
 from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.rows import opening_state
-from bvm_pymc.simulation.stop import Stop
+from bvm_pymc.simulation.stop import Stop, keeping_ctrl_c
 from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
@@ -98,6 +98,7 @@ class Experiment:
         return rows * (COVARIATES + len(self.environment.design.covariates))
 
     @cached_property
+    @keeping_ctrl_c()
     def compiled_loop(self) -> Callable[..., Any] | None:
         """The compiled loop; None if the run is too short to repay compiling, or numba cannot."""
         if self.rounds * self.replicates * self.environment.rows_per_round <= COMPILE_ABOVE:

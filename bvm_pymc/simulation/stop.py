@@ -1,6 +1,7 @@
 """Abandon work that runs on other threads. Ctrl-C reaches only the main one, which just waits."""
 
 import ctypes
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -70,3 +71,26 @@ def threads(count: int, stop: Stop) -> Iterator[Callable[..., Future[Any]]]:
         except BaseException:
             stop.set()
             raise
+
+
+@contextmanager
+def keeping_ctrl_c() -> Iterator[None]:
+    """Raise a Ctrl-C that was dropped in the block, as one is if it meets a callback from LLVM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous, dropped = sys.unraisablehook, []
+
+    def hook(unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            dropped.append(unraisable.exc_value)
+        else:
+            previous(unraisable)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
+        if dropped:
+            raise KeyboardInterrupt

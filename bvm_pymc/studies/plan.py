@@ -21,7 +21,7 @@ from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import FIELDS
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.policies.rule import as_policy
-from bvm_pymc.simulation.stop import Stop
+from bvm_pymc.simulation.stop import Stop, keeping_ctrl_c
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies.cases import Cases, Question
@@ -69,6 +69,7 @@ class Plan:
     Tasks depend on the settings alone, so that sums are taken in one order on any machine.
     """
 
+    @keeping_ctrl_c()
     def __init__(self, settings: Settings, stop: Stop | None = None) -> None:
         self.settings = settings
         self.experiment = experiment = Experiment(

@@ -1,5 +1,6 @@
 """Clusters, stores, interruptions and limits: a long study gives a short one's numbers."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 import tracemalloc
 from types import ModuleType
 
+import cloudpickle
 import dask
 import h5py
 import numpy as np
@@ -16,13 +18,17 @@ import pymc as pm
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
+from scipy import stats
 
 import bvm_pymc as bvm
+from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.simulation import loop
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.stop import Stop, threads
+from bvm_pymc.studies.fingerprint import _text
 from bvm_pymc.studies.plan import Plan
 from bvm_pymc.studies.store import Store
-from tests.studies.test_study import CONTEXTUAL, GAUSSIAN, study
+from tests.studies.test_study import CONTEXTUAL, CORRELATED, GAUSSIAN, study
 
 SMALL = {"horizon": 12, "replicates": 6, "checkpoints": 2}
 #: A user's script. Nothing in it can be imported, so its functions travel and compare by value.
@@ -217,6 +223,14 @@ def test_other_spellings_and_unrelated_globals_are_accepted(finished, tasks_run)
     assert not tasks_run
 
 
+def test_caches_and_global_random_states_are_not_settings():
+    copy = cloudpickle.loads(cloudpickle.dumps(CORRELATED))
+    assert len({_text(as_prior(x, CONTEXTUAL.design)) for x in (CORRELATED, copy)}) == 1
+    one, other = stats.norm(0, 1), stats.norm(0, 1)
+    other.random_state = 1
+    assert _text(one) == _text(other) != _text(stats.norm(0, 2))
+
+
 def test_a_trial_run_notices_what_no_digest_sees(tmp_path):
     (arm := tmp_path / "arm").write_text("0")
     design = GAUSSIAN, lambda history, rng: int(arm.read_text()), "Normal(0, 1)"
@@ -285,6 +299,16 @@ def test_ctrl_c_ends_a_compiled_run_that_would_take_hours(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         study(GAUSSIAN, "ucb", "Normal(0, 1)", horizon=10**12, replicates=1)
     assert all(isinstance(x, threading.Timer) for x in set(threading.enumerate()) - before)
+
+
+def test_ctrl_c_is_not_lost_in_a_callback_from_the_compiler(monkeypatch):
+    @ctypes.CFUNCTYPE(None)
+    def callback():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "compiled", lambda *parts: callback() or loop.build(*parts[:2]))
+    with pytest.raises(KeyboardInterrupt):
+        bvm.simulate(GAUSSIAN, "ucb", horizon=20_000)
 
 
 def test_ctrl_c_ends_python_code_that_never_looks_for_it():
