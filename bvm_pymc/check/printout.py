@@ -28,9 +28,10 @@ def printout(check: "Washout") -> list[Section]:
 
 
 def brief(check: "Washout") -> list[Section]:
-    """Return what was checked, the verdict and its reasons."""
+    """Return what was checked, the verdict, its reasons and how far to trust the figures."""
     log, prior, _ = _heading(check)
-    return [log, prior, *_verdict(check), *_reasons(check)]
+    limits = [Section("Note", note, joined=True) for note in check.comparison.notes]
+    return [log, prior, *_verdict(check), *_reasons(check), *limits, _method(check)]
 
 
 def figure(value: float | None) -> str:
@@ -225,11 +226,15 @@ def _theory(check: "Washout") -> list[Section]:
 
 
 def _closing(check: "Washout") -> list[Section]:
-    whose = "the others' joint TV" if check.no_normal else "TV"
-    method = f"{check.method}; {whose} is right to within {rounded_up(check.tv_rest_error or 1)}"
     return [
         Section("Next", next_step(check)),
         Section("Caution", CAUTION, joined=True),
         *(Section("Note", note, joined=True) for note in check.notes),
-        Section("Method", method if check.tv_rest_error else check.method, joined=True),
+        _method(check),
     ]
+
+
+def _method(check: "Washout") -> Section:
+    whose = "the others' joint TV" if check.no_normal else "TV"
+    method = f"{check.method}; {whose} is right to within {rounded_up(check.tv_rest_error or 1)}"
+    return Section("Method", method if check.tv_rest_error else check.method, joined=True)

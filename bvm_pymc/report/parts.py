@@ -11,9 +11,10 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from bvm_pymc.check.curve import has_history
+from bvm_pymc.check.curve_report import curve_section
 from bvm_pymc.check.printout import every_row
 from bvm_pymc.check.result import Washout
-from bvm_pymc.display import as_html
+from bvm_pymc.display import Section, as_html
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.information import plot_allocation
 from bvm_pymc.plots.posterior import plot_posterior
@@ -52,12 +53,18 @@ def parts_of(result: Any) -> list[Part]:
                 Part("", as_html(result.sections()), posterior),
                 Part(f"Each {noun}", as_html(every_row(result, MOST_ROWS)), distances),
             ]
+        case Section():
+            return [Part("", as_html([result]))]
         case Intervals():
             forest = {"The intervals side by side": _drawn(plot_intervals, result)}
             return [Part("Intervals", as_html(result.sections(MOST_ROWS)), forest)]
         case xr.Dataset():
+            is_single = "verdict" in result and result.sizes.get("prior") == 1
+            body = as_html([curve_section(result)]) if is_single else ""
+            if is_single and result.sizes["step"] == 1:
+                return [Part("Along the log", body)]
             curve = {"TV as the data came in": _drawn(plot_washout, result)}
-            return [Part("Along the log", pictures=curve)]
+            return [Part("Along the log", body, curve)]
         case Trajectory():
             if len(result.arms) < 2 or not has_history(result):
                 return []

@@ -15,7 +15,7 @@ def write_table(path: Path, check: Washout, intervals: Table | None = None) -> P
     marginal = ("tv", "tv_error", "prior_effect", "likelihood_shape")
     table = check.summary().rename(columns={name: f"marginal_{name}" for name in marginal})
     if intervals is not None:
-        table = table.convert_dtypes(convert_floating=False).join(intervals, how="right")
+        table = table.astype({"pulls": "Int64"}).join(intervals, how="right")
         table["ci_prob"] = intervals.attrs["ci_prob"]
     table = Table(table.assign(scale=check.scale, format_version=FORMAT_VERSION))
     # Excel reads UTF-8 only after a byte order mark.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor
 from scipy import special
 
 from bvm_pymc.families import Range
@@ -57,7 +58,8 @@ def menu_for(units: Units, within: Range) -> list[Choice]:
         standard = _on_unit_interval((units.centre - edge) / stretch, units.pulls)
     else:
         edge, stretch = (lower, 1.0) if math.isfinite(lower) else (upper, -1.0)
-        standard = _positive((units.centre - edge) / stretch, units.pulls)
+        least, greatest = sorted(abs(x - edge) for x in (units.lowest, units.highest))
+        standard = _positive(least, greatest, units.pulls)
     ends = zip(("lower", "upper"), within, strict=True)
     truncated = _choice("TruncatedNormal", **_on_the_line(units, within)[0].sliders)
     bounds = {name: end for name, end in ends if math.isfinite(end)}
@@ -76,7 +78,8 @@ def recognised(prior: Prior, units: Units, within: Range) -> Choice | None:
     # A narrow normal keeps to a bounded range too, so it has sliders if it is given.
     for choice in (*menu_for(units, within), *_on_the_line(units, within)):
         own = choice.build(**{name: slider.value for name, slider in choice.sliders.items()})
-        if type(own.owner.op) is not type(given.owner.op):
+        # PyMC makes a new class for each use of some distributions.
+        if type(own.owner.op).__name__ != type(given.owner.op).__name__:
             continue
         stored = _stored(given)
         arguments = _ARGUMENTS.get(choice.name, lambda *same: same)(*stored)
@@ -118,35 +121,33 @@ def _uniform(units: Units, within: Range) -> Choice:
 def _on_unit_interval(typical: float, pulls: float) -> list[Choice]:
     """The strongest of these priors are worth ten times the data."""
     alpha, beta = (by_ratio(0.1, max(100, 10 * pulls * x)) for x in (typical, 1 - typical))
+    logits = _in_logs(special.logit(typical), pulls)
     return [
         _choice("Beta", alpha=Slider(1.0, alpha), beta=Slider(1.0, beta)),
-        _choice("LogitNormal", **_in_logs(special.logit(typical), pulls)),
+        Choice("LogitNormal", _unmerged(pm.LogitNormal.dist), logits),
     ]
 
 
-def _positive(typical: float, pulls: float) -> list[Choice]:
+def _positive(least: float, greatest: float, pulls: float) -> list[Choice]:
+    typical = (least + greatest) / 2
     most = max(100, 10 * pulls * max(typical, 1))
-    shape = Slider(2.0, by_ratio(0.1, most))
-    scale = _near(typical, by_ratio(typical / 1000, typical * 1000))
+    shape = Slider(1.0, by_ratio(0.1, most))
+    rate = _near(1 / typical, by_ratio(0.01 / typical, most / typical))
+    # An inverse gamma has next to no mass below its scale.
+    inverse = _near(least, by_ratio(least / 100, typical * most))
     return [
-        _choice(
-            "Gamma", alpha=shape, beta=_near(2 / typical, by_ratio(0.01 / typical, most / typical))
-        ),
+        _choice("Gamma", alpha=shape, beta=rate),
         _choice("LogNormal", **_in_logs(math.log(typical), pulls)),
-        _choice(
-            "InverseGamma",
-            alpha=shape,
-            beta=Slider(scale.value, by_ratio(typical / 100, typical * most)),
-        ),
-        _choice("Exponential", lam=_near(1 / typical, by_ratio(0.001 / typical, 1000 / typical))),
-        _choice("HalfNormal", sigma=scale),
+        _choice("InverseGamma", alpha=shape, beta=inverse),
+        _choice("Exponential", lam=rate),
+        _choice("HalfNormal", sigma=_near(greatest, by_ratio(least / 1000, greatest * 1000))),
     ]
 
 
 def _in_logs(centre: float, pulls: float) -> dict[str, Slider]:
     return {
         "mu": _near(centre, evenly(centre - 5, centre + 5)),
-        "sigma": Slider(1.0, by_ratio(0.1 / math.sqrt(pulls), 10)),
+        "sigma": Slider(1.5, by_ratio(0.1 / math.sqrt(pulls), 3)),
     }
 
 
@@ -155,9 +156,18 @@ def _moved(choice: Choice, edge: float, stretch: float) -> Choice:
     if (edge, stretch) == (0, 1):
         return choice
     start = written(float(edge)) if edge else ""
-    sign = {1: " + ", -1: " - " if edge else "-"}.get(stretch, f" + {written(float(stretch))} * ")
+    sign = {1.0: " + ", -1.0: " - " if edge else "-"}.get(stretch, f" + {written(float(stretch))} * ")
     return replace(
         choice,
         name=f"{start}{sign}{choice.name}".removeprefix(" + "),
-        build=lambda **values: edge + stretch * choice.build(**values),
+        build=_unmerged(lambda **values: edge + stretch * choice.build(**values)),
     )
+
+
+def _unmerged(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Hold hyperparameters as variables, for a prior whose density PyMC has to derive.
+
+    In doing so it merges equal constants, so a slider that reached 1 would change the graph's
+    structure, and that would be compiled anew.
+    """
+    return lambda **values: build(**{k: pytensor.shared(np.float64(x)) for k, x in values.items()})

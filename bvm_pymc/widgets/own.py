@@ -80,14 +80,14 @@ def _around(default: float, reach: float) -> list[float]:
 
 
 def _notches(name: str, given: Any) -> list[Any]:
+    is_listed = hasattr(given, "__len__") and 0 < len(given) <= _MOST_VALUES
     if isinstance(given, tuple):
         if len(given) == 2 and all(map(is_finite_number, given)) and given[0] < given[1]:
             lower, upper = map(float, given)
             spaced = by_ratio if upper >= _BY_RATIO_FROM * lower > 0 else evenly
             return sorted({lower, *spaced(lower, upper), upper})
-    elif hasattr(given, "__len__") and 0 < len(given) <= _MOST_VALUES:
-        if all(map(is_finite_number, given)):
-            return sorted(set(given))
+    elif is_listed and all(map(is_finite_number, given)):
+        return sorted(set(given))
     raise PriorError(
         f"The range of '{name}' must be a pair of rising numbers such as (0.1, 10), or a list of "
         f"up to {_MOST_VALUES:,} numbers."

@@ -189,4 +189,4 @@ def _message(error: BaseException) -> str:
         return str(error)
     if isinstance(error, KeyboardInterrupt):
         return "The check was interrupted. Move a control to run it again."
-    return f"This prior failed with {type(error).__name__}: {shown(error, 300)}"
+    return f"The check of this prior failed with {type(error).__name__}: {shown(error, 300)}"

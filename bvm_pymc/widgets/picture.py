@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from bvm_pymc.arrays import Floats
@@ -30,8 +31,8 @@ def picture(check: Washout) -> Markup:
     caption = f"Density against {quantity(check)}."
     if len(wanted) < len(labels):
         caption += f" Of {len(labels):,} {noun}s, these {len(wanted)} hold washout back most."
-    if any(curves.is_estimate for curves in found):
-        caption += " The posterior's curve is estimated from draws."
+    if estimated := sorted({name for curves in found for name in curves.estimated}):
+        caption += f" From draws: {' and '.join(estimated)}."
     return rendered(
         "posteriors.svg",
         panels=[_panel(curves, noun) for curves in found],
@@ -55,7 +56,9 @@ def _panel(curves: Curves, noun: str) -> dict[str, Any]:
         if density is None:
             return []
         down = _HEIGHT * (1 - np.minimum(density / top, 1))
-        return list(map("{:.1f},{:.1f}".format, across.tolist(), down.tolist()))
+        # Most points move the line by far less than a pixel. The last vertex only marks the end.
+        kept = Path(np.column_stack([across, down])).cleaned(simplify=True).vertices
+        return [f"{right:.1f},{below:.1f}" for right, below in np.asarray(kept)[:-1].tolist()]
 
     lines = {"prior": curves.prior_shape, "normal": curves.normal, "posterior": curves.posterior}
     paths = {name: points(density) for name, density in lines.items()}
@@ -65,7 +68,7 @@ def _panel(curves: Curves, noun: str) -> dict[str, Any]:
     name = curves.label if isinstance(curves.label, str) else f"{noun} {curves.label}"
     is_drawn = curves.posterior is not None or curves.normal is not None
     return {
-        "label": shown(name, 26),
+        "label": shown(name, 24),
         "tooltip": f"{shown(name, 200)}: {curves.no_normal}".removesuffix(": "),
         "figure": "no normal" if curves.no_normal else f"marginal TV {with_error(curves.tv)}",
         "paths": {name: " ".join(path) for name, path in paths.items() if path and is_drawn},
@@ -75,7 +78,7 @@ def _panel(curves: Curves, noun: str) -> dict[str, Any]:
 
 def _ticks(lower: float, upper: float) -> list[tuple[float, str]]:
     """Return round values and their places, as many as there is room to write."""
-    values = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(lower, upper)
+    values = np.array(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(lower, upper))
     step, values = values[1] - values[0], values[(values >= lower) & (values <= upper)]
     digits = int(np.log10(max(abs(lower), abs(upper)) / step)) + 2
     texts = [f"{round(value / step) * step:z.{max(digits, 6)}g}" for value in values]

@@ -1,0 +1,82 @@
+"""How long the panel takes to follow a slider, for 10 arms: ``python -m benchmarks.explore``.
+
+A move is timed in Python, beside redrawing with Matplotlib. With ``--browser`` it is also timed in
+JupyterLab, from the key press to the first frame that has the new picture.
+"""
+
+import io
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from matplotlib import pyplot
+
+import bvm_pymc as bvm
+from benchmarks.timing import best_of
+
+LOGS = {
+    "Beta": "bvm.Bandit([0.05 + arm / 100 for arm in range(10)], family='bernoulli')",
+    "StudentT": "bvm.Bandit([arm / 10 for arm in range(10)])",
+    "Gamma": "bvm.Bandit([3 + arm / 10 for arm in range(10)], family='poisson')",
+}
+SETUP = """
+import bvm_pymc as bvm
+log = bvm.simulate({}, bvm.Uniform(), horizon=10_000, random_seed=1)
+panel = bvm.explore(log)
+panel.set(family={!r})
+panel
+"""
+MOVES = 20
+ONE_MOVE = """handle => new Promise(resolve => {
+    const start = performance.now()
+    const watcher = new MutationObserver(() => {
+        if (!document.querySelector(".widget-html svg")) return
+        watcher.disconnect()
+        requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)))
+    })
+    watcher.observe(document.querySelector(".widget-html"), {childList: true, subtree: true})
+    handle.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}))
+})"""
+
+
+def spread(milliseconds):
+    return f"median {np.median(milliseconds):.0f} ms, worst {max(milliseconds):.0f} ms"
+
+
+def redraw(check):
+    figure = bvm.plot_posterior(check, coords={"parameter": range(10)}).get_viz("figure")
+    figure.savefig(io.BytesIO(), format="png", dpi=72)
+    pyplot.close(figure)
+
+
+def in_python(family):
+    exec(SETUP.format(LOGS[family], family), names := {})
+    panel, moves = names["panel"], []
+    for _ in range(MOVES):
+        start = time.perf_counter()
+        next(iter(panel.sliders.values())).index += 1
+        moves.append(1000 * (time.perf_counter() - start))
+    rebuilt = 1000 * best_of(3, lambda: redraw(panel.check))[0]
+    ratio = rebuilt / np.median(moves)
+    print(f"{family:<9} {spread(moves)}; Matplotlib alone {rebuilt:.0f} ms, {ratio:.0f} times more")
+
+
+def in_browser(family):
+    from tests.browser import notebook_page
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        notebook_page(Path(folder), [SETUP.format(LOGS[family], family)]) as page,
+    ):
+        handle = page.locator(".noUi-handle").first
+        moves = [handle.evaluate(ONE_MOVE) for _ in range(MOVES)]
+    print(f"{family:<9} {spread(moves)} in JupyterLab")
+
+
+if __name__ == "__main__":
+    for family in LOGS:
+        in_python(family)
+        if "--browser" in sys.argv:
+            in_browser(family)
