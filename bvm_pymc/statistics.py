@@ -175,7 +175,7 @@ def running_design(
 ) -> Iterator[Statistics]:
     """Yield a design's statistics after each segment of rows."""
     count, rows = np.zeros((2, blocks))
-    triangle = np.zeros((blocks, width + 1, width + 1))
+    triangle, origin = np.zeros((blocks, width + 1, width + 1)), np.zeros((blocks, width))
     for segment in segments:
         for block, total, trials, covariates in segment:
             assert covariates is not None
@@ -188,5 +188,31 @@ def running_design(
             order = np.argsort(block, kind="stable")
             present, starts = np.unique(block[order], return_index=True)
             for index, own in zip(present, np.split(order, starts[1:]), strict=True):
-                triangle[index] = np.linalg.qr(np.vstack([triangle[index], weighted[own]]), "r")
-        yield Statistics.of_design(count, rows, triangle.copy())
+                triangle[index], origin[index] = _updated(
+                    triangle[index], origin[index], weighted[own], rows[index] > width
+                )
+        whole = triangle.copy()
+        whole[..., -1:] += triangle[..., :-1] @ origin[..., None]
+        yield Statistics.of_design(count, rows, whole)
+
+
+def _updated(
+    triangle: Floats, origin: Floats, rows: Floats, shows_noise: bool
+) -> tuple[Floats, Floats]:
+    """Add rows [X y] to the R of [X, y − X·origin], and return it with its origin.
+
+    Rounding grows with the last column, so the origin moves to the fit when that dwarfs the noise.
+    """
+
+    def about(shift: Floats) -> Floats:
+        stacked = np.vstack([triangle, rows])
+        if shift.any() or origin.any():
+            stacked[: len(triangle), -1] -= triangle[:, :-1] @ shift
+            stacked[len(triangle) :, -1] -= rows[:, :-1] @ (origin + shift)
+        return np.linalg.qr(stacked, "r")
+
+    found = about(np.zeros_like(origin))
+    if not (shows_noise and 1e4 * abs(found[-1, -1]) < np.linalg.norm(found[:, -1])):
+        return found, origin
+    moved = origin + Statistics.of_design(np.ones(()), np.ones(()), found).estimate
+    return about(moved - origin), moved
