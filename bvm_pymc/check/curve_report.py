@@ -38,7 +38,8 @@ def curve_section(curve: xr.Dataset) -> Section:
     if start == len(steps) - 1:
         held = f"at the last of {len(steps):,} checkpoints, but not at the one before"
     elif start:
-        held = f"since {counted(steps[start], 'pull')}, at {len(steps) - start:,} of {len(steps):,} checkpoints"
+        share = f"{len(steps) - start:,} of {len(steps):,}"
+        held = f"since {counted(steps[start], 'pull')}, at {share} checkpoints"
     else:
         held = f"at all {len(steps):,} checkpoints"
     spread = np.linspace(0, len(steps) - 1, MAX_ROWS).round().astype(int)

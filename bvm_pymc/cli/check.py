@@ -3,6 +3,8 @@
 import argparse
 import json
 import runpy
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,17 @@ def add_to(commands: Any) -> None:
     add("--scale", choices=["mean", "natural"], default="mean", help="of the prior (default: mean)")
     add("--threshold", type=float, default=0.05, help="on total variation (default: 0.05)")
     add("--contrast", nargs=2, metavar=("A", "B"), help="add the difference A - B")
+    add(
+        "--curve",
+        nargs="?",
+        const=100,
+        type=int,
+        metavar="N",
+        help="also check N points along the log (default: 100)",
+    )
     add("--json", action="store_true", help="print the result as JSON")
+    add("--report", metavar="FILE.html", help="also write a self-contained page, with plots")
+    add("--table", metavar="FILE.csv", help="also write each parameter's figures for a spreadsheet")
 
     add = parser.add_argument_group("intervals").add_argument
     add("--ci-prob", type=float, default=0.95, metavar="P", help="their level (default: 0.95)")
@@ -73,18 +85,24 @@ def add_to(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from bvm_pymc.cli.findings import findings
+    from bvm_pymc.cli.outputs import require_outputs, write_outputs
 
     options = {name: getattr(arguments, name) for name in ("batch_size", "replicates", "max_steps")}
     if given := [name for name, x in options.items() if x is not None and not arguments.policy]:
         raise InputError(f"--{given[0].replace('_', '-')} needs --policy. Give both, or neither.")
+    require_outputs(arguments)
     prior, policy = _given(arguments.prior, "prior"), _given(arguments.policy, "policy")
     passed_on = (
         "reward arm covariates family trials time batch propensity dayfirst decimal missing totals "
         "similar_arms sheet encoding"
     )
     settings = {name: getattr(arguments, name) for name in passed_on.split()}
-    log = bvm.read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
+    read_log = bvm.read_log
+    # PyMC takes as long to import as millions of rows take to read, so it loads meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        importing = pool.submit(import_module, "bvm_pymc.cli.findings")
+        log = read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
+    findings = importing.result().findings
     found = []
     # Text is printed as it is found, so that a slow or failed audit loses nothing.
     for finding in findings(log, prior, policy, arguments):
@@ -94,6 +112,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         whole = {name: value for finding in found for name, value in finding.values().items()}
         print(json.dumps(whole, indent=2, allow_nan=False, default=str))
+    write_outputs(log, found, arguments)
 
 
 def _given(text: str | None, name: str) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import bvm_pymc as bvm
+from bvm_pymc.check.curve_report import curve_along, curve_section, curve_values
 from bvm_pymc.check.printout import contrast_section
 from bvm_pymc.display import Section, as_text
 from bvm_pymc.trajectory import Trajectory
@@ -51,6 +52,9 @@ def findings(
     )
     yield Finding(check, sections, lambda: check.to_dict() | more)
     yield Finding(table, table.sections(MAX_ROWS), lambda: {"intervals": table.as_dict()})
+    if arguments.curve is not None:
+        curve = curve_along(log, prior, arguments.curve, scale, threshold)
+        yield Finding(curve, [curve_section(curve)], lambda: {"curve": curve_values(curve)})
     if policy is None:
         return
     shared = {"scale": scale, "batch_size": arguments.batch_size}

@@ -4,14 +4,15 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import bvm_pymc as bvm
-from bvm_pymc.cli.findings import Finding
 from bvm_pymc.files import require_writable
 from bvm_pymc.logs.files import find_files
-from bvm_pymc.report.spreadsheet import write_table
 from bvm_pymc.trajectory import Trajectory
-from bvm_pymc.trust.interval_table import Intervals
+
+if TYPE_CHECKING:
+    from bvm_pymc.cli.findings import Finding
 
 _NOT_SETTINGS = ("run", "json", "report", "table")
 
@@ -22,7 +23,13 @@ def require_outputs(arguments: argparse.Namespace) -> None:
             require_writable(Path(path).expanduser(), suffix, find_files(arguments.log))
 
 
-def write_outputs(log: Trajectory, found: Sequence[Finding], arguments: argparse.Namespace) -> None:
+def write_outputs(
+    log: Trajectory, found: Sequence["Finding"], arguments: argparse.Namespace
+) -> None:
+    # These load PyMC, which `require_outputs` must not wait for.
+    from bvm_pymc.report.spreadsheet import write_table
+    from bvm_pymc.trust.interval_table import Intervals
+
     check, *others = (finding.result for finding in found)
     if arguments.table is not None:
         intervals = next(result for result in others if isinstance(result, Intervals))

@@ -28,6 +28,7 @@ from bvm_pymc.wording import counted, shown
 
 _DELIMITERS = ",;\t|"
 BLOCK_BYTES = 2**22
+_LONGEST_ROW = 2**23
 
 
 def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
@@ -72,18 +73,20 @@ class _Layout(NamedTuple):
     #: By position, for the wanted columns.
     types: dict[int, Any]
 
-    def options(self, is_first: bool, encoding: str, on_uneven: Any) -> tuple[Any, Any, Any]:
+    def options(
+        self, is_first: bool, on_uneven: Any, has_quotes: bool = True, encoding: str = "utf-8"
+    ) -> tuple[Any, Any, Any]:
         return (
             pyarrow.csv.ReadOptions(
                 use_threads=False,
                 skip_rows=self.skipped * is_first,
                 column_names=list(map(str, range(self.width))),
                 encoding=encoding,
-                block_size=max(2 * BLOCK_BYTES, 2**20),
+                block_size=_LONGEST_ROW,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter,
-                newlines_in_values=True,
+                newlines_in_values=has_quotes,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_uneven,
             ),
@@ -142,7 +145,7 @@ def _parse_lines(index: int, lines: bytes | None, layout: _Layout) -> tuple[Any,
     text = lines + (b"\n" if lines.endswith(b"\n") else b"\n\n") if has_quotes else lines
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text), *layout.options(not index, "utf-8", uneven)
+            pa.py_buffer(text), *layout.options(not index, uneven, has_quotes)
         )
     except pa.ArrowInvalid:
         return None, 0
@@ -161,7 +164,7 @@ def _parse_from(start: int, file: TextFile, layout: _Layout) -> Iterator[Batch]:
             for done in range(0, start, BLOCK_BYTES):
                 lines += _count(stream.read(min(BLOCK_BYTES, start - done)), b"\n")
             for batch in pyarrow.csv.open_csv(
-                stream, *layout.options(not start, file.encoding, uneven)
+                stream, *layout.options(not start, uneven, encoding=file.encoding)
             ):
                 rows += len(batch)
                 yield batch.columns

@@ -19,6 +19,7 @@ from bvm_pymc.logs.sources import load
 from bvm_pymc.logs.table import Request
 from bvm_pymc.logs.times import read_times
 from bvm_pymc.normal import representative_normal
+from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
 from bvm_pymc.wording import listed
 
@@ -31,6 +32,7 @@ _CHOICES = {
 }
 
 
+@waiting("Reading the log")
 def read_log(
     source: Any,
     *,

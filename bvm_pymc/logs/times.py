@@ -1,7 +1,6 @@
 """Read a column of times as numbers that sort the same way."""
 
 import re
-import warnings
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -23,6 +22,9 @@ _NUMBER = r"[+-]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)"
 _YEAR_LAST = r"^(?P<first>\d{1,2})[-/.](?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d\d)\b(?P<rest>.*)"
 _HAS_YEAR = r"\d{4}|\d+\D+\d+\D+\d|\d\W?[A-Za-z]{3,}\W+\d|[A-Za-z]{3,}\W+\d+\W+\d"
 _HAS_ZONE = r":\d\d(?:[.,]\d+)?\s*(?:[AaPp][Mm]\s*)?(?:Z|UTC|GMT|[+-]\d\d)"
+# EST or IST names several zones, and pandas reads such a name by the computer's own setting.
+_NAMED_ZONE = r":\d\d(?:[.,]\d+)?\s*(?:[AaPp]\.?[Mm]\.?\s*)?(?:[A-Z]{2,4}T|MSK|MES?Z)\b"
+_AS_ISO = "Write them as 2024-01-31 13:00:00+01:00."
 _NOT_A_TIME = np.iinfo(np.int64).min
 
 
@@ -73,14 +75,12 @@ class _Dates(NamedTuple):
         text = iso.fillna(self.text).mask(month.astype(float) > 12)
         instants = _microseconds(text, "ISO8601")
         if (rest := (instants == _NOT_A_TIME) & np.asarray(text.notna())).any():
-            with warnings.catch_warnings(action="error"):
-                try:
-                    instants[rest] = _microseconds(text[rest], "mixed")
-                except (ValueError, Warning) as error:
-                    raise LogError(
-                        f"Cannot read the times in '{shown(name)}': {error} "
-                        "Write them as 2024-01-31 13:00:00+01:00."
-                    ) from error
+            try:
+                instants[rest] = _microseconds(text[rest], "mixed")
+            except ValueError as error:
+                raise LogError(
+                    f"Cannot read the times in '{shown(name)}': {error} {_AS_ISO}"
+                ) from error
         return instants
 
 
@@ -95,12 +95,15 @@ def _read_dates(column: Column, dayfirst: bool | None) -> Parts[Ints]:
         dates.map(lambda part: ~(part.contain(_HAS_YEAR) & part.contain(r"\d"))),
         ", which is not a number or a date with a year. Write dates as 2024-01-31.",
     )
+    column.refuse(
+        dates.map(lambda part: part.contain(_NAMED_ZONE) & ~part.contain(_HAS_ZONE)),
+        f", but times with the name of a zone are ambiguous. {_AS_ISO}",
+    )
     zoned = dates.map(lambda part: part.contain(_HAS_ZONE))
     if any(zoned.map(np.any)):
         advice = ", with no time zone, though others have one. Give all a zone."
         column.refuse(zoned.map(np.logical_not), advice)
     orders = [dayfirst] if dayfirst is not None else [False, True]
-    # Warning filters belong to the whole process, so this stays on one thread.
     readings = column.shelf.stored(part.readings(orders, column.name) for part in dates)
     misfits = np.sum([(part == _NOT_A_TIME).sum(axis=1) for part in readings], axis=0)
     best, other = (readings.map(itemgetter(k)) for k in (misfits.argmin(), -1))
