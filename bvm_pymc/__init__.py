@@ -2,5 +2,8 @@
 
 import lazy_loader
 
+from bvm_pymc.progress import waiting as _waiting
+
 # The public names are listed in __init__.pyi, and each loads when it is first used.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = _waiting("Importing libraries")(_load)

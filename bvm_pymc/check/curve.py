@@ -14,6 +14,7 @@ from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.independent import IndependentArms
 from bvm_pymc.priors.forms import Prior, named_priors
+from bvm_pymc.progress import waiting
 from bvm_pymc.threads import mapped
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
@@ -25,6 +26,7 @@ _MOST_FINE_ARMS = 10
 _ROUGH_SHARE, _UNSEEN_ERROR = 0.02, 5e-6
 
 
+@waiting("Checking each point along the log")
 def washout_curve(
     log: Trajectory,
     priors: Any,

@@ -15,10 +15,12 @@ from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import Prior, as_prior
+from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.wording import counted
 
 
+@waiting("Comparing the posterior with the normal")
 def washout(
     log: Trajectory,
     prior: Any,

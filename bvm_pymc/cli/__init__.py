@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from bvm_pymc.cli import check, reproduce
 from bvm_pymc.errors import InputError
+from bvm_pymc.progress import waiting
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A label that the terminal cannot show must not lose the result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        arguments.run(arguments)
+        with waiting("Working"):
+            arguments.run(arguments)
     except InputError as error:
         print(f"bvm: error: {error}", file=sys.stderr)
         return 2

@@ -10,6 +10,7 @@ from typing import Any
 
 import bvm_pymc as bvm
 from bvm_pymc.errors import InputError, LogError
+from bvm_pymc.progress import waiting
 
 
 def add_to(commands: Any) -> None:
@@ -102,7 +103,8 @@ def run(arguments: argparse.Namespace) -> None:
     with ThreadPoolExecutor(1) as pool:
         importing = pool.submit(import_module, "bvm_pymc.cli.findings")
         log = read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
-    findings = importing.result().findings
+    with waiting("Importing PyMC"):
+        findings = importing.result().findings
     found = []
     # Text is printed as it is found, so that a slow or failed audit loses nothing.
     for finding in findings(log, prior, policy, arguments):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import sys
 import threading
 from typing import Any
 
@@ -24,6 +25,7 @@ from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
+from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.wording import listed
 
@@ -31,6 +33,7 @@ _log = logging.getLogger("bvm_pymc")
 _NUTPIE_NAMES = {"max_treedepth": "maxdepth"}
 
 
+@waiting("Fitting the model")
 def fit(
     log: Trajectory,
     prior: Any,
@@ -84,15 +87,17 @@ def fit(
     settings = {_NUTPIE_NAMES.get(name, name): value for name, value in sampler_arguments.items()}
     settings = {"save_warmup": False, "seed": int(rng.integers(2**31)), **settings}
     try:
-        idata = nutpie.sample(
-            _with_data(data, matched),
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            cores=cores,
-            progress_bar=progressbar,
-            **settings,
-        )
+        compiled = _with_data(data, matched)
+        with waiting(None if progressbar and sys.stderr.isatty() else "Sampling"):
+            idata = nutpie.sample(
+                compiled,
+                draws=draws,
+                tune=tune,
+                chains=chains,
+                cores=cores,
+                progress_bar=progressbar,
+                **settings,
+            )
     except (AttributeError, TypeError, ValueError) as error:
         if not sampler_arguments:
             raise
@@ -119,6 +124,7 @@ def _key(data: Data, prior: Prior) -> Any:
 
 
 @cached(LRUCache(8), key=_key, lock=threading.Lock())
+@waiting("Compiling the model")
 def _compiled(data: Data, prior: Prior) -> tuple[Any, slice | None]:
     """Return the compiled model, and θ's place in its position if θ is sampled as it is."""
     model = model_of(data, prior)

@@ -13,8 +13,10 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.inference import stored
 from bvm_pymc.inference.hand_written import check_model
 from bvm_pymc.posterior.choose import Seed
+from bvm_pymc.progress import waiting
 
 
+@waiting("Comparing the posterior with the normal")
 def tv_distance(
     idata: xr.DataTree,
     *,

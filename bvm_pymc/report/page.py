@@ -10,6 +10,7 @@ from typing import Any
 from bvm_pymc.display import Section, as_html, rendered
 from bvm_pymc.errors import InputError
 from bvm_pymc.files import require_writable, write_whole
+from bvm_pymc.progress import waiting
 from bvm_pymc.report.parts import Part, parts_of, picture_of
 from bvm_pymc.wording import shown
 
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 _PACKAGES = ("bvm_pymc", "pymc", "pytensor", "arviz", "numpy", "scipy")
 
 
+@waiting("Writing the report")
 def write_report(
     path: str | os.PathLike[str],
     results: Any,

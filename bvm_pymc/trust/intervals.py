@@ -14,6 +14,7 @@ from bvm_pymc.posterior.base import Comparison, Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.credible import credible_ends
 from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
 from bvm_pymc.trust.interval_table import Intervals, assumptions
@@ -70,6 +71,7 @@ def intervals(
     return intervals_with(None, log, prior, contrasts, ci_prob, scale, mixing, bounds, random_seed)
 
 
+@waiting("Computing intervals")
 def intervals_with(
     comparison: Comparison | None,
     log: Trajectory,

@@ -1,0 +1,4 @@
+import os
+
+# What a test finds on stderr must not depend on how busy the machine is.
+os.environ["BVM_QUIET"] = "1"

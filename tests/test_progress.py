@@ -1,0 +1,75 @@
+import io
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from bvm_pymc import progress
+from bvm_pymc.progress import progress_bar, waiting
+
+
+class Pipe(io.StringIO):
+    def __init__(self):
+        super().__init__()
+        self.lines = threading.Semaphore(0)
+
+    def flush(self):
+        self.lines.release()
+
+    def await_line(self):
+        assert self.lines.acquire(timeout=30)
+
+
+@pytest.fixture
+def listen(monkeypatch):
+    def start(patience=0.002):
+        monkeypatch.delenv("BVM_QUIET")
+        monkeypatch.setattr(progress, "PATIENCE", patience)
+        monkeypatch.setattr(sys, "stderr", Pipe())
+        return sys.stderr
+
+    return start
+
+
+def test_each_long_wait_is_named_once_on_stderr(listen, capsys):
+    pipe = listen()
+    with waiting("Checking"):
+        pipe.await_line()
+        with waiting("Compiling"):
+            pipe.await_line()
+        time.sleep(0.02)
+    assert pipe.getvalue() == "bvm: Checking...\nbvm: Compiling...\n"
+    assert not capsys.readouterr().out
+
+
+def test_a_short_or_failed_wait_leaves_nothing(listen):
+    pipe, before = listen(patience=60), set(threading.enumerate())
+    with pytest.raises(KeyError), waiting("Checking"), waiting("Compiling"):
+        raise KeyError
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+        assert not thread.is_alive()
+    assert not pipe.getvalue()
+    assert not progress._waits
+
+
+def test_workers_own_displays_and_quiet_users_hear_nothing(listen, monkeypatch):
+    pipe, slow = listen(), waiting("Checking")(time.sleep)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(slow, 0.02).result()
+    with waiting(None):
+        slow(0.02)
+    monkeypatch.setenv("BVM_QUIET", "1")
+    slow(0.02)
+    assert not pipe.getvalue()
+
+
+def test_a_progress_bar_gives_a_pipe_one_line(listen):
+    pipe = listen()
+    with progress_bar("Replicates", 2, shown=True) as advance:
+        advance()
+        while not pipe.getvalue():
+            pipe.await_line()
+    assert pipe.getvalue() == "bvm: Replicates...\n"
