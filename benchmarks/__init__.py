@@ -1,0 +1,1 @@
+"""Speed and memory: ``python -m benchmarks``. Each module in `rows` lists its `ROWS`."""

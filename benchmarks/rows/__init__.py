@@ -1,0 +1,1 @@
+"""Each module here lists `ROWS`, and is found without being registered."""
