@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import matplotlib.pyplot as plt
 import pytest
 
 from bvm_pymc.cli import main
@@ -18,11 +19,21 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "docs/verdict.md", "docs/priors.md", "docs/fitting.md", "docs/designs.md", "docs/intervals.md"]
+    "name",
+    [
+        "README.md",
+        "docs/verdict.md",
+        "docs/priors.md",
+        "docs/fitting.md",
+        "docs/designs.md",
+        "docs/plots.md",
+        "docs/intervals.md",
+    ],
 )
 def test_examples_run(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec("\n".join(blocks(ROOT / name, "python")), namespace := {})
+    plt.close("all")
     assert "bvm" in namespace
 
 

@@ -126,7 +126,8 @@ class _Stored(Comparison):
         if (stored["no_normal"].values[kept] == "").all():
             normal = Normals.of_blocks(stored["mle"].values, stored["normal_root"].values, kept)
         prior = None if self._prior is None else FromDraws.of(self._prior[:, kept])
-        return Laws(FromDraws.of(self._theta[:, kept]), prior, normal)
+        effective = np.fmax(self._record["diagnostics"]["min_ess"] or 0, 20)
+        return Laws(FromDraws.of(self._theta[:, kept], effective), prior, normal)
 
     def cdf(self, weights: Floats, point: float) -> float:
         return float(np.mean(self._theta @ weights <= point))

@@ -23,7 +23,8 @@ class Panel(NamedTuple):
 
 def _tv(experiment: str, title: str, **options: Any) -> Panel:
     # The threshold is this package's, not the paper's.
-    options = {"yscale": "log", "visuals": {"threshold": False}} | options
+    visuals = {"threshold": False, "share_without_normal": experiment == "ucb_poisson"}
+    options = {"yscale": "log", "visuals": visuals} | options
     return Panel(experiment, title, partial(bvm.plot_washout, **options))
 
 

@@ -43,6 +43,10 @@ class Backend:
     def _hex(self, color: Any) -> str:
         return str(color)
 
+    def legible(self, text: str) -> str:
+        """Return text with any character that cannot be drawn spelled out."""
+        return text
+
     def literal(self, text: str) -> str:
         """Return text in the form that shows it character for character."""
         return text
@@ -55,9 +59,14 @@ class Backend:
         """Return the arguments for a "circle", "square", "diamond", "left" or "right"."""
         return {"marker": shape, "size": diameter}
 
-    def axis(self, target: Any, axis: str, is_log: bool, limits: Sequence[float] | None) -> None:
-        if limits is not None:
-            getattr(self.draw, f"{axis}lim")(tuple(map(float, limits)), target)
+    def axis(self, target: Any, axis: str, limits: Sequence[float], is_log: bool = False) -> None:
+        """Set the limits and the scale of the "x" or "y" axis."""
+        self._scale(target, axis, limits, is_log)
+        if is_log:
+            getattr(self.draw, f"{axis}ticks")(*_log_ticks(*limits), target)
+
+    def _scale(self, target: Any, axis: str, limits: Sequence[float], is_log: bool) -> None:
+        getattr(self.draw, f"{axis}lim")(tuple(map(float, limits)), target)
 
     def title(self, text: str, target: Any, **style: Any) -> Any:
         return self.draw.title(self.literal(text), target, **style)
@@ -67,6 +76,9 @@ class Backend:
 
     def legend(self, pc: Any, entries: list[Entry], title: str | None, **style: Any) -> Any:
         return None
+
+    def tidy(self, pc: Any) -> None:
+        """Adjust the figure once its panels are drawn."""
 
     def _sample(self, entry: Entry, target: Any, **more: Any) -> Any:
         """Draw nothing in an entry's style, for the legend to copy."""
@@ -84,47 +96,48 @@ class Matplotlib(Backend):
 
         return to_hex(color)
 
-    def literal(self, text: str) -> str:
+    def legible(self, text: str) -> str:
         from matplotlib import font_manager, rcParams
 
-        if not text.isascii():
-            # A character that no font has would be drawn as the same box as any other.
-            wanted = (font_manager.FontProperties(family=[x]) for x in rcParams["font.family"])
-            fonts = [font_manager.get_font(font_manager.findfont(x)) for x in wanted]
-            text = "".join(
-                c if c.isascii() or any(x.get_char_index(ord(c)) for x in fonts) else ascii(c)[1:-1]
-                for c in text
-            )
-        return text.replace("$", r"\$")
+        if text.isascii():
+            return text
+        # A character that no font has would be drawn as the same box as any other.
+        wanted = (font_manager.FontProperties(family=[x]) for x in rcParams["font.family"])
+        fonts = [font_manager.get_font(font_manager.findfont(x)) for x in wanted]
+        return "".join(
+            c if c.isascii() or any(x.get_char_index(ord(c)) for x in fonts) else ascii(c)[1:-1]
+            for c in text
+        )
+
+    def literal(self, text: str) -> str:
+        return self.legible(text).replace("$", r"\$")
 
     def figure_kwargs(self, width: float, height: float) -> dict[str, Any]:
         from matplotlib import font_manager, rcParams
+        from matplotlib.layout_engine import ConstrainedLayoutEngine
 
         points = font_manager.FontProperties(size=rcParams["ytick.labelsize"]).get_size_in_points()
         scale = max(points / 10, 1)
-        return {"figsize": (scale * width, scale * height), "layout": "constrained"}
+        layout = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08)
+        return {"figsize": (scale * width, scale * height), "layout": layout}
 
     def marker(self, shape: str, diameter: float) -> dict[str, Any]:
         shapes = {"circle": "o", "square": "s", "diamond": "D", "left": "<", "right": ">"}
         return {"marker": shapes[shape], "size": diameter**2}
 
-    def axis(self, target: Any, axis: str, is_log: bool, limits: Sequence[float] | None) -> None:
-        from matplotlib import ticker
-
+    def _scale(self, target: Any, axis: str, limits: Sequence[float], is_log: bool) -> None:
+        own = getattr(target, f"{axis}axis")
+        # Limits come first, as matplotlib warns of a log axis with no positive data.
+        super()._scale(target, axis, limits, is_log)
         if is_log:
             target.set(**{f"{axis}scale": "log"})
+            own.set_minor_formatter("")
         elif axis == "x":
-            target.locator_params("x", nbins=6, steps=[1, 2, 5, 10])
-        super().axis(target, axis, is_log, limits)
-        own = getattr(target, f"{axis}axis")
-        lower, upper = own.get_view_interval()
-        if is_log and lower > 1e-5 and upper < 1e6:
-            # Plain numbers, and enough of them to read a value from a short axis.
-            if upper < 300 * lower:
-                subs = (1, 2, 5) if upper > 5 * lower else range(1, 10)
-                own.set_major_locator(ticker.LogLocator(subs=tuple(subs)))
-            own.set_major_formatter("{x:,g}")
-            own.set_minor_formatter(ticker.NullFormatter())
+            # Fewer ticks where their labels are long.
+            digits = np.log10(max(np.abs(limits).max(), 1) / min(limits[1] - limits[0], 1))
+            target.locator_params("x", nbins=6 if digits < 2.5 else 5 if digits < 5 else 4)
+        if not is_log and 1e3 < limits[1] - limits[0] < 1e9:
+            own.set_major_formatter("{x:,.0f}")
 
     def title(self, text: str, target: Any, **style: Any) -> Any:
         return super().title(text, target, **{"size": "medium"} | style)
@@ -139,7 +152,7 @@ class Matplotlib(Backend):
             handle.remove()
         # Blank at first, as older releases drop a label that starts with an underscore.
         usual = {"loc": "outside lower center", "frameon": False, "fontsize": "medium"}
-        usual["ncols"] = _columns(entries, figure)  # type: ignore[assignment]
+        usual["ncols"] = _columns(entries, figure)
         title = title and self.literal(title)
         legend = figure.legend(handles, [" "] * len(handles), title=title, **usual | style)
         for text, entry in zip(legend.get_texts(), entries, strict=True):
@@ -170,12 +183,10 @@ class Plotly(Backend):
         name = f"triangle-{shape}" if shape in ("left", "right") else shape
         return {"marker": name, "size": (1.3 * diameter) ** 2}
 
-    def axis(self, target: Any, axis: str, is_log: bool, limits: Sequence[float] | None) -> None:
+    def _scale(self, target: Any, axis: str, limits: Sequence[float], is_log: bool) -> None:
+        ends = list(np.log10(limits) if is_log else limits)
         update = getattr(target, f"update_{axis}axes")
-        update(type="log" if is_log else "linear", automargin=True, zeroline=False)
-        update(exponentformat="power", minorloglabels="complete")
-        if limits is not None:
-            update(range=list(np.log10(limits) if is_log else limits))
+        update(type="log" if is_log else "linear", range=ends, automargin=True, zeroline=False)
 
     def title(self, text: str, target: Any, **style: Any) -> Any:
         return super().title(text, target, **{"size": 13} | style)
@@ -183,7 +194,12 @@ class Plotly(Backend):
     def heading(self, pc: Any, text: str, **style: Any) -> None:
         place = {"size": 15, "yref": "container", "y": 1, "yanchor": "top", "pad_t": 24}
         pc.add_title(self.literal(text).replace("\n", "<br>"), **place | style)
-        pc.get_viz("figure").update_layout(margin_t=70 + 20 * text.count("\n") + 10)
+        pc.get_viz("figure").update_layout(margin_t=85 + 20 * text.count("\n"))
+
+    def tidy(self, pc: Any) -> None:
+        figure = pc.get_viz("figure")
+        figure.update_layout(margin={"t": 50, "r": 20, "b": 50})
+        figure.update_shapes(layer="below")
 
     def legend(self, pc: Any, entries: list[Entry], title: str | None, **style: Any) -> Any:
         for entry in entries:
@@ -191,6 +207,7 @@ class Plotly(Backend):
             self._sample(entry, target, name=self.literal(entry.label), showlegend=True)
         # These marks are copies, so a click on one would hide nothing.
         usual = {"itemclick": False, "itemdoubleclick": False, "orientation": "h"}
+        usual["traceorder"] = "normal"
         usual |= {"yref": "container", "y": 0, "yanchor": "bottom", "x": 0.5, "xanchor": "center"}
         usual["title_text"] = title and self.literal(title)
         return pc.get_viz("figure").update_layout(legend=usual | style).layout.legend
@@ -209,31 +226,40 @@ class Bokeh(Backend):
             return {"marker": "triangle", "size": 1.4 * diameter, "angle": angle}
         return {"marker": shape, "size": 1.3 * diameter}
 
-    def axis(self, target: Any, axis: str, is_log: bool, limits: Sequence[float] | None) -> None:
-        from bokeh import models
+    def _scale(self, target: Any, axis: str, limits: Sequence[float], is_log: bool) -> None:
+        from bokeh.models import LogScale
 
+        super()._scale(target, axis, limits, is_log)
         if is_log:
-            setattr(target, f"{axis}_scale", models.LogScale())
-            [own], [grid] = getattr(target, f"{axis}axis"), getattr(target, f"{axis}grid")
-            own.ticker, own.formatter = models.LogTicker(), models.LogTickFormatter()
-            grid.ticker = own.ticker
-        super().axis(target, axis, is_log, limits)
+            setattr(target, f"{axis}_scale", LogScale())
 
     def heading(self, pc: Any, text: str, **style: Any) -> None:
         marked = html.escape(self.literal(text)).replace("\n", "<br>")
         pc.add_title(marked, **{"size": 14, "disable_math": True} | style)
 
     def legend(self, pc: Any, entries: list[Entry], title: str | None, **style: Any) -> Any:
-        from bokeh.models import Legend
-
-        target = pc.viz["plot"].values.flat[-1]
+        plots, columns = (np.ravel(pc.viz.get(name, 0)) for name in ("plot", "col_index"))
+        target, *below = plots[columns == columns.max()] if len(plots) > 1 else plots
         items = [(self.literal(x.label), [self._sample(x, target)]) for x in entries]
         usual = {"title": title and self.literal(title), "border_line_color": None}
-        legend = Legend(items=items, **usual | style)
-        # A legend lives inside one plot, which must grow for its frame to stay as it was.
-        target.width += 70 + 7 * max(len(entry.label) for entry in entries)
+        legend = import_module("bokeh.models").Legend(items=items, **usual | style)
+        # A legend lives inside one plot, whose column must grow for the frames to stay alike.
+        for plot in (target, *below):
+            plot.width += 70 + 7 * max(len(entry.label) for entry in entries)
         target.add_layout(legend, "right")
         return legend
+
+
+def _log_ticks(lower: float, upper: float) -> tuple[list[float], list[str]]:
+    """Return a few round numbers. The backends' own are too few on a short axis, or collide."""
+    decades = np.arange(np.floor(np.log10(lower)), np.log10(upper) + 1)
+    for multiples in ([1], [1, 3], [1, 2, 5], np.arange(1, 10), np.arange(1, 10, 0.1)):
+        ticks = np.outer(10**decades, multiples).ravel()
+        if len(ticks := ticks[(ticks >= lower) & (ticks <= upper)]) >= 4:
+            break
+    ticks = ticks[:: len(ticks) // 8 + 1]
+    is_plain = lower > 1e-6 and upper < 1e8
+    return ticks.tolist(), [f"{x:,.8g}" if is_plain else f"{x:.2g}" for x in ticks]
 
 
 def backend_named(name: str) -> Backend:

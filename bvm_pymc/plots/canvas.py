@@ -1,8 +1,9 @@
 """A `PlotCollection` being drawn on, with the arguments that every plot shares."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -25,6 +26,16 @@ INK, GREY, FAINT = "B1", "B2", "B3"
 _COMMON_VISUALS = ("title", "heading", "xlabel", "ylabel", "legend")
 
 
+class Options(NamedTuple):
+    """The arguments that every plot takes, as ArviZ's do."""
+
+    plot_collection: PlotCollection | None
+    backend: str | None
+    labeller: Any
+    visuals: Visuals | None
+    pc_kwargs: dict[str, Any]
+
+
 class Canvas:
     """Draws named visuals on each panel, and gathers their legend.
 
@@ -40,12 +51,9 @@ class Canvas:
         panels: Sequence[str] = (),
         series: str | None = None,
         size: tuple[float, float],
-        plot_collection: PlotCollection | None,
-        backend: str | None,
-        labeller: Any,
-        visuals: Visuals | None,
-        **pc_kwargs: Any,
+        options: Options,
     ) -> None:
+        plot_collection, backend, labeller, visuals, pc_kwargs = options
         self._visuals, self._labeller = dict(visuals or {}), labeller or BaseLabeller()
         known = (*names, *_COMMON_VISUALS)
         if unknown := [name for name in self._visuals if name not in known]:
@@ -87,6 +95,11 @@ class Canvas:
         )
 
     def _adopt(self, pc: PlotCollection, panels: Sequence[str], pc_kwargs: dict[str, Any]) -> None:
+        if "plot" not in pc.viz.data_vars:
+            raise InputError(
+                "This plot_collection has a panel for each variable, as ArviZ's own plots do. Pass "
+                "one from the same function of this package."
+            )
         plots = pc.viz["plot"]
         for dim in {*pc.facet_dims, *(x for x in panels if self.data.sizes[x] > 1)}:
             wanted = self.data.coords.get(dim)
@@ -112,26 +125,26 @@ class Canvas:
     def labels(self, dim: str, values: Sequence[Any], width: int = 40) -> list[str]:
         """Return the labeller's text for each value, short, on one line, and still distinct."""
         texts = [
-            shown(self._labeller.dim_coord_to_str(dim, value, index), width)
+            shown(self.backend.legible(self._labeller.dim_coord_to_str(dim, value, index)), width)
             for index, value in enumerate(values)
         ]
         counts = Counter(texts)
         return [f"{x} (#{i + 1})" if counts[x] > 1 else x for i, x in enumerate(texts)]
 
-    def label(self, dim: str, value: Any, width: int = 40) -> str:
-        """Return the text for one value of the data's dimension."""
+    def label(self, dim: str, value: Any, width: int = 40, noun: str = "") -> str:
+        """Return the text for one value of the data's dimension. See `named` for `noun`."""
         index = self.data.get_index(dim)
-        return self.labels(dim, index.tolist(), width)[index.get_loc(value)]
+        return named(self.labels(dim, index.tolist(), width)[index.get_loc(value)], noun or dim)
 
     def line(self, name: str, x: xr.DataArray, y: xr.DataArray, **style: Any) -> None:
         """Draw a line, with a gap at each NaN. `label` puts it in the legend."""
-        self._map(name, "line", self.backend.draw.line, [x, y], **{"width": 1.8} | style)
+        self._map(name, "line", self.backend.draw.line, [x, y], {"width": 1.8} | style)
 
     def points(
         self, name: str, x: xr.DataArray, y: xr.DataArray, shape: str, diameter: float, **style: Any
     ) -> None:
         style = self.backend.marker(shape, diameter) | {"width": 0} | style
-        self._map(name, "scatter", self.backend.draw.scatter, [x, y], **style)
+        self._map(name, "scatter", self.backend.draw.scatter, [x, y], style)
 
     def area(
         self, name: str, x: xr.DataArray, lower: xr.DataArray, upper: xr.DataArray, **style: Any
@@ -143,7 +156,7 @@ class Canvas:
                 for run in _runs(np.isfinite(x + lower + upper))
             ][-1]
 
-        self._map(name, "area", fill, [x, lower, upper], **{"alpha": 0.2} | style)
+        self._map(name, "area", fill, [x, lower, upper], {"alpha": 0.2} | style)
 
     def stretches(self, name: str, x: xr.DataArray, holds: xr.DataArray, **style: Any) -> None:
         """Shade the panel's whole height where something holds, to halfway to the next point."""
@@ -156,7 +169,7 @@ class Canvas:
             ][-1]
 
         style = {"color": FAINT, "alpha": 0.2} | style
-        self._map(name, "area", shade, [x, holds.where(holds)], **style)
+        self._map(name, "area", shade, [x, holds.where(holds)], style)
 
     def level(self, name: str, value: float, direction: str, **style: Any) -> None:
         """Draw a reference line, "h" or "v", across every panel."""
@@ -168,7 +181,7 @@ class Canvas:
             return artist.layout.shapes[-1] if self.backend.name == "plotly" else artist
 
         style = {"color": INK, "width": 1, "linestyle": DOTTED} | style
-        self._map(name, "line", across, [self._panels], **style)
+        self._map(name, "line", across, [self._panels], style)
 
     def each_panel(self, function: Callable[[Any, Selection], object]) -> None:
         def call(_: xr.DataArray, target: Any, sel: Selection, **ignored: Any) -> None:
@@ -186,17 +199,19 @@ class Canvas:
         else:
             getattr(self.backend.draw, name)(self.backend.literal(text), target, **style)
 
-    def finish(self, *heading: str, legend_title: str | None = None) -> PlotCollection:
+    def finish(self, *heading: str) -> PlotCollection:
         """Add the legend, and the lines of the heading that are not empty."""
-        is_new = "legend" not in self.pc.viz
-        if self._entries and is_new and (style := self._style("legend")) is not None:
-            title = style.pop("title", legend_title)
+        if "legend" in self.pc.viz:
+            # An earlier plot on this collection has its own.
+            return self.pc
+        self.backend.tidy(self.pc)
+        if self._entries and (style := self._style("legend")) is not None:
+            title = style.pop("title", None)
             legend = self.backend.legend(self.pc, list(self._entries.values()), title, **style)
             self.pc.viz["legend/marks"] = xr.DataArray(_boxed(legend))
-        text = "\n".join(filter(None, heading))
-        if is_new and (style := self._style("heading")) is not None:
-            if text := style.pop("text", text):
-                self.backend.heading(self.pc, text, **style)
+        style, text = self._style("heading"), "\n".join(filter(None, heading))
+        if style is not None and (text := style.pop("text", text)):
+            self.backend.heading(self.pc, text, **style)
         return self.pc
 
     def shows(self, name: str) -> bool:
@@ -212,12 +227,15 @@ class Canvas:
         mark: str,
         draw: Callable[..., Any],
         arrays: list[xr.DataArray],
-        label: str | None = None,
-        is_series: bool = False,
-        follows_aes: bool = True,
-        **defaults: Any,
+        defaults: dict[str, Any],
     ) -> None:
-        """Draw on each subset. `is_series` lists each in the legend, and `label` all as one."""
+        """Draw on each subset. Beside the backend's arguments, `defaults` may hold these.
+
+        `label` puts them all in the legend as one, and `is_series` puts in each. `skips_gaps`
+        joins the points on either side of a NaN. `follows_aes` is whether mappings apply.
+        """
+        label, follows_aes = defaults.pop("label", None), defaults.pop("follows_aes", True)
+        is_series, skips_gaps = (defaults.pop(key, False) for key in ("is_series", "skips_gaps"))
         if (given := self._style(name)) is None:
             return
         *arrays, _ = xr.broadcast(*(x.reset_coords(drop=True) for x in arrays), self._panels)
@@ -236,10 +254,10 @@ class Canvas:
                     "These cols and aes leave several curves with one style in one panel. Map "
                     "each dimension to one of them, or choose one value with coords."
                 )
+            if skips_gaps:
+                own = [x[~np.isnan(sum(own))] for x in own]
             if is_series and self._series in sel:
-                text = self.label(self._series, value := sel[self._series])
-                # A bare number would not say what it counts.
-                text = text if isinstance(value, str) else f"{self._series} {text}"
+                text = self.label(self._series, sel[self._series])
                 self._entries.setdefault((text,), Entry(text, mark, style))
             elif label:
                 shared = defaults | given
@@ -250,6 +268,11 @@ class Canvas:
         # Subsets that hold only NaN are skipped.
         data = arrays[-1].where(sum(arrays).notnull()).rename("values")  # type: ignore[union-attr]
         self.pc.map(call, name, data=data, ignore_aes=self.pc.aes_set - used, subset_info=True)
+
+
+def named(text: str, noun: str) -> str:
+    """Return a label, after what it counts if it holds only numbers."""
+    return f"{noun} {text}" if re.fullmatch(r"[-+.,e ]*\d[-+.,e\d ]*", text) else text
 
 
 def _boxed(artist: Any) -> Any:

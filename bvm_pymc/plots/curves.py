@@ -8,12 +8,12 @@ import xarray as xr
 from arviz_plots import PlotCollection
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.plots.canvas import Canvas, Selection
-from bvm_pymc.plots.selection import truncation
+from bvm_pymc.plots.canvas import Canvas, Options, Selection
+from bvm_pymc.plots.selection import Coords, truncation
 from bvm_pymc.wording import listed
 
 MOST_SERIES, MOST_PANELS = 7, 6
-#: Up to this many points get a marker each.
+#: A curve of up to this many points gets a marker at each.
 _FEW_POINTS = 8
 
 
@@ -32,7 +32,7 @@ class CurvePlot:
         *,
         chosen: Any = (),
         only_panels: Sequence[str] = (),
-        **options: Any,
+        options: Options,
     ) -> None:
         others = [str(dim) for dim in data.value.dims if dim != along]
         data = data.assign_coords({dim: data[dim] for dim in others})
@@ -58,21 +58,23 @@ class CurvePlot:
             panels=self.panels,
             series=self.series,
             size=(3.8, 2.7) if count > 1 else (6.4, 3.6),
-            **options,
+            options=options,
         )
 
     def draw(self, label: str, band: str = "", within: tuple[float, float] = (0, 1)) -> None:
         """Draw the curves. `label` names a lone one, and `band` says what the errors are."""
         canvas, data = self.canvas, self.data
         color = canvas.colors[0]
-        canvas.line("curve", data.x, data.value, is_series=True, label=label, color=color)
-        if data.sizes[self._along] <= _FEW_POINTS:
-            canvas.points("marker", data.x, data.value, "circle", 4.5, color=color)
-        if "error" not in data or not (data.error > 1e-3 * data.value).any():
+        # Studies with different checkpoints, once joined, hold NaN at one another's.
+        usual = {"color": color, "skips_gaps": True}
+        canvas.line("curve", data.x, data.value, is_series=True, label=label, **usual)
+        is_sparse = data.value.count(self._along) <= _FEW_POINTS
+        canvas.points("marker", data.x, data.value.where(is_sparse), "circle", 4.5, color=color)
+        if "error" not in data or not (data.error > 1e-3 * data.value + 1e-9).any():
             return
         lower, upper = ((data.value + sign * data.error).clip(*within) for sign in (-1, 1))
         if data.sizes[self._along] > 1:
-            canvas.area("band", data.x, lower, upper, color=color, label=band)
+            canvas.area("band", data.x, lower, upper, label=band, **usual)
         else:
             ends = xr.concat([lower, upper], "end").squeeze(self._along, drop=True)
             x = data.x.squeeze(self._along, drop=True)
@@ -93,27 +95,21 @@ class CurvePlot:
             # Checkpoints that crowd towards 0 were spaced for a log axis.
             is_crowded = x.min() > 0 and x.max() > 20 * x.min() and x.median() < x.max() / 4
             xscale = "log" if is_crowded else "linear"
-        require_scales(xscale, yscale)
+        if not {xscale, yscale} <= {"linear", "log"}:
+            raise InputError("An axis is 'linear' or 'log'. Choose one of them.")
+        xlim = limits_of(x, xscale == "log", 0.03)
+        ylim = ylim or limits_of(self.data.value, yscale == "log")
 
         def annotate(target: Any, sel: Selection) -> None:
-            parts = [self._panel_name(dim, sel[dim]) for dim in self.panels if dim in sel]
+            parts = [canvas.label(dim, sel[dim], 32) for dim in self.panels if dim in sel]
             canvas.write("title", "\n".join(filter(None, [*parts, subtitle(sel)])), target)
             canvas.write("xlabel", xlabel, target)
             canvas.write("ylabel", ylabel, target)
-            canvas.backend.axis(target, "x", xscale == "log", None)
-            canvas.backend.axis(target, "y", yscale == "log", ylim)
+            canvas.backend.axis(target, "x", xlim, xscale == "log")
+            canvas.backend.axis(target, "y", ylim, yscale == "log")
 
         canvas.each_panel(annotate)
         return canvas.finish(*heading, *self.notes)
-
-    def _panel_name(self, dim: str, value: Any) -> str:
-        text = self.canvas.label(dim, value, 34)
-        return text if dim == "parameter" and isinstance(value, str) else f"{dim} {text}"
-
-
-def require_scales(*scales: str | None) -> None:
-    if not set(scales) <= {"linear", "log", None}:
-        raise InputError("An axis is 'linear' or 'log'. Choose one of them.")
 
 
 def against(runs: xr.Dataset, x: str | None, variable: str) -> tuple[xr.Dataset, str, str, str]:
@@ -150,10 +146,24 @@ def error_of(runs: xr.Dataset, name: str) -> xr.DataArray:
     return xr.zeros_like(runs[name]) + error
 
 
-def padded(lower: float, upper: float, is_log: bool) -> tuple[float, float]:
-    """Return an axis's limits around these values."""
-    if is_log:
-        left, right = padded(np.log(lower), np.log(upper), False)
-        return np.exp(left), np.exp(right)
-    margin = 0.05 * (upper - lower) or 0.05
-    return lower - margin, upper + margin
+def limits_of(values: Any, is_log: bool = False, margin: float = 0.05) -> tuple[float, float]:
+    """Return limits with a margin around those of the values that the axis can show."""
+    values = np.ravel(values).astype(float)
+    values = np.log(values[values > 0]) if is_log else values
+    values = values[np.isfinite(values)]
+    lower, upper = (values.min(), values.max()) if len(values) else (0.0, 1.0)
+    room = margin * (upper - lower) or (1.0 if is_log else 0.1 * abs(upper) or 1.0)
+    ends = np.array([lower - room, upper + room])
+    return tuple((np.exp(ends) if is_log else ends).tolist())
+
+
+def worst_few(
+    data: xr.Dataset, badness: xr.DataArray, coords: Coords, rule: str
+) -> tuple[xr.Dataset, str]:
+    """Return the worst few parameters, unless the user chose some, and a note if any are cut."""
+    total = data.sizes["parameter"]
+    if total <= MOST_PANELS or {"parameter", "contrast"} & set(coords or ()):
+        return data, ""
+    worst = badness.fillna(-np.inf).max([dim for dim in badness.dims if dim != "parameter"])
+    order = np.argsort(-worst.values, kind="stable")[:MOST_PANELS]
+    return data.isel(parameter=order), truncation(MOST_PANELS, total, "parameter", rule)

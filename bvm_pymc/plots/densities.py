@@ -12,8 +12,8 @@ from bvm_pymc.posterior.laws import Law, Laws
 from bvm_pymc.tv.distance import Distance
 
 _LEVELS = np.array([5e-4, 0.05, 0.95, 1 - 5e-4])
-#: A prior known by its draws is left out unless this many of them are in view.
-_FEWEST_IN_VIEW = 100
+#: A prior known by its draws is left out unless this many are in view, for one parameter or two.
+_FEWEST_IN_VIEW = {1: 200, 2: 5000}
 #: The prior's height, as a share of the panel's.
 _PRIOR_HEIGHT = 0.45
 
@@ -30,8 +30,8 @@ class Curves(NamedTuple):
     tv: Distance
     #: Why there is no normal, or "".
     no_normal: str
-    #: Whether the posterior's curve is an estimate from draws.
-    is_estimate: bool
+    #: Which of "posterior" and "prior" are estimates from draws.
+    estimated: frozenset[str]
 
     @property
     def top(self) -> float:
@@ -57,7 +57,7 @@ class Surfaces(NamedTuple):
     prior: Floats | None
     #: The marginal TV of the pair, or the range that the other figures leave for it.
     tv: Distance
-    is_estimate: bool
+    estimated: frozenset[str]
 
 
 def marginal_curves(check: Washout, parameters: Sequence[Hashable]) -> list[Curves]:
@@ -68,7 +68,7 @@ def marginal_curves(check: Washout, parameters: Sequence[Hashable]) -> list[Curv
         x = _points(laws, 0, 200)
         tv = Distance(float(row["tv"]), float(row["tv_error"]))
         densities = _densities(laws, x)
-        found.append(Curves(row.name, x, *densities, tv, row["no_normal"], _is_estimate(laws)))
+        found.append(Curves(row.name, x, *densities, tv, row["no_normal"], _estimated(laws)))
     return found
 
 
@@ -87,11 +87,12 @@ def pair_surfaces(check: Washout, first: Hashable, second: Hashable) -> Surfaces
         tv = laws.tv()
     else:
         tv = Distance.between((rows["tv"] - rows["tv_error"]).max(), joint.upper)
-    return Surfaces(x, y, *_densities(laws, x, y), tv, _is_estimate(laws))
+    return Surfaces(x, y, *_densities(laws, x, y), tv, _estimated(laws))
 
 
-def _is_estimate(laws: Laws) -> bool:
-    return bool(laws.posterior and laws.posterior.draws)
+def _estimated(laws: Laws) -> frozenset[str]:
+    named = {"posterior": laws.posterior, "prior": laws.prior}
+    return frozenset(name for name, law in named.items() if law and law.draws)
 
 
 def _densities(laws: Laws, *axes: Floats) -> tuple[Floats | None, Floats | None, Floats | None]:
@@ -99,9 +100,11 @@ def _densities(laws: Laws, *axes: Floats) -> tuple[Floats | None, Floats | None,
         None if law is None else law.marginal(0, *axes) if len(axes) == 1 else law.density(*axes)
         for law in (laws.posterior, laws.normal, laws.prior)
     )
+    if posterior is None and normal is None:
+        return None, None, None
     if laws.prior and laws.prior.draws and prior is not None:
-        if (prior * cell_sizes(*axes)).sum() * laws.prior.draws < _FEWEST_IN_VIEW:
-            prior = None
+        in_view = (prior * cell_sizes(*axes)).sum() * laws.prior.draws
+        prior = prior if in_view >= _FEWEST_IN_VIEW[len(axes)] else None
     return posterior, normal, prior
 
 
@@ -137,10 +140,8 @@ def _height(x: Floats, density: Floats) -> float:
     order = np.argsort(-density)
     covered = np.cumsum(cell_sizes(x)[order])
     broad = density[order][np.searchsorted(covered, 0.04 * covered[-1])]
-    # A curve that is all peak has no rest to show.
-    rest = np.minimum(density, broad) @ cell_sizes(x)
-    is_all_peak = rest < 0.05 * (density @ cell_sizes(x))
-    peak = float(density.max())
-    if is_all_peak:
-        return min(peak, 1e3 * float(density @ cell_sizes(x)) / covered[-1]) or peak
-    return peak if peak < 6 * broad else 3 * float(broad)
+    peak, mass = float(density.max()), float(density @ cell_sizes(x))
+    if np.minimum(density, broad) @ cell_sizes(x) > 0.02 * mass:
+        return peak if peak < 6 * broad else 3 * float(broad)
+    # A curve that is all peak has no rest to show, but a pole must still end somewhere.
+    return min(peak, 1e3 * mass / covered[-1])

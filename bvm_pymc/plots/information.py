@@ -9,8 +9,8 @@ from arviz_plots import PlotCollection
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.labels import storable
-from bvm_pymc.plots.canvas import Visuals
-from bvm_pymc.plots.curves import MOST_SERIES, CurvePlot, against, error_of, padded
+from bvm_pymc.plots.canvas import Options, Visuals, named
+from bvm_pymc.plots.curves import MOST_SERIES, CurvePlot, against, error_of, limits_of
 from bvm_pymc.plots.selection import Coords, require_variables, selected, truncation
 from bvm_pymc.statistics import RANK_TOLERANCE, Statistics, decompose
 from bvm_pymc.trajectory import Trajectory
@@ -46,8 +46,9 @@ def plot_allocation(
         labels = {"step": steps, "arm": storable(data.arms)}
         data = xr.Dataset({"pulls": (("step", "arm"), pulls)}, labels)
     require_variables(data, ["pulls"], _SOURCE)
-    runs, along, xlabel, _ = against(selected(data, coords), "step", "pulls")
-    shares = (runs.pulls / runs.step).transpose("arm", ...)
+    data = data.assign(share=data.pulls / data.pulls.sum("arm", min_count=1))
+    runs, along, xlabel, _ = against(selected(data, coords), "step", "share")
+    shares = runs.share.transpose("arm", ...)
     total, cut = shares.sizes["arm"], ""
     if total > MOST_SERIES and "arm" not in (coords or ()):
         final = shares.isel(step=-1)
@@ -61,17 +62,11 @@ def plot_allocation(
         along,
         [],
         chosen=coords,
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
-    plot.draw(plot.canvas.labels("arm", shares.arm.values.tolist())[0])
+    plot.draw(named(plot.canvas.labels("arm", shares.arm.values.tolist())[0], "arm"))
     ylabel = "mean " * (not is_log) + "share of pulls so far"
-    return plot.finish(
-        xlabel, ylabel, cut, xscale=xscale, ylim=padded(0, float(shares.max()), False)
-    )
+    return plot.finish(xlabel, ylabel, cut, xscale=xscale, ylim=limits_of([0, shares.max()]))
 
 
 def plot_eigenvalues(
@@ -88,7 +83,7 @@ def plot_eigenvalues(
     visuals: Visuals | None = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
-    """Plot the growth of the smallest and the largest eigenvalue. Washout needs the smallest to grow.
+    """Plot the smallest and the largest eigenvalue. Washout needs the smallest to keep growing.
 
     They are those of XᵀX for a log, and the means for the Fisher information for a study, where
     ``coords={"rank": [...]}`` chooses others. `var_names` can instead name another variable of a
@@ -109,12 +104,10 @@ def plot_eigenvalues(
             curves = curves.isel(rank=[0, -1]).assign_coords(rank=["smallest", "largest"])
         curves = curves.transpose("rank", ...)
     # A study's eigenvalues hold rounding where they should be 0.
-    rounding = (
-        RANK_TOLERANCE**2 * values.max("rank")
-        if "eigenvalue_se" in runs and "rank" in values.dims
-        else 0
+    is_rounded = "eigenvalue_se" in runs and "rank" in values.dims
+    curves["singular"] = curves.value <= (
+        RANK_TOLERANCE**2 * values.max("rank") if is_rounded else 0
     )
-    curves["singular"] = curves.value <= rounding
     if yscale == "log":
         curves["value"] = curves.value.where(~curves.singular)
     plot = CurvePlot(
@@ -122,11 +115,7 @@ def plot_eigenvalues(
         along,
         ["singular"],
         chosen=coords,
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     least = float(plot.data.value.fillna(np.inf).min())
     floor = min(least, 1e100) / 2 if yscale == "log" else -np.inf

@@ -1,7 +1,7 @@
 """The posterior over the representative normal and the prior."""
 
 import textwrap
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import contourpy
@@ -14,14 +14,15 @@ from bvm_pymc.check.printout import with_error
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.labels import storable
-from bvm_pymc.plots.canvas import DASHED, DOTTED, GREY, Canvas, Selection, Visuals
+from bvm_pymc.plots.canvas import DASHED, DOTTED, GREY, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.densities import cell_sizes, marginal_curves, pair_surfaces
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.wording import counted, shown
 
 _USUAL_PANELS, _MOST_PANELS = 6, 40
-_VISUALS = ("posterior", "normal", "prior", "tv_area")
+_LAWS = ("posterior", "normal", "prior")
+_VISUALS = (*_LAWS, "tv_area")
 #: The mass inside each contour.
 _MASSES = (0.5, 0.9)
 
@@ -70,36 +71,32 @@ def plot_posterior(
         data,
         _VISUALS,
         panels=["parameter"],
-        size=(3.4, 2.5 if len(found) > 1 else 3.2),
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        size=(3.4, 2.6) if len(found) > 3 else (3.4 if len(found) > 2 else 4.0, 2.8),
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     # Far above the panel a pole would only strain the renderer.
     ceiling = xr.DataArray([20 * x.top for x in found], dims="parameter")
-    posterior, normal, prior = (data[name].clip(max=ceiling) for name in _VISUALS[:3])
-    _draw_laws(canvas, check, {name: data.x for name in _VISUALS}, posterior, normal, prior, found)
+    paths = {name: (data.x, data[name].clip(max=ceiling)) for name in _LAWS}
+    _draw_laws(canvas, check, paths, frozenset().union(*(x.estimated for x in found)), "rescaled")
+    posterior, normal = paths["posterior"][1], paths["normal"][1]
     excess = {"color": canvas.colors[0], "alpha": 0.3, "label": "area = marginal TV"}
-    canvas.area("tv_area", data.x, np.minimum(posterior, normal), posterior, **excess)
+    canvas.area("tv_area", data.x, posterior.clip(max=normal), posterior, **excess)
     by_label = dict(zip(data.parameter.values.tolist(), found, strict=True))
 
     def annotate(target: Any, sel: Selection) -> None:
         label = sel.get("parameter", next(iter(by_label)))
-        curves, name = by_label[label], canvas.label("parameter", label, 34)
-        figure = f"marginal TV {with_error(curves.tv)}"
+        curves, name = by_label[label], canvas.label("parameter", label, 32, noun)
+        figure = f"marginal TV {_figure(curves.tv)}"
         if curves.no_normal:
             figure = textwrap.fill(f"no normal: {curves.no_normal}", 38)
-        elif curves.posterior is not None and curves.posterior.max() > curves.top:
-            figure += "; peak cut off"
-        canvas.write("title", f"{_named(name, label, noun)}\n{figure}", target)
+        is_cut = curves.posterior is not None and curves.posterior.max() > curves.top
+        canvas.write("title", f"{name}\n{figure}", target)
         canvas.write("xlabel", quantity(check), target)
-        canvas.write("ylabel", "density", target)
-        canvas.backend.axis(target, "x", False, curves.x[[0, -1]])
-        canvas.backend.axis(target, "y", False, (0, curves.top))
+        canvas.write("ylabel", "density" + " (peak cut off)" * bool(is_cut), target)
+        canvas.backend.axis(target, "x", curves.x[[0, -1]].tolist())
+        canvas.backend.axis(target, "y", (0, curves.top))
         if curves.posterior is None and curves.normal is None:
-            canvas.backend.draw.text([0.5], [0.5], ["no posterior to draw"], target, color=GREY)
+            canvas.backend.draw.text(0.5, 0.5, "posterior not computed", target, color=GREY)
             canvas.backend.draw.remove_axis(target, "both")
 
     canvas.each_panel(annotate)
@@ -131,7 +128,7 @@ def plot_pair(
     reason = next(filter(None, rows["no_normal"]), "")
     if found.posterior is None:
         raise InputError(f"This pair has no posterior to draw ({reason}). Choose another pair.")
-    surfaces = {name: getattr(found, name) for name in _VISUALS[:3]}
+    surfaces = {name: getattr(found, name) for name in _LAWS}
     data = xr.Dataset(
         {name: (("x", "y"), z) for name, z in surfaces.items() if z is not None},
         {"x": found.x, "y": found.y},
@@ -140,17 +137,12 @@ def plot_pair(
         data,
         _VISUALS,
         size=(6.4, 4.8),
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
-    paths = {name: _contours(found.x, found.y, z) for name, z in surfaces.items()}
-    xs, ys = ({name: path[axis] for name, path in paths.items()} for axis in range(2))
-    _draw_laws(canvas, check, xs, *ys.values(), [found])
+    paths = {name: _contours(found.x, found.y, z, name == "prior") for name, z in surfaces.items()}
+    _draw_laws(canvas, check, paths, found.estimated)
     if found.normal is not None:
-        floor = _levels(found.x, found.y, found.posterior, [0.995])
+        floor = _levels(found.x, found.y, found.posterior, [0.995], True)
         # Equal densities differ by rounding, which is no excess.
         excess = found.posterior - np.maximum(found.normal * (1 + 1e-9), floor)
         x, y = _region(found.x, found.y, excess)
@@ -158,15 +150,15 @@ def plot_pair(
         canvas.area("tv_area", x, 0 * y + found.y[0], y, **style)
 
     def annotate(target: Any, _: Selection) -> None:
-        figure = f"marginal TV of the pair {with_error(found.tv)}"
+        figure = f"marginal TV of the pair {_figure(found.tv)}"
         masses = " and ".join(f"{mass:.0%}" for mass in _MASSES)
         text = f"no normal: {reason}" if reason else figure
         canvas.write("title", f"{text}\ncontours hold {masses}", target)
         names = canvas.labels("parameter", rows.index.tolist())
-        for axis, name, label in zip("xy", names, rows.index, strict=True):
-            name = _named(name, label, check.subject.noun)
+        for axis, text in zip("xy", names, strict=True):
+            name = named(text, check.subject.noun)
             canvas.write(f"{axis}label", f"{name}: {quantity(check)}", target)
-            canvas.backend.axis(target, axis, False, data[axis].values[[0, -1]])
+            canvas.backend.axis(target, axis, data[axis].values[[0, -1]].tolist())
 
     canvas.each_panel(annotate)
     return canvas.finish(headline(check))
@@ -177,8 +169,12 @@ def headline(check: Washout) -> str:
     noun, total = check.subject.noun, len(check.subject.parameters)
     if check.no_normal:
         return f"No normal for {len(check.no_normal):,} of {counted(total, noun)}: joint TV 1"
-    tv = with_error(Distance(check.tv, check.tv_error))
+    tv = _figure(Distance(check.tv, check.tv_error))
     return f"{check.verdict.capitalize()}: joint TV {tv}"
+
+
+def _figure(distance: Distance) -> str:
+    return with_error(distance).replace("+/-", "±")
 
 
 def quantity(check: Washout) -> str:
@@ -188,32 +184,24 @@ def quantity(check: Washout) -> str:
     return "mean reward" if check.subject.noun == "arm" else "value"
 
 
-def _named(text: str, label: Hashable, noun: str) -> str:
-    """Return a label that does not look like a bare number."""
-    return f"{noun} {text}" if text == str(label) and not isinstance(label, str) else text
-
-
 def _draw_laws(
     canvas: Canvas,
     check: Washout,
-    x: dict[str, xr.DataArray],
-    posterior: xr.DataArray,
-    normal: xr.DataArray,
-    prior: xr.DataArray,
-    found: Sequence[Any],
+    paths: Mapping[str, Sequence[xr.DataArray]],
+    estimated: frozenset[str],
+    *prior_notes: str,
 ) -> None:
-    own = "posterior" + ", estimated from draws" * any(x.is_estimate for x in found)
-    canvas.line("posterior", x["posterior"], posterior, color=canvas.colors[0], label=own)
-    fixed = {"follows_aes": False, "color": canvas.colors[1], "linestyle": DASHED}
-    canvas.line("normal", x["normal"], normal, label="representative normal", **fixed)
+    def label(name: str, *notes: str) -> str:
+        notes = (*notes, "from draws") if name in estimated else notes
+        return f"{name} ({', '.join(notes)})" if notes else name
+
+    first, second = canvas.colors[:2]
+    canvas.line("posterior", *paths["posterior"], color=first, label=label("posterior"))
+    fixed = {"follows_aes": False, "color": second, "linestyle": DASHED}
+    canvas.line("normal", *paths["normal"], label="representative normal", **fixed)
     fixed |= {"color": GREY, "linestyle": DOTTED}
-    canvas.line(
-        "prior",
-        x["prior"],
-        prior,
-        label=f"shape of prior {shown(check.subject.prior, 28)}",
-        **fixed,
-    )
+    text = f"{label('prior', *prior_notes)}: {shown(check.subject.prior, 28)}"
+    canvas.line("prior", *paths["prior"], label=text, **fixed)
 
 
 def _padded(curves: Sequence[Floats | None], found: Sequence[Any]) -> Floats:
@@ -224,14 +212,17 @@ def _padded(curves: Sequence[Floats | None], found: Sequence[Any]) -> Floats:
     return table
 
 
-def _levels(x: Floats, y: Floats, density: Floats, masses: Sequence[float]) -> Floats:
-    """Return the heights above which these shares of the mass in view lie."""
+def _levels(
+    x: Floats, y: Floats, density: Floats, masses: Sequence[float], in_view: bool
+) -> Floats:
+    """Return the heights above which these shares of the mass, or of that in view, lie."""
     order = np.argsort(-density, axis=None)
     above = np.cumsum((density * cell_sizes(x, y)).ravel()[order])
-    return density.ravel()[order][np.searchsorted(above, above[-1] * np.array(masses))]
+    wanted = np.array(masses) * (above[-1] if in_view else 1)
+    return density.ravel()[order][np.searchsorted(above, wanted[wanted <= above[-1]])]
 
 
-def _contours(x: Floats, y: Floats, density: Floats | None) -> list[xr.DataArray]:
+def _contours(x: Floats, y: Floats, density: Floats | None, in_view: bool) -> list[xr.DataArray]:
     """Return the contours as one path, with a NaN after each piece."""
     pieces: list[Any] = []
     # A flat density has no contours but those of rounding.
@@ -241,7 +232,8 @@ def _contours(x: Floats, y: Floats, density: Floats | None) -> list[xr.DataArray
         and np.ptp(density[density > 0]) > 1e-9 * density.max()
     ):
         tracer = contourpy.contour_generator(x, y, density.T, line_type="Separate")
-        pieces = [x for level in _levels(x, y, density, _MASSES) for x in tracer.lines(level)]
+        levels = _levels(x, y, density, _MASSES, in_view)
+        pieces = [piece for level in levels for piece in tracer.lines(level)]
     gap = np.full((1, 2), np.nan)
     return _path([gap, *(part for piece in pieces for part in (piece, gap))])
 

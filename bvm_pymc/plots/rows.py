@@ -11,7 +11,7 @@ from arviz_plots import PlotCollection
 from bvm_pymc.arrays import Floats
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
-from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Selection, Visuals
+from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.posterior import headline
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
 from bvm_pymc.wording import shown
@@ -55,18 +55,14 @@ def plot_arms(
         [*names, "threshold", "guide"],
         panels=["column"],
         size=_size(part.index, data, 0.3),
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     upper = (data.tv + data.tv_error).clip(max=1)
     right = max(float(x.max()) for x in (upper, *(data[name].fillna(0) for name in names)))
     right = max(right, check.threshold)
     limits = -0.03 * right, 1.05 * right
-    ends = (0 * data.tv + limit for limit in limits)
-    canvas.line("guide", *_segments(*ends, data.y), color=FAINT, alpha=0.35, width=0.6)
+    guides = _segments(0 * data.tv + limits[0], 0 * data.tv + limits[1], data.y)
+    canvas.line("guide", *guides, color=FAINT, alpha=0.35, width=0.6)
     error = _segments((data.tv - data.tv_error).clip(min=0), upper, data.y)
     canvas.line("tv_error", *error, color=INK, width=1.2)
     canvas.points("tv", data.tv, data.y, "circle", 7, color=INK, label="marginal TV")
@@ -117,11 +113,7 @@ def plot_intervals(
         panels=["column"],
         series="interval",
         size=_size(part.index, data, 0.14 + 0.08 * len(kinds)),
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     left, right = _view(estimate, lower, upper)
     step = 0.7 / len(kinds)
@@ -144,7 +136,7 @@ def plot_intervals(
     margin, scale = 0.03 * (right - left), table.attrs.get("scale")
     labels = canvas.labels("parameter", part.index.tolist(), _LABEL_WIDTH + 16)
     xlabel = f"value on the {scale} scale" if scale else "value"
-    _label_rows(canvas, labels, (left - margin, right + margin), xlabel, "")
+    _label_rows(canvas, labels, (left - margin, right + margin), xlabel, "parameter")
     level = f"{100 * table.attrs['ci_prob']:g}% intervals" if "ci_prob" in table.attrs else ""
     gaps = "a missing one does not exist or is withheld" * bool(
         np.isnan(lower + 0 * np.sign(upper)).any()
@@ -220,15 +212,17 @@ def _segments(start: xr.DataArray, end: xr.DataArray, at: xr.DataArray) -> list[
 
 
 def _label_rows(
-    canvas: Canvas, labels: list[str], limits: tuple[float, float], xlabel: str, ylabel: str
+    canvas: Canvas, labels: list[str], limits: tuple[float, float], xlabel: str, noun: str
 ) -> None:
     rows = canvas.data.sizes["row"]
+    # Labels that are words need no more said, and bare numbers do.
+    ylabel = noun * any(named(x.split(" (")[0], noun).startswith(f"{noun} ") for x in labels)
 
     def annotate(target: Any, sel: Selection) -> None:
         own = labels[rows * sel.get("column", 0) :][:rows]
         texts = [canvas.backend.literal(label) for label in own]
-        canvas.backend.axis(target, "x", False, limits)
-        canvas.backend.axis(target, "y", False, (0.4 - rows, 0.6))
+        canvas.backend.axis(target, "x", limits)
+        canvas.backend.axis(target, "y", (0.4 - rows, 0.6))
         canvas.backend.draw.yticks([-row for row in range(len(own))], texts, target)
         canvas.write("xlabel", xlabel, target)
         canvas.write("ylabel", "" if sel.get("column") else ylabel, target)

@@ -74,4 +74,4 @@ def worst_first(check: Washout, most: int) -> list[Hashable]:
 
 def truncation(shown: int, total: int, noun: str, rule: str) -> str:
     """Return the sentence that says what was left out, or "" if nothing was."""
-    return f"{shown} of {total:,} {noun}s, {rule}; choose others with coords" * (shown < total)
+    return f"{shown} of {total:,} {noun}s shown: {rule}" * (shown < total)

@@ -9,10 +9,10 @@ from arviz_plots import PlotCollection
 from scipy import stats
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.plots.canvas import DOTTED, INK, Selection, Visuals
-from bvm_pymc.plots.curves import MOST_PANELS, CurvePlot, against, padded
+from bvm_pymc.plots.canvas import DOTTED, INK, Options, Selection, Visuals
+from bvm_pymc.plots.curves import CurvePlot, against, limits_of, worst_few
 from bvm_pymc.plots.rows import INTERVALS
-from bvm_pymc.plots.selection import Coords, as_list, require_variables, selected, truncation
+from bvm_pymc.plots.selection import Coords, as_list, require_variables, selected
 from bvm_pymc.wording import listed
 
 _COVERAGES = {"coverage" if x == "credible" else f"{x}_coverage": y for x, y in INTERVALS.items()}
@@ -55,26 +55,26 @@ def plot_coverage(
             parts, labels = [*parts, own], [*labels, _COVERAGES[name]]
     joined = xr.concat([x.reset_coords(drop=True) for x in parts], "interval", join="outer")
     data = joined.assign(x=runs._x, error=2 * joined.se).assign_coords(interval=labels)
-    data, cut = _worst(data, -data.value.isel({along: -1}), coords, "lowest coverage first")
+    data, cut = worst_few(data, -data.value.isel({along: -1}), coords, "lowest coverage first")
     plot = CurvePlot(
         data,
         along,
         ["nominal"],
         chosen=[*(coords or ()), "interval", "parameter"],
         only_panels=["parameter"],
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     plot.draw(labels[0], "± 2 standard errors")
     data, level = plot.data, runs.attrs.get("ci_prob")
     if level:
         plot.canvas.level("nominal", level, "h", label=f"nominal {100 * level:g}%")
-    ends = [(data.value + sign * data.error.fillna(0)).clip(0, 1).values for sign in (-1, 1)]
-    heights = np.r_[np.ravel(ends), level or np.nan]
-    ylim = padded(np.nanmin(heights), np.nanmax(heights), False)
+    lower, upper = ((data.value + sign * data.error.fillna(0)).clip(0, 1) for sign in (-1, 1))
+    heights = [float(x.fillna(level or 0.5).pipe(f)) for x, f in ((lower, np.min), (upper, np.max))]
+    if along == "step" and level:
+        # The first steps can lie so low that the gap from the nominal level would not be seen.
+        later = lower.isel(step=slice(data.sizes["step"] // 4, None)).fillna(level).min()
+        heights[0] = max(heights[0], float(later - abs(level - later)) - 0.05)
+    ylim = limits_of([*heights, level or np.nan])
     kind = "" if plot.series == "interval" else f" of the {labels[0]} interval"
     ylabel = "\n".join(filter(None, [f"coverage{kind}", note]))
     return plot.finish(xlabel, ylabel, cut, xscale=xscale, ylim=ylim)
@@ -102,18 +102,18 @@ def plot_standardised(
         runs = runs.isel(step=[-1])
     data = _by_target(runs, coords, {"value": "z_density", "centre": "z_mean", "spread": "z_sd"})
     distance = np.hypot(data.centre, data.spread - 1)
-    data, cut = _worst(data.assign(x=runs.z), distance, coords, "furthest from normal first")
+    data, cut = worst_few(data, distance, coords, "furthest from normal first")
+    # The density is a histogram, so each bin is drawn flat from edge to edge.
+    centres = data.z.values
+    edges = centres[:, None] + np.diff(centres).min(initial=1) * np.array([-0.5, 0.5])
+    data = data.drop_vars("z").isel(z=np.arange(edges.size) // 2).assign(x=("z", edges.ravel()))
     plot = CurvePlot(
         data,
         "z",
         ["normal"],
         chosen=[*(coords or ()), "parameter"],
         only_panels=["parameter"],
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     plot.draw("standardised MLE")
     z = xr.DataArray(np.linspace(-5, 5, 201), dims="point")
@@ -144,23 +144,14 @@ def _by_target(runs: xr.Dataset, coords: Coords, names: dict[str, str]) -> xr.Da
             nothing = np.nan * runs[prefix + names["value"]]
             own = xr.Dataset({new: runs.get(prefix + old, nothing) for new, old in names.items()})
             own = own if dim in own.dims else own.expand_dims(dim)
-            labels = [x if isinstance(x, str) else f"{dim} {x}" for x in own[dim].values.tolist()]
-            own = own.reset_coords(drop=True).assign_coords({dim: labels})
-            parts.append(own.rename({dim: "parameter"}))
+            parts.append(own.reset_coords(drop=True).rename({dim: "parameter"}))
     if not parts:
         raise InputError(f"The study has no '{names['value']}' for these coords. Choose others.")
-    if len(parts) == 2 and np.isin(parts[1].parameter, parts[0].parameter).any():
-        parts[1]["parameter"] = [f"contrast {x}" for x in parts[1].parameter.values]
+    if "contrast" in named or len(parts) == 2:
+        parts[-1]["parameter"] = [f"contrast {x}" for x in parts[-1].parameter.values]
+    parts = (
+        [x.assign_coords(parameter=x.parameter.values.astype(str)) for x in parts]
+        if len(parts) == 2
+        else parts
+    )
     return xr.concat(parts, "parameter", join="outer")
-
-
-def _worst(
-    data: xr.Dataset, badness: xr.DataArray, coords: Coords, rule: str
-) -> tuple[xr.Dataset, str]:
-    """Return the worst few parameters, unless the user chose some, and a note if any are cut."""
-    total = data.sizes["parameter"]
-    if total <= MOST_PANELS or {"parameter", "contrast"} & set(coords or ()):
-        return data, ""
-    worst = badness.fillna(-np.inf).max([dim for dim in badness.dims if dim != "parameter"])
-    order = np.argsort(-worst.values, kind="stable")[:MOST_PANELS]
-    return data.isel(parameter=order), truncation(MOST_PANELS, total, "parameter", rule)

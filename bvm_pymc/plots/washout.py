@@ -8,8 +8,8 @@ from arviz_plots import PlotCollection
 
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
 from bvm_pymc.errors import InputError
-from bvm_pymc.plots.canvas import GREY, Visuals
-from bvm_pymc.plots.curves import CurvePlot, against, error_of, padded
+from bvm_pymc.plots.canvas import GREY, Options, Visuals
+from bvm_pymc.plots.curves import CurvePlot, against, error_of, limits_of, worst_few
 from bvm_pymc.plots.selection import Coords, require_variables, selected
 
 _NAMES = {
@@ -63,30 +63,32 @@ def plot_washout(
     if more or name not in _NAMES:
         raise InputError(f"var_names must be one of {', '.join(_NAMES)}.")
     require_variables(curve, [name], "bvm.washout_curve or bvm.study")
-    curve, along, xlabel, note = against(selected(curve, coords), x, name)
     is_study = "share_without_normal" in curve
-    data = xr.Dataset({"x": curve._x, "value": curve[name], "error": error_of(curve, name)})
-    if is_study:
-        data["share"] = curve.share_without_normal
-    elif "has_normal" in curve:
-        lacking = ~curve.has_normal.astype(bool)
+    if "has_normal" in curve:
+        # Before any are selected, as every parameter counts towards the joint TV.
+        lacking = 1.0 - curve.has_normal
         is_joint = name != "marginal_tv" and "parameter" in lacking.dims
-        data["share"] = 1.0 * (lacking.any("parameter") if is_joint else lacking)
+        curve = curve.assign(share_without_normal=lacking.max("parameter") if is_joint else lacking)
+    curve, along, xlabel, note = against(selected(curve, coords), x, name)
+    data = xr.Dataset({"x": curve._x, "value": curve[name], "error": error_of(curve, name)})
+    if "share_without_normal" in curve:
+        data["share"] = curve.share_without_normal
         if name == "tv" and "tv_rest" in curve:
             data["rest"] = curve.tv_rest.where(data.share > 0)
     if data.value.isnull().all():
         raise InputError(f"'{name}' is missing at every step, as no normal exists. Plot 'tv'.")
+    cut = ""
+    if "parameter" in data.value.dims:
+        data, cut = worst_few(
+            data, data.value.isel({along: -1}), coords, "largest at the end first"
+        )
     plot = CurvePlot(
         data,
         along,
         ["threshold", "no_normal", "tv_rest", "share_without_normal"],
         chosen=coords,
         only_panels=["parameter"],
-        plot_collection=plot_collection,
-        backend=backend,
-        labeller=labeller,
-        visuals=visuals,
-        **pc_kwargs,
+        options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     canvas, data = plot.canvas, plot.data
     if threshold is None:
@@ -95,15 +97,18 @@ def plot_washout(
     heights = heights[~np.isnan(heights)]
     if yscale is None:
         yscale = "log" if _ROUNDING < heights.min() < heights.max() / 10 else "linear"
-    heights = np.r_[heights, [threshold] * canvas.shows("threshold")]
-    top = max(heights.max(), float((data.value + data.error).clip(max=1).max()))
-    if yscale == "log":
-        ylim = padded(heights[heights > _ROUNDING].min(initial=1) * 0.9, max(top, _ROUNDING), True)
-    else:
-        ylim = padded(0, top, False)
+    highest = (data.value + data.error).clip(max=1).max()
+    heights = np.r_[heights, highest, [threshold] * canvas.shows("threshold")]
+    ylim = (
+        limits_of(heights[heights > _ROUNDING], True)
+        if yscale == "log"
+        else limits_of([0, *heights])
+    )
     floor = ylim[0] / 2 if yscale == "log" else 0
     label = "mean " * is_study + _NAMES[name]
-    plot.draw(label, "± 2 standard errors" if is_study else "numerical error", (floor, 1))
+    is_one_prior = "prior" in curve.coords and curve.prior.size == 1
+    lone = f"prior {canvas.labels('prior', [curve.prior.item()])[0]}" if is_one_prior else label
+    plot.draw(lone, "± 2 standard errors" if is_study else "numerical error", (floor, 1))
     thin = {"width": 0.8, "alpha": 0.8, "color": canvas.colors[0]}
     if "rest" in data:
         canvas.line("tv_rest", data.x, data.rest, label=_NAMES["tv_rest"], **thin)
@@ -119,4 +124,4 @@ def plot_washout(
             canvas.stretches("no_normal", data.x, never, label="no normal exists")
     canvas.level("threshold", threshold, "h", label=f"threshold {threshold:g}")
     ylabel = f"{label} {note}".strip()
-    return plot.finish(xlabel, ylabel, xscale=xscale, yscale=yscale, ylim=ylim)
+    return plot.finish(xlabel, ylabel, cut, xscale=xscale, yscale=yscale, ylim=ylim)

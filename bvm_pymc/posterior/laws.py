@@ -15,7 +15,9 @@ from bvm_pymc.tv.distance import Distance
 
 #: Normal scores at whose quantiles a smooth density is drawn.
 SCORES = np.linspace(-4, 4, 81)
-_PANEL_SHARES = np.r_[1e-9, np.arange(1, 12) / 12, 1 - 1e-9]
+_PANEL_SHARES = np.arange(1, 12) / 12
+#: The most components of a mixture that place points.
+_MOST_RESOLVED = 12
 
 
 class Law(ABC):
@@ -93,10 +95,15 @@ class Normals(Law):
         return heights @ (self._weights / sd) / np.sqrt(2 * np.pi)
 
     def landmarks(self, axis: int) -> Floats:
-        # Components of like width lie together, so the heaviest of each width stands for them.
         order = np.argsort(-self._weights)
-        chosen = order[np.unique(np.log2(self._sds[order, axis]).round(), return_index=True)[1]]
-        return np.unique(self.means[chosen, axis, None] + self._sds[chosen, axis, None] * SCORES)
+        mean, sd = self.means[order, axis], self._sds[order, axis]
+        # Of components alike in width and place, the heaviest stands for all.
+        octave = np.log2(sd).round()
+        kinds = np.c_[octave, (mean / 2 ** (octave + 2)).round()]
+        chosen = np.sort(np.unique(kinds, axis=0, return_index=True)[1])[:_MOST_RESOLVED]
+        across = np.linspace((mean - 4 * sd).min(), (mean + 4 * sd).max(), len(SCORES))
+        own = mean[chosen, None] + sd[chosen, None] * SCORES
+        return np.union1d(own, across) if len(mean) > 1 else own[0]
 
 
 class Factor(NamedTuple):
@@ -131,7 +138,8 @@ class Product(Law):
         wide = np.sign(lower) * upper > 4 * np.abs(lower), np.sign(upper) * lower > 4 * abs(upper)
         spans = (wide[0] | wide[1])[:, 0]
         even[spans] = lower[spans] * (upper[spans] / lower[spans]) ** _PANEL_SHARES
-        return np.unique(even)
+        # A point on each side of a break draws a jump upright.
+        return np.unique(np.c_[even, np.nextafter(lower, upper), np.nextafter(upper, lower)])
 
 
 def independent_prior(marginals: Marginals, kept: Ints, within: Range) -> Product:

@@ -131,8 +131,12 @@ class SampledComparison(Comparison):
         if not np.isin(kept, self._measured).all():
             return Laws(prior=self._prior_law(kept))
         own = np.searchsorted(self._measured, kept)
-        if isinstance(self._posterior, EnumeratedMixture):
-            posterior: Law | None = Normals.of_mixture(self._posterior.mixture, own)
+        mixture = (
+            self._posterior.mixture if isinstance(self._posterior, EnumeratedMixture) else None
+        )
+        # On a grid for two parameters, only a few components are affordable.
+        if mixture and (len(own) == 1 or len(mixture.weights) <= 64):
+            posterior: Law | None = Normals.of_mixture(mixture, own)
         else:
             posterior = FromDraws.of(self._draws(self._posterior)[..., own].reshape(-1, len(own)))
         return Laws(posterior, self._prior_law(kept), Normals.of_mixture(self._normal.mixture, own))
