@@ -7,7 +7,6 @@ posterior's normaliser comes from quadrature alone, spikes and funnels included.
 from abc import abstractmethod
 from contextlib import suppress
 
-import numba
 import numpy as np
 from scipy import special
 
@@ -15,6 +14,7 @@ from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.grid import Grid, Unresolved, cover
 from bvm_pymc.integration.mixture import log_sum
 from bvm_pymc.integration.points import resample, uniforms
+from bvm_pymc.jit import kernel
 from bvm_pymc.likelihood import ArmLikelihoods, excess_squares
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.base import Data
@@ -207,7 +207,7 @@ class SharedHyperparameters(_MixtureOfProducts):
         return np.stack([log_sum(half, axis=1) for half in halves])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _summed_rows(table: Floats, index: Ints) -> Floats:
     """Return Σₖ table[k, index[k, i]] for each i."""
     sums = np.zeros((index.shape[1], table.shape[2]))

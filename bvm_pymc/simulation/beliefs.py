@@ -7,7 +7,7 @@ import numpy as np
 from bvm_pymc.arrays import Floats
 from bvm_pymc.families.conjugate import Law
 from bvm_pymc.families.randomness import normal
-from bvm_pymc.simulation.jit import inlined, kernel
+from bvm_pymc.jit import inlined, kernel
 
 NORMAL, BETA, GAMMA = map(int, Law)
 # In standard deviations. Tails are exponential after the change of variable, so they reach far.

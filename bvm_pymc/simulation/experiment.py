@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
-from bvm_pymc.simulation import limits, loop
+from bvm_pymc.progress import waiting
+from bvm_pymc.simulation import compiler, limits, loop
 from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import (
@@ -107,9 +109,12 @@ class Experiment:
         is_plain = not (self.keep_rows or policy.reads_rows or policy.burn_in or policy.floor)
         is_small = environment.design.is_bandit and environment.action_size <= _UNROLLED_ARMS
         arms = environment.action_size if is_plain and is_small else 0
+        example = self._arguments(stream(0, DATA, 0), environment.truth[None][:0], _NO_STEPS)
+        signature = tuple(map(numba.typeof, example))
         try:
-            function = loop.compiled(policy.chooser(compiled=True), environment.respond, arms)
-            self._call(function, stream(0, DATA, 0), environment.truth[None][:0], _NO_STEPS)
+            with waiting(f"Compiling {policy} for this environment"):
+                choose = policy.chooser(compiled=True)
+                return compiler.compiled_loop(choose, environment.respond, arms, signature)
         except (NumbaError, UnsupportedBytecodeError) as error:
             reason = [line for line in str(error).splitlines() if line.strip()][:2][-1]
             warnings.warn(
@@ -118,7 +123,6 @@ class Experiment:
                 stacklevel=2,
             )
             return None
-        return function
 
     def run(
         self,
@@ -131,7 +135,13 @@ class Experiment:
         function = self.compiled_loop or loop.build(
             self.policy.chooser(compiled=False), self.environment.respond
         )
-        return self._call(function, stream(entropy, DATA, chunk), truths, checkpoints)
+        arguments = self._arguments(stream(entropy, DATA, chunk), truths, checkpoints)
+        with np.errstate(all="ignore"):
+            fault, step = function(*arguments)
+        self.stop.require_unset()
+        if fault != Fault.NONE:
+            raise InputError(self._explained(fault, step + 1))
+        return Outcome(arguments[2], arguments[-1])
 
     def statistics(self, chunks: list[loop.Snapshots]) -> Statistics:
         """Return the statistics of these chunks, by replicate and then by checkpoint."""
@@ -155,13 +165,9 @@ class Experiment:
                 limits.MAX_ROW_NUMBERS, self.row_numbers, "numbers in its policy's rows", remedy
             )
 
-    def _call(
-        self,
-        function: Callable[..., Any],
-        rng: np.random.Generator,
-        truths: Floats,
-        checkpoints: Ints,
-    ) -> Outcome:
+    def _arguments(
+        self, rng: np.random.Generator, truths: Floats, checkpoints: Ints
+    ) -> tuple[Any, ...]:
         environment, policy = self.environment, self.policy
         state = self._state(rng, len(truths))
         schedule = loop.Schedule(
@@ -183,12 +189,7 @@ class Experiment:
         )
         world = environment.world(truths)
         answers = np.zeros((_LANES, environment.action_size)), np.zeros(_LANES, np.int64)
-        with np.errstate(all="ignore"):
-            fault, step = function(rng, schedule, state, world, self._settings, *answers, snapshots)
-        self.stop.require_unset()
-        if fault != Fault.NONE:
-            raise InputError(self._explained(fault, step + 1))
-        return Outcome(state, snapshots)
+        return rng, schedule, state, world, self._settings, *answers, snapshots
 
     def _state(self, rng: np.random.Generator, replicates: int) -> State:
         opening = self._opening

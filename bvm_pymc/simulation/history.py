@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.matrices import add_row
 
 #: A policy returns this in place of an arm when its answer is in the `action` array.

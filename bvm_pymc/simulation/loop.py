@@ -1,15 +1,14 @@
 """The one loop. It runs as plain Python or compiled, and gives the same numbers either way."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.history import FIELDS, IN_ACTION, STEP, Fault, State, history_of
-from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.weights import fill, raise_to_floor
 
 #: A policy returns this when its answer cannot be played.
@@ -53,70 +52,66 @@ def build(
     A number of `arms` promises that many, and no rows, burn-in or floor. The compiler then
     unrolls the loops over arms and drops those branches, which halves the cost of a step.
     """
+    # They become globals, since numba's cache tells closures apart by pickles, which vary.
+    own = {"_choose": choose, "_respond": respond, "_arms": arms}
+    return FunctionType(_loop.__code__, globals() | own)
 
-    def loop(
-        rng: np.random.Generator,
-        schedule: Schedule,
-        state: State,
-        world: Any,
-        settings: Any,
-        actions: Floats,
-        chosen: Ints,
-        snapshots: Snapshots,
-    ) -> tuple[Fault, int]:
-        replicates, fields, blocks = state.tally.shape
-        if arms:
-            assert actions.shape[1] == arms
-            assert blocks == arms
-            assert fields == FIELDS
-            assert state.rows.shape[1] == 0
-        for first_lane in range(0, replicates, schedule.lanes):
-            stop_lane = min(first_lane + schedule.lanes, replicates)
-            step, batch, checkpoint = schedule.first, 0, 0
-            while step < schedule.horizon and not schedule.stop[0]:
-                pulls = schedule.batch_ends[batch] - step if len(schedule.batch_ends) else 1
-                # All lanes choose before any responds, so that none waits on another's arm.
+
+_choose: Any = None
+_respond: Any = None
+_arms = 0
+
+
+def _loop(
+    rng: np.random.Generator,
+    schedule: Schedule,
+    state: State,
+    world: Any,
+    settings: Any,
+    actions: Floats,
+    chosen: Ints,
+    snapshots: Snapshots,
+) -> tuple[Fault, int]:
+    replicates, fields, blocks = state.tally.shape
+    if _arms:
+        assert actions.shape[1] == _arms
+        assert blocks == _arms
+        assert fields == FIELDS
+        assert state.rows.shape[1] == 0
+    for first_lane in range(0, replicates, schedule.lanes):
+        stop_lane = min(first_lane + schedule.lanes, replicates)
+        step, batch, checkpoint = schedule.first, 0, 0
+        while step < schedule.horizon and not schedule.stop[0]:
+            pulls = schedule.batch_ends[batch] - step if len(schedule.batch_ends) else 1
+            # All lanes choose before any responds, so that none waits on another's arm.
+            for lane in range(first_lane, stop_lane):
+                action = actions[lane - first_lane]
+                if not _arms and step < schedule.burn_in:
+                    arm = IN_ACTION
+                    fill(action, 1 / len(action))
+                else:
+                    history = history_of(state, lane, step, schedule.horizon)
+                    arm = _choose(history, rng, settings, action)
+                if arm == INVALID:
+                    return Fault.BAD_ACTION, step
+                if not _arms and schedule.floor > 0:
+                    if arm != IN_ACTION:
+                        fill(action, 0.0)
+                        action[arm], arm = 1.0, IN_ACTION
+                    raise_to_floor(action, schedule.floor)
+                chosen[lane - first_lane] = arm
+            for lane in range(first_lane, stop_lane):
+                arm, action = chosen[lane - first_lane], actions[lane - first_lane]
+                written = state.filled[lane]
+                fault = _respond(state, lane, rng, world, arm, action, pulls)
+                if fault != Fault.NONE:
+                    return fault, step
+                if len(state.rows) == replicates and state.rows.shape[1]:
+                    fill(state.rows[lane, written : state.filled[lane], STEP], step)
+            step, batch = step + pulls, batch + 1
+            if checkpoint < len(schedule.checkpoints) and step == schedule.checkpoints[checkpoint]:
                 for lane in range(first_lane, stop_lane):
-                    action = actions[lane - first_lane]
-                    if not arms and step < schedule.burn_in:
-                        arm = IN_ACTION
-                        fill(action, 1 / len(action))
-                    else:
-                        history = history_of(state, lane, step, schedule.horizon)
-                        arm = choose(history, rng, settings, action)
-                    if arm == INVALID:
-                        return Fault.BAD_ACTION, step
-                    if not arms and schedule.floor > 0:
-                        if arm != IN_ACTION:
-                            fill(action, 0.0)
-                            action[arm], arm = 1.0, IN_ACTION
-                        raise_to_floor(action, schedule.floor)
-                    chosen[lane - first_lane] = arm
-                for lane in range(first_lane, stop_lane):
-                    arm, action = chosen[lane - first_lane], actions[lane - first_lane]
-                    written = state.filled[lane]
-                    fault = respond(state, lane, rng, world, arm, action, pulls)
-                    if fault != Fault.NONE:
-                        return fault, step
-                    if len(state.rows) == replicates and state.rows.shape[1]:
-                        fill(state.rows[lane, written : state.filled[lane], STEP], step)
-                step, batch = step + pulls, batch + 1
-                if (
-                    checkpoint < len(schedule.checkpoints)
-                    and step == schedule.checkpoints[checkpoint]
-                ):
-                    for lane in range(first_lane, stop_lane):
-                        _copy(state.tally[lane], snapshots.tally[lane, checkpoint])
-                        _copy(state.triangle[lane], snapshots.triangle[lane, checkpoint])
-                    checkpoint += 1
-        return Fault.NONE, schedule.horizon
-
-    return loop
-
-
-@lru_cache(64)
-def compiled(
-    choose: Callable[..., int], respond: Callable[..., Fault], arms: int
-) -> Callable[..., Any]:
-    # The loop allocates nothing. Counting references to its views would cost more than a step.
-    return numba.njit(nogil=True, error_model="numpy", _nrt=False)(build(choose, respond, arms))
+                    _copy(state.tally[lane], snapshots.tally[lane, checkpoint])
+                    _copy(state.triangle[lane], snapshots.triangle[lane, checkpoint])
+                checkpoint += 1
+    return Fault.NONE, schedule.horizon

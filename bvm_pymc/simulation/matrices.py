@@ -3,7 +3,7 @@
 import numpy as np
 
 from bvm_pymc.arrays import Floats
-from bvm_pymc.simulation.jit import inlined, kernel
+from bvm_pymc.jit import inlined, kernel
 
 _MAX_DOUBLINGS = 40
 

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from bvm_pymc.families import randomness
-from bvm_pymc.simulation.jit import inlined
+from bvm_pymc.jit import inlined
 
 #: What the streams of one seed are for.
 DATA, TRUTHS, ANALYSIS, NOISE = range(4)
@@ -50,9 +50,13 @@ def _sfc64(rng: Any) -> float:
     return np.int64(drawn >> word(11)) * 2.0**-53
 
 
+# Reading the state in place leans on numba's internals, but SFCX.
+_UNIFORM = _sfc64 if _state_is_four_words() else randomness.uniform
+
+
 @overload(randomness.uniform, strict=False, jit_options={"forceinline": True})
 def _uniform(rng: Any) -> Callable[..., float]:
-    return _sfc64 if _state_is_four_words() else randomness.uniform
+    return _UNIFORM
 
 
 inlined(randomness.normal)

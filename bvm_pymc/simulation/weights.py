@@ -4,8 +4,8 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.families.randomness import uniform
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION
-from bvm_pymc.simulation.jit import inlined
 
 
 @inlined

@@ -8,12 +8,12 @@ from scipy import special
 
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import normals
+from bvm_pymc.jit import kernel
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.references import at_scores
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.survey import Survey
-from bvm_pymc.simulation.jit import kernel
 from bvm_pymc.studies.cases import Cases, Figures, Question, across
 from bvm_pymc.studies.table import Table
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh, integrate

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.arrays import Floats
-from bvm_pymc.simulation.jit import kernel
+from bvm_pymc.jit import kernel
 
 
 class Moments(NamedTuple):

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import pandas as pd
 from numpy.polynomial import chebyshev
@@ -17,6 +16,7 @@ from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.families.ranges import bounded, unbounded
+from bvm_pymc.jit import kernel, vector_kernel
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.studies.cases import Question
 
@@ -120,7 +120,7 @@ def _sides(level: int) -> tuple[float, float]:
     return np.log(4) / 2 ** (level // 2), 1 / 4**level
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _place(
     x: Floats, y: Floats, prior_row: Ints, chosen: Ints, x_side: float, y_side: float
 ) -> tuple[Ints, Floats, Floats]:
@@ -135,7 +135,7 @@ def _place(
     return keys, u, v
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@vector_kernel
 def _evaluate(
     coefficients: Floats,
     margins: Floats,

@@ -14,11 +14,11 @@ import heapq
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy import fft
 
 from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.jit import kernel, vector_kernel
 from bvm_pymc.tv import quadrature
 
 _ROUNDED_P, _ROUNDED_Q, _SPREAD_P = 0, 1, 2
@@ -87,7 +87,7 @@ def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
     return float(lower), float(upper)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _partial_sums(
     p: Floats,
     q: Floats,
@@ -119,7 +119,7 @@ def _partial_sums(
     return [laws[index] for index in range(len(laws)) if lengths[index] < np.inf]
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@vector_kernel
 def _convolved(short: Floats, long: Floats) -> Floats:
     masses = np.zeros((3, short.shape[1] + long.shape[1] - 1))
     for kind in range(3):
@@ -133,7 +133,7 @@ def _convolved(short: Floats, long: Floats) -> Floats:
     return masses
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _of_sum(
     masses: Floats, a: _PlainLaw, b: _PlainLaw, step: float, reach: float, tail: float
 ) -> _PlainLaw:
@@ -145,7 +145,7 @@ def _of_sum(
     return _trimmed(masses, a[1] + b[1], infinite, step, reach, tail)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@vector_kernel
 def _cells(
     p: Floats, q: Floats, step: float, reach: float, tail: float, at: Floats, up_to: Floats
 ) -> Floats:
@@ -186,7 +186,7 @@ def _cells(
     return cells
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _binned(cells: Floats, step: float, reach: float, tail: float) -> _PlainLaw:
     least, most = 0.0, 0.0
     for cell in range(len(cells)):
@@ -223,7 +223,7 @@ def _binned(cells: Floats, step: float, reach: float, tail: float) -> _PlainLaw:
     return _trimmed(masses, first, infinite, step, reach, tail)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _trimmed(
     masses: Floats, first: int, infinite: Floats, step: float, reach: float, tail: float
 ) -> _PlainLaw:

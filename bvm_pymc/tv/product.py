@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.jit import kernel, vector_kernel
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.lattice import Lattice, bounds, law_of_rows
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh, integration, interpolation, roughness
@@ -95,7 +95,7 @@ class Pair:
         return in_difference + tv * in_common + self.unseen + _ROUNDING
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@vector_kernel
 def _excess(gap: Floats, at: Floats, up_to: Floats) -> tuple[Floats, Floats]:
     """Return each panel's integral of the gap where it is positive, and what that may miss."""
     excess, error, edges = np.zeros(len(gap)), np.zeros(len(gap)), np.empty(at.shape[1])
@@ -122,7 +122,7 @@ def _excess(gap: Floats, at: Floats, up_to: Floats) -> tuple[Floats, Floats]:
     return excess, error
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for index in range(len(a)):

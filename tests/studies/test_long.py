@@ -22,7 +22,7 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.priors.forms import as_prior
-from bvm_pymc.simulation import loop
+from bvm_pymc.simulation import compiler, loop
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.stop import Stop, threads
 from bvm_pymc.studies.fingerprint import _text
@@ -306,7 +306,9 @@ def test_ctrl_c_is_not_lost_in_a_callback_from_the_compiler(monkeypatch):
     def callback():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "compiled", lambda *parts: callback() or loop.build(*parts[:2]))
+    monkeypatch.setattr(
+        compiler, "compiled_loop", lambda *parts: callback() or loop.build(*parts[:2])
+    )
     with pytest.raises(KeyboardInterrupt):
         bvm.simulate(GAUSSIAN, "ucb", horizon=20_000)
 

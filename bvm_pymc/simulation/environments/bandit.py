@@ -9,10 +9,10 @@ import numpy as np
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family, as_family
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.arguments import array
 from bvm_pymc.simulation.environments.base import Environment, by_arm
 from bvm_pymc.simulation.history import LARGEST_SIGNAL, Action, Fault, State, record
-from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.weights import settle
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.bandit import Bandit
 from bvm_pymc.simulation.history import IN_ACTION, Fault, State
-from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.limits import MAX_BATCHES, require_at_most
 
 

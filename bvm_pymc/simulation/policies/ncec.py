@@ -7,10 +7,10 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
+from bvm_pymc.jit import kernel
 from bvm_pymc.simulation.arguments import array, number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
-from bvm_pymc.simulation.jit import kernel
 from bvm_pymc.simulation.matrices import riccati_gain
 from bvm_pymc.simulation.policies.base import Policy
 

@@ -8,10 +8,10 @@ import numpy as np
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families.conjugate import Law
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.beliefs import chances_of_being_best, draw_belief
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION, History
-from bvm_pymc.simulation.jit import inlined
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.weights import best_of
 

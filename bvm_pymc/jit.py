@@ -1,0 +1,49 @@
+"""The ways in which numeric code is compiled."""
+
+from collections.abc import Callable
+from functools import cache
+from inspect import isfunction
+from typing import Any
+
+import numba
+from numba.extending import register_jitable
+
+
+def compiled[F: Callable[..., Any]](function: F, is_kept: bool, **options: Any) -> F:
+    """Compile a function when it is first called, and keep it on disk if there is a place.
+
+    numba tries NUMBA_CACHE_DIR, the package's own folder and the user's cache, in that order.
+    """
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=is_kept, **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function by itself. numba sees edits to its file only, so it calls no other's."""
+    # A callee would inherit the simulation loop's ban on allocating.
+    return compiled(function, True, _nrt=True)
+
+
+def vector_kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a `kernel` whose sums and products may be reordered, to run in vector lanes."""
+    return compiled(function, True, _nrt=True, fastmath={"reassoc", "contract"})
+
+
+def inlined[F: Callable[..., Any]](function: F, allocates: bool = False) -> F:
+    """Leave a function as plain Python, and let compiled code inline it."""
+    _register(function, allocates)
+    return function
+
+
+@cache
+def _register(function: Callable[..., Any], allocates: bool) -> None:
+    if "<locals>" in function.__qualname__ and function.__module__.startswith(__package__):
+        # Machine code is linked by name, so closures over different functions must not share one.
+        inner = (cell.cell_contents for cell in function.__closure__ or ())
+        names = (f"_{x.__module__}_{x.__qualname__}" for x in inner if isfunction(x))
+        function.__qualname__ += "".join(names)
+    options = {"_nrt": True} if allocates else {"forceinline": True}
+    register_jitable(error_model="numpy", **options)(function)
