@@ -28,8 +28,9 @@ def arm_path(arms: ArmLikelihoods, evidence: Evidence, terms: Terms, scale: Scal
     family, (lower, upper) = arms.family, arms.range
     centre, width = (x[terms.block, None] for x in arms.bulk)
     mle = family_estimate(family, arms.average, "mean")[0][terms.block, None]
-    is_pulled = arms.weight[terms.block, None] > 0
-    mle, direction = np.where(is_pulled, mle, centre), np.sign(terms.weights)
+    # A likelihood without a peak, as of waits that were all recorded as 0, measures nothing.
+    is_measured = ((arms.weight > 0) & arms.is_bounded)[terms.block, None]
+    mle, direction = np.where(is_measured, mle, centre), np.sign(terms.weights)
     if scale == "natural":
         direction = direction * np.sign(family.signed_mean_slope(family.to_natural(centre)))
     inside = np.nextafter(lower, upper) + 1e-150, np.nextafter(upper, lower)
@@ -44,7 +45,7 @@ def arm_path(arms: ArmLikelihoods, evidence: Evidence, terms: Terms, scale: Scal
             mean = np.where(np.isinf(end) | (step == 0), mle[row] + step, nearing)
             against = evidence(mean.clip(*inside), terms.block[row])
             value = terms.weights[row] * (mean if scale == "mean" else family.to_natural(mean))
-        return np.where(is_pulled[row], against, 0.0), value
+        return np.where(is_measured[row], against, 0.0), value
 
     return path
 

@@ -7,6 +7,7 @@ rewards pass however many there are.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.likelihood import ArmLikelihoods
@@ -65,8 +66,12 @@ def misfit(log: Trajectory) -> str | None:
             signs.append((kurtosis > least, kurtosis, "excess kurtosis is {:.1f}{}, not 0"))
         if not design.sigma_is_unknown:
             squares, fourths, count = map(each_and_all, (sums.squares, sums.fourths, freedom))
-            score = (squares - count) / np.sqrt(fourths - 2 * squares + each_and_all(rows))
-            is_wide = (squares > _DISPERSION * count) & (score > 4.5 * caution)
+            # A few squares can all be near 1 by chance, so they vary at least as a χ²'s would.
+            varying = np.maximum(fourths - 2 * squares + each_and_all(rows), 2 * count)
+            score = (squares - count) / np.sqrt(varying)
+            if design.family.has_sigma:
+                score = -special.ndtri(special.chdtrc(count, squares))
+            is_wide = (squares > _DISPERSION * count) & (score > 4.5 * caution) & (count > 0)
             allowed = "sigma allows" if design.family.has_sigma else "the family allows"
             phrase = "the variance is {:.3g} times what " + allowed + "{}"
             signs.append((is_wide, squares / count, phrase))

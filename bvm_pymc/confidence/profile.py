@@ -29,8 +29,13 @@ type Path = Callable[[Floats, Ints], tuple[Floats, Floats]]
 
 _DISTANCES = (3.0, 4.5, 7.0, 12.0, 30.0, 1e2, 1e3, 1e5, 1e8, 1e12)
 # A mixing distribution that moves with θ has its least evidence a little off the MLE.
-_SHARES, _SLACK = np.linspace(-1 / 8, 1, 37), 0.05
-_GOLDEN, _SECTIONS = (np.sqrt(5) - 1) / 2, 36
+_NEAR, _SLACK = np.linspace(-0.5, 0.5, 5), 0.02
+_BEHIND, _AHEAD = np.array([-4.0, -1.0, -0.3]), np.linspace(0, 1, 13)
+#: Each zoom divides the two cells beside a term's best point at these places.
+_ZOOMS, _CUTS = 4, np.arange(1, 4) / 4
+_LOG_PRICES, _HALVINGS = (-30.0, 10.0), 20
+#: Stands for infinite evidence, or for a value at −∞.
+_HUGE = 1e30
 
 
 def highest_sums(path: Path, terms: Ints, limit: float) -> Floats:
@@ -38,16 +43,16 @@ def highest_sums(path: Path, terms: Ints, limit: float) -> Floats:
     flat = terms.ravel()
     if terms.shape[1] == 1:
         return path(_distance_at(path, flat, np.full(len(flat), limit))[:, None], flat)[1][:, 0]
-    least = path(np.zeros((len(flat), 1)), flat)[0].reshape(terms.shape)
+    least = path(np.tile(_NEAR, (len(flat), 1)), flat)[0].min(axis=1).reshape(terms.shape) - _SLACK
     others = least.sum(axis=1, keepdims=True) - least
-    distance = _distance_at(path, flat, (limit + _SLACK - others).ravel())
+    distance = _distance_at(path, flat, (limit - others).ravel())
     furthest = path(distance[:, None], flat)[1].reshape(terms.shape)
-    evidence, value = path(np.minimum(distance, _DISTANCES[-1])[:, None] * _SHARES, flat)
-    shape = (*terms.shape, len(_SHARES))
-    with np.errstate(invalid="ignore"):
-        short = value.reshape(shape) - furthest[..., None]
-        bound = furthest.sum(axis=1) + _shared_budget(evidence.reshape(shape), short, limit)
-    return np.where((furthest < np.inf).all(axis=1), bound, np.inf)
+    found = np.full(len(terms), np.inf)
+    if (finite := np.isfinite(furthest).all(axis=1)).any():
+        distance = np.minimum(distance, _DISTANCES[-1]).reshape(terms.shape)[finite]
+        short = _shared_budget(path, terms[finite], distance, furthest[finite], limit)
+        found[finite] = furthest[finite].sum(axis=1) + np.minimum(short, 0)
+    return found
 
 
 def _distance_at(path: Path, terms: Ints, limit: Floats) -> Floats:
@@ -73,39 +78,61 @@ def _distance_at(path: Path, terms: Ints, limit: Floats) -> Floats:
     return far
 
 
-def _shared_budget(evidence: Floats, value: Floats, limit: float) -> Floats:
-    """Maximise the sum of values ``(sums, terms, points)``, with the sum of evidence limited.
+def _shared_budget(
+    path: Path, terms: Ints, distance: Floats, furthest: Floats, limit: float
+) -> Floats:
+    """Return the highest sum of each row of terms, less what they reach if each has all the budget.
 
     Any price on evidence gives an upper bound, and the best price gives the maximum itself where
     the evidence is convex. So what error there is widens the interval.
     """
-    is_usable = np.isfinite(value) & np.isfinite(evidence)
-    unit = np.where(is_usable, -value, 0).max(axis=(1, 2)).clip(1e-300)
-    value = np.where(is_usable, value / unit[:, None, None], -1e30)
-    evidence = np.where(is_usable, evidence, 0.0)
 
-    def bound(log_price: Floats) -> Floats:
-        price = np.exp(log_price)
-        return price * limit + _peak(value - price[:, None, None] * evidence).sum(axis=1)
+    def points_at(x: Floats) -> Floats:
+        """Return distance, evidence and value, as ``(3, sums, terms, points)``."""
+        evidence, value = np.reshape(path(x.reshape(terms.size, -1), terms.ravel()), (2, *x.shape))
+        return np.stack([x, np.fmin(evidence, _HUGE), value - furthest[..., None]])
 
-    outer, other = np.full(len(value), -12.0), np.full(len(value), 4.0)
-    inner = outer + _GOLDEN * (other - outer)
-    best = bound(inner)
-    for _ in range(_SECTIONS):
-        trial = other + _GOLDEN * (outer - other)
-        found = bound(trial)
-        is_better = found < best
-        outer, other = np.where(is_better, outer, other), np.where(is_better, inner, trial)
-        inner, best = np.where(is_better, trial, inner), np.minimum(found, best)
-    return np.minimum(best, 0) * unit
+    # With many terms, each goes only a tiny share of the way that it could go alone.
+    ahead = np.sinh(np.arcsinh(distance)[..., None] * _AHEAD)
+    points = points_at(np.concatenate([np.tile(_BEHIND, (*terms.shape, 1)), ahead], axis=-1))
+    unit = np.where(np.isfinite(points[2]), -points[2], 0).max(axis=(1, 2)).clip(1e-300)
+    for zoom in range(_ZOOMS + 1):
+        x, evidence, value = points
+        value = np.fmax(value / unit[:, None, None], -_HUGE)
+        price = _best_price(evidence, value, limit)
+        heights = value - price[:, None, None] * evidence
+        if zoom < _ZOOMS:
+            beside = np.take_along_axis(x, _inner_top(heights)[..., None] + np.arange(-1, 2), -1)
+            added = beside[..., :-1, None] + np.diff(beside)[..., None] * _CUTS
+            points = np.concatenate([points, points_at(added.reshape(*terms.shape, -1))], axis=-1)
+            points = np.take_along_axis(points, points[:1].argsort(), axis=-1)
+    return (price * limit + _ceiling(x, heights).sum(axis=1)) * unit
 
 
-def _peak(heights: Floats) -> Floats:
-    """Return the maximum along the last axis, raised to the top of a parabola through it."""
-    top = heights.argmax(axis=-1)[..., None]
-    around = top.clip(1, heights.shape[-1] - 2) + np.arange(-1, 2)
-    left, middle, right = np.moveaxis(np.take_along_axis(heights, around, axis=-1), -1, 0)
-    slope, bend = (right - left) / 2, 2 * middle - left - right
-    is_inside = (np.abs(slope) < bend) & (np.minimum(left, right) > -1e29)
-    vertex = middle + slope**2 / np.where(is_inside, 2 * bend, np.inf)
-    return np.maximum(vertex, np.maximum(left, np.maximum(right, heights.max(axis=-1))))
+def _best_price(evidence: Floats, value: Floats, limit: float) -> Floats:
+    """Return the price of evidence at which the terms' best points just use up the limit."""
+    low, high = (np.full(len(value), end) for end in _LOG_PRICES)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        best = (value - np.exp(middle)[:, None, None] * evidence).argmax(axis=-1, keepdims=True)
+        is_cheap = np.take_along_axis(evidence, best, axis=-1).sum(axis=(1, 2)) > limit
+        low, high = np.where(is_cheap, middle, low), np.where(is_cheap, high, middle)
+    return np.exp(high)
+
+
+def _inner_top(heights: Floats) -> Ints:
+    """Return the highest peak short of the ends, or else the last place before the end."""
+    inner = heights[..., 1:-1]
+    is_peak = (inner >= heights[..., :-2]) & (inner > heights[..., 2:])
+    top = np.where(is_peak, inner, -np.inf).argmax(axis=-1) + 1
+    return np.where(is_peak.any(axis=-1), top, inner.shape[-1])
+
+
+def _ceiling(x: Floats, heights: Floats) -> Floats:
+    """Return a bound on a curve through these points, if it is concave about its peaks."""
+    widths = np.diff(x).clip(1e-300)
+    slopes, edge = np.diff(heights) / widths, np.full((*x.shape[:-1], 1), np.inf)
+    before = np.concatenate([edge, slopes[..., :-1]], axis=-1).clip(0)
+    after = np.concatenate([-slopes[..., 1:], edge], axis=-1).clip(0)
+    cells = np.minimum(heights[..., :-1] + before * widths, heights[..., 1:] + after * widths)
+    return np.maximum(cells.max(axis=-1), heights.max(axis=-1))

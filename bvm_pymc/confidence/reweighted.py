@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.confidence.targets import Ends, spreads_of, values_of
@@ -27,6 +28,8 @@ class Units(NamedTuple):
     noise: Floats
     offset: Floats
     slope: Floats
+    #: The degrees of freedom of `noise`; ∞ unless it comes from residuals.
+    freedom: Floats
 
     @classmethod
     def of(
@@ -34,19 +37,24 @@ class Units(NamedTuple):
     ) -> "Units":
         """Take the noise from the family, or from the residuals in `rewards` if they are given."""
         family, mean = design.family, statistics.estimate[..., 0]
-        noise = noise_level(design, statistics, decompose(statistics.factor))
+        noise, freedom = _noise(design, statistics)
         offset, slope = np.zeros_like(noise), np.ones_like(noise)
         if not family.has_sigma:
             mean, noise = family_estimate(family, mean, "mean")
         if rewards is not None:
-            unknown = Design(Gaussian(), design.arms, design.covariates)
-            noise = noise_level(unknown, rewards, decompose(rewards.factor))
+            noise, freedom = _noise(Design(Gaussian(), design.arms, design.covariates), rewards)
         if scale == "natural" and not family.has_sigma:
             with np.errstate(all="ignore"):
                 natural = family.to_natural(mean)
                 slope = 1 / family.signed_mean_slope(natural)
                 offset = natural - slope * mean
-        return cls(np.where(noise > 0, noise, np.nan), offset, slope)
+        return cls(np.where(noise > 0, noise, np.nan), offset, slope, freedom)
+
+    def least_freedom(self, width: int, contrasts: Floats) -> Floats:
+        """Return, for each target, the fewest degrees of freedom of any block that it involves."""
+        own = np.repeat(self.freedom, width, axis=-1)
+        least = [own[..., weights != 0].min(axis=-1, keepdims=True) for weights in contrasts]
+        return np.concatenate([own, *least], axis=-1)
 
     def targets(
         self, estimate: Floats, root: Floats, identified: Bools, contrasts: Floats
@@ -60,16 +68,28 @@ class Units(NamedTuple):
         return np.where(missing, np.nan, values), np.where(missing, np.nan, spreads)
 
 
+def _noise(design: Design, statistics: Statistics) -> tuple[Floats, Floats]:
+    directions = decompose(statistics.factor)
+    freedom = statistics.rows - directions.measured.sum(axis=-1)
+    if design.sigma_is_pooled:
+        freedom = np.broadcast_to(freedom.sum(axis=-1, keepdims=True), freedom.shape)
+    noise = noise_level(design, statistics, directions)
+    return noise, np.where(design.sigma_is_unknown, freedom, np.inf)
+
+
 class Reweighted(NamedTuple):
     """``(data sets, checkpoints, targets)`` throughout."""
 
     estimate: Floats
     se: Floats
+    freedom: Floats
     #: For batched least squares: the batches that do not measure the target.
     skipped: Floats | None = None
 
     def ends(self, ci_prob: float) -> Ends:
-        return Ends.around(self.estimate, self.se, ci_prob)
+        """Use Student's quantile, as totals of even huge batches tell little of an unknown σ."""
+        reach = special.stdtrit(self.freedom, (1 + ci_prob) / 2) * self.se
+        return Ends(self.estimate - reach, self.estimate + reach)
 
 
 def batched(
@@ -104,7 +124,7 @@ def batched(
         estimate = np.nansum(estimates / se, axis=1) / total
         found.append([estimate, np.sqrt(used) / total, count - used])
     estimate, se, skipped = np.transpose(found, (1, 2, 0, 3))
-    return Reweighted(estimate, se, skipped)
+    return Reweighted(estimate, se, units.least_freedom(design.shape[1], contrasts), skipped)
 
 
 def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats) -> Reweighted:
@@ -122,7 +142,7 @@ def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats
         own = Units(*(x[:, checkpoint] for x in units))
         found.append(own.targets(once.estimate, sandwich, directions.identified, contrasts))
     estimate, se = np.transpose(found, (1, 2, 0, 3))
-    return Reweighted(estimate, se)
+    return Reweighted(estimate, se, units.least_freedom(design.shape[1], contrasts))
 
 
 def _weighted(rows: Rows, weight: Floats | float) -> Chunk:

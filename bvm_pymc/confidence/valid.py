@@ -86,7 +86,8 @@ class ValidIntervals:
             terms = Terms(np.tile(place.ravel(), 2), np.vstack([-tiled, tiled]))
             limit = special.gammainccinv(block.shape[1] if by_suprema else 1, 1 - ci_prob)
             rows = np.arange(2 * place.size).reshape(-1, block.shape[1])
-            highest = highest_sums(path_of(terms), rows, limit).reshape(2, cases, -1)
+            path = _as_supremum(path_of(terms)) if by_suprema else path_of(terms)
+            highest = highest_sums(path, rows, limit).reshape(2, cases, -1)
             return np.stack([0 - highest[0], highest[1]])
 
         alone = np.tile(np.eye(width), (count, 1))[:, None]
@@ -115,6 +116,16 @@ class ValidIntervals:
         means = ArmLikelihoods.of(design, blocks, "mean")
         evidence = arms.fixed_evidence(means, log_mean) if mixing else arms.centred_evidence(means)
         return partial(arms.arm_path, means, evidence, scale=self.scale)
+
+
+def _as_supremum(path: Path) -> Path:
+    """Raise evidence to 0, where it began, so that a well measured arm lends none to a thin one."""
+
+    def raised(x: Floats, row: Ints) -> tuple[Floats, Floats]:
+        evidence, value = path(x, row)
+        return np.maximum(evidence, 0), value
+
+    return raised
 
 
 def _log_mean(likelihoods: ArmLikelihoods, mixing: Marginals) -> Floats:

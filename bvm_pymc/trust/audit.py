@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.confidence.targets import estimates_of, require_level, spreads_of, values_of
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
@@ -22,7 +22,7 @@ from bvm_pymc.studies.cases import Cases, Question
 from bvm_pymc.studies.methods import method_for
 from bvm_pymc.studies.parallel import usable_cores
 from bvm_pymc.trajectory import Trajectory
-from bvm_pymc.trust.audit_result import Audit
+from bvm_pymc.trust.audit_result import Audit, standard_error
 from bvm_pymc.trust.replay import Replay, workers
 from bvm_pymc.wording import counted, listed
 
@@ -42,6 +42,7 @@ class _Replicates(NamedTuple):
     wald_covers: Floats
     #: The inverse of the standard error that a noise of 1 would give.
     information: Floats
+    has_no_interval: Bools
     pulls: Floats
 
 
@@ -128,6 +129,7 @@ def audit(
             np.nan_to_num(np.abs(2 * below - 1), nan=1.0),
             np.abs(estimate - values_of(theta, weights)) <= -special.ndtri(question.tail) * se,
             np.nan_to_num(1 / (spreads_of(directions.root, weights) + missing)),
+            np.isnan(below),
             statistics.count[:, 0],
         )
 
@@ -158,7 +160,11 @@ def audit(
         list(named),
         f"{experiment.policy} for {counted(horizon, 'step')}, {replay.schedule}",
         matched.description,
-        [*replay.notes, *_mismatch(log, np.vstack([x.pulls for x in search]))],
+        [
+            *replay.plausible.edge_notes,
+            *replay.notes,
+            *_mismatch(log, np.vstack([x.pulls for x in search])),
+        ],
     )
 
 
@@ -201,14 +207,14 @@ def _by_truth(search: list[_Replicates], fresh: dict[int, _Replicates], level: f
             spread = own.information.std(axis=0) / own.information.mean(axis=0)
         restoring = np.maximum(np.quantile(own.needed, level, axis=0, method="higher"), level)
         figures.append([(own.needed <= level).mean(axis=0), own.wald_covers.mean(axis=0)])
-        figures[-1] += [spread, restoring]
+        figures[-1] += [spread, restoring, own.has_no_interval.mean(axis=0)]
         sizes.append(len(own.needed))
-    names = "coverage", "wald_coverage", "instability", "corrected_level"
+    names = "coverage", "wald_coverage", "instability", "corrected_level", "no_interval"
     columns = zip(names, np.swapaxes(figures, 0, 1), strict=True)
     found = xr.Dataset({name: (("truth", "target"), values) for name, values in columns})
     found["replicates"] = "truth", sizes
     for name in names[:2]:
-        found[f"{name}_se"] = np.sqrt(found[name] * (1 - found[name]) / found["replicates"])
+        found[f"{name}_se"] = standard_error(found[name], found["replicates"])
     return found
 
 
@@ -220,7 +226,8 @@ def _mismatch(log: Trajectory, pulls: Floats) -> list[str]:
     if not is_odd.any():
         return []
     return [
-        f"No replay pulls {listed([log.arms[arm] for arm in np.flatnonzero(is_odd)])} anything "
-        "like as often as the log does. Check the policy and its batches, as the figures "
-        "describe the design given here."
+        f"No replay pulls {'arm' if is_odd.sum() == 1 else 'arms'} "
+        f"{listed([log.arms[arm] for arm in np.flatnonzero(is_odd)])} anything like as often, or "
+        "as seldom, as the log does. Check the policy and its batches, as the figures describe "
+        "the design given here."
     ]

@@ -31,12 +31,13 @@ class Audit(Displayed):
     stable : bool
         Whether each standard error is much the same in every replicate, at every truth.
     corrected_level : float or None
-        The credible level at which every interval covers `ci_prob` at every truth tried. It errs
-        high by about the simulation's noise. None if no level up to 99.99% does.
+        The credible level at which every interval covers `ci_prob` at every truth tried. The
+        simulation's noise tends to raise it. None if no level up to 99.99% does.
     truths : pandas.DataFrame
         The parameters of each truth, on the mean scale.
     by_truth : xarray.Dataset
-        `coverage`, `wald_coverage`, `instability` and `corrected_level` over ``(truth, target)``.
+        `coverage`, `wald_coverage`, `instability` and `corrected_level` over ``(truth, target)``,
+        and `no_interval`: the share of replicates without a posterior, which count as misses.
     """
 
     by_truth: xr.Dataset
@@ -88,7 +89,7 @@ class Audit(Displayed):
             "coverage": found["coverage"].values[0],
             "coverage_se": found["coverage_se"].values[0],
             "worst_coverage": worst,
-            "worst_coverage_se": np.sqrt(worst * (1 - worst) / size),
+            "worst_coverage_se": standard_error(worst, size),
             "worst_truth": found["truth"].values[np.where(at_mle, 0, found["worst"].values)],
             "undercovers": is_short,
             "instability": instability,
@@ -115,6 +116,8 @@ class Audit(Displayed):
             f"credible interval for '{shown(table.index[0], 50)}' covers "
             f"{_share(worst['worst_coverage'], worst['worst_coverage_se'])} at worst"
         )
+        if not self.undercovers and worst["worst_coverage"] < self.ci_prob:
+            answer += ", which is within the simulation's noise"
         cells = pd.DataFrame(
             {
                 "at MLE": list(map(_share, rows["coverage"], rows["coverage_se"])),
@@ -142,16 +145,30 @@ class Audit(Displayed):
         ]
 
     def _remedy(self) -> str:
-        nominal = percent(self.ci_prob)
-        if self.corrected_level is None:
+        nominal, missing = percent(self.ci_prob), self.by_truth["no_interval"].max("truth").values
+        if not self.undercovers:
             return (
-                f"No credible level up to {percent(_HIGHEST_LEVEL)} makes every interval cover "
-                f"{nominal} at these truths. Use the valid interval, or a weaker prior."
+                f"No correction is called for. Noise alone lifts the levels above {nominal}, and "
+                "a small shortfall would take more replicates to find."
             )
-        return (
-            f"{_level(self.corrected_level)} credible intervals cover at least {nominal} at each "
-            "of these truths. That level errs high by the simulation's noise."
-        )
+        if self.corrected_level is None:
+            remedy = (
+                f"No credible level up to {percent(_HIGHEST_LEVEL)} makes every interval cover "
+                f"{nominal} at these truths. Use the valid interval."
+            )
+        else:
+            remedy = (
+                f"{_level(self.corrected_level)} credible intervals cover {nominal} or more at "
+                "each of these truths, up to the simulation's noise, which tends to raise that "
+                "level."
+            )
+        if missing.max() > (1 - self.ci_prob) / 10:
+            remedy += (
+                f" In up to {100 * missing.max():.3g}% of runs '"
+                f"{shown(self.targets[missing.argmax()], 50)}' has too little data for a "
+                "posterior, which counts as a miss."
+            )
+        return remedy
 
     def _stability(self) -> str:
         spread = self._table["instability"].max(skipna=False)
@@ -159,9 +176,15 @@ class Audit(Displayed):
             return "It looks unstable: it never measures some parameter."
         return (
             f"It looks {'stable' if self.stable else 'unstable'}: from run to run, the allocation "
-            f"changes an estimate's precision by up to {spread:.0%} (sd; stable is within "
+            f"changes an estimate's precision by up to {spread:.1%} (sd; stable is within "
             f"{STABLE_WITHIN:.0%})."
         )
+
+
+def standard_error(share: Any, replicates: Any) -> Any:
+    """Return a share's standard error, which is not 0 just because every replicate agreed."""
+    variance = np.maximum(share * (1 - share), 0.5 / (replicates + 1))
+    return np.sqrt(variance / replicates)
 
 
 def _share(value: float, se: float) -> str:

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.confidence import reweighted
 from bvm_pymc.confidence.propensities import neglected_arms
-from bvm_pymc.confidence.targets import values_of
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import Gaussian, Scale
 from bvm_pymc.statistics import Statistics
@@ -18,10 +17,11 @@ from bvm_pymc.wording import counted, listed
 _MOST_BATCH_NUMBERS = 10_000_000
 #: A normal approximation needs the estimate this many standard errors inside its range.
 _LEAST_ROOM = 3.0
+_MOST_SKIPPED = 0.2
 
 
 def reweighted_intervals(
-    log: Trajectory, weights: Floats, scale: Scale, is_misfit: bool
+    log: Trajectory, named: list[str], weights: Floats, scale: Scale, is_misfit: bool
 ) -> tuple[dict[str, reweighted.Reweighted], list[str]]:
     """Return the batched and weighted intervals that the log allows, and why any are missing."""
     design, found, notes = log.design, {}, []
@@ -46,21 +46,43 @@ def reweighted_intervals(
     mean, (lower, upper) = log.statistics.estimate[:, 0], design.family.mean_range
     with np.errstate(all="ignore"):
         mean = design.family.estimate(mean)
-        room = np.minimum(mean - lower, upper - mean) * np.abs(units.slope[0, 0])
-    for kind, own in found.items():
-        se = own.se[0, 0, : design.size : design.shape[1]]
-        reasons = {"too few events for its normal approximation": room < _LEAST_ROOM * se}
+        room = np.minimum(mean - lower, upper - mean)
+        is_on_edge = (room == 0) & (log.statistics.count > 0)
+        room = room * np.abs(units.slope[0, 0])
+    labels = np.fromiter([*design.parameters, *named], dtype=object)
+    for kind, all_cases in found.items():
+        own = reweighted.Reweighted._make(x if x is None else x[0, 0] for x in all_cases)
+        is_thin = is_on_edge | (room < _LEAST_ROOM * own.se[: design.size : design.shape[1]])
+        reasons = {"too few events for a normal approximation": _involving(is_thin, log, weights)}
         if kind == "weighted":
-            reasons["next to no chance of being chosen for much of the log"] = neglected
-        for reason, arms in reasons.items():
-            if arms.any():
-                labels = listed([design.arms[arm] for arm in np.flatnonzero(arms)])
-                notes.append(f"The {kind} interval is withheld for {labels}: {reason}.")
-        withheld = np.repeat(np.any(list(reasons.values()), axis=0), design.shape[1])
-        missing = values_of(np.where(withheld, np.nan, 0), weights)
-        skipped = None if own.skipped is None else own.skipped[0, 0].astype(int)
-        found[kind] = reweighted.Reweighted(own.estimate[0, 0] + missing, own.se[0, 0], skipped)
+            reasons["next to no chance of being chosen for much of the log"] = _involving(
+                neglected, log, weights
+            )
+        unmeasured = "no single batch measures it" if kind == "batched" else "too few rows"
+        if design.sigma_is_unknown or rewards is not None:
+            unmeasured += ", or the noise cannot be estimated"
+        reasons[unmeasured] = np.isnan(own.estimate)
+        withheld = np.zeros(len(labels), bool)
+        for reason, targets in reasons.items():
+            if len(chosen := labels[targets & ~withheld]):
+                notes.append(f"No {kind} interval for {listed(list(chosen))}: {reason}.")
+            withheld |= targets
+        found[kind] = own._replace(estimate=np.where(withheld, np.nan, own.estimate))
+        if own.skipped is not None and len(
+            doubtful := labels[(own.skipped > _MOST_SKIPPED * count) & ~withheld]
+        ):
+            notes.append(
+                f"Batched OLS skips over {_MOST_SKIPPED:.0%} of the batches for "
+                f"{listed(list(doubtful))}. If the policy chose to leave an arm out of them, it "
+                "may cover no better than Wald's interval."
+            )
     return found, notes
+
+
+def _involving(blocks: Bools, log: Trajectory, weights: Floats) -> Bools:
+    """Return which parameters and contrasts involve any of these blocks."""
+    parameters = np.repeat(blocks, log.design.shape[1])
+    return np.r_[parameters, weights[:, parameters].any(axis=1)]
 
 
 def of_rewards(log: Trajectory) -> Statistics:

@@ -19,14 +19,17 @@ def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str
     if valid.bounds:
         needs = f"rewards lie from {valid.bounds[0]:g} to {valid.bounds[1]:g}"
     elif valid.design.sigma_is_known:
-        needs += " with the given sigma"
+        needs += " of the given sigma"
+    steady = "means that do not drift"
+    if not valid.design.is_bandit:
+        steady = "means that are linear in the covariates, and noise that does not depend on them"
     beforehand = f", and mixing {valid.description} was chosen beforehand" if valid.mixing else ""
     statements = {
         "credible": f"Exact as a belief under the prior {shown(prior, 60)} and {family} rewards. "
         "No guarantee of coverage.",
         "wald": "Asymptotic, and only if the design is stable, which many bandits are not.",
         "valid": f"Exact at any sample size, for any policy and stopping rule, if {needs}, with "
-        f"means that do not drift{beforehand}.",
+        f"{steady}{beforehand}.",
         "batched": "Batched OLS. Asymptotic in the size of a batch, if the number of batches was "
         "fixed and the policy learnt only between them. Batches that lack an arm are skipped, "
         "which weakens it.",
@@ -48,13 +51,15 @@ class Intervals(Table):
             highest = np.argsort(-self["estimate"][~is_contrast].to_numpy(), kind="stable")
             rows = self.iloc[np.r_[highest[:most_rows], np.flatnonzero(is_contrast)]]
             left_out = f"; the {most_rows} highest estimates of {(~is_contrast).sum():,}"
+        # The notes explain a kind that has no interval at all.
+        columns = [x for n, x in enumerate(kinds) if n < 3 or rows[f"{x}_lower"].notna().any()]
         cells = pd.DataFrame(
-            [_cells(row, list(kinds)) for _, row in rows.iterrows()],
-            columns=["estimate", *(_NAMES.get(kind, kind) for kind in kinds)],
+            [_cells(row, columns) for _, row in rows.iterrows()],
+            columns=["estimate", *(_NAMES.get(kind, kind) for kind in columns)],
         )
         room = 88 - sum(2 + max(len(name), *map(len, cells[name])) for name in cells.columns[:4])
         cells.index = pd.Index([shown(label, max(room, 16)) for label in rows.index])
-        if "batches_skipped" in rows and rows["batches_skipped"].any():
+        if "batched" in columns and rows["batches_skipped"].any():
             cells["batches skipped"] = rows["batches_skipped"].astype(str).to_numpy()
         heading = (
             f"{percent(self.attrs['ci_prob'])} each, one at a time; {self.attrs['scale']} scale"

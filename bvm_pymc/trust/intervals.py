@@ -18,6 +18,7 @@ from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
 from bvm_pymc.trust.interval_table import Intervals, assumptions
+from bvm_pymc.wording import listed
 
 
 def intervals(
@@ -96,7 +97,7 @@ def intervals_with(
     contradiction = misfit(log)
     found, notes = {}, []  # type: ignore[var-annotated]
     if log.has_batches or log.has_propensities:
-        found, notes = reweighted_intervals(log, weights, scale, bool(contradiction))
+        found, notes = reweighted_intervals(log, list(named), weights, scale, bool(contradiction))
 
     comparison = comparison or compare(data, matched, random_seed)
     estimate, se = estimates_of(data.normal, weights)
@@ -108,13 +109,14 @@ def intervals_with(
     if valid.bounds or not contradiction:
         statistics = of_rewards(log) if valid.bounds else log.statistics
         ends["valid"] = Ends(*(x[0] for x in valid.ends(statistics[None], weights, ci_prob)))
+    notes[:0] = _gap_notes(ends, labels, valid)
     if contradiction:
         notes.insert(0, _misfit_note(log, contradiction, is_withheld=not valid.bounds))
     more = {}
     for kind, own in found.items():
         ends[kind], more[f"{kind}_estimate"] = own.ends(ci_prob), own.estimate
         if own.skipped is not None:
-            more["batches_skipped"] = own.skipped
+            more["batches_skipped"] = own.skipped.astype(int)
 
     columns = {
         f"{kind}_{end}": values
@@ -130,6 +132,22 @@ def intervals_with(
         "notes": notes,
     }
     return table
+
+
+def _gap_notes(ends: dict[str, Ends], labels: pd.Index, valid: ValidIntervals) -> list[str]:
+    """Say why any credible or Wald interval is missing, and why any valid one has no end."""
+    remedy = "It needs more data"
+    if valid.design.sigma_is_unknown and not valid.bounds:
+        remedy += ", or less if sigma is given when reading the log"
+    gaps = {
+        "No credible interval for {}: the posterior is not proper.": np.isnan(
+            ends["credible"].lower
+        ),
+        "No Wald interval for {}: an estimate is on the edge of its range, or has no standard "
+        "error.": np.isnan(ends["wald"].lower),
+        f"The valid interval is unbounded for {{}}. {remedy}.": np.isinf(ends["valid"]).any(axis=0),
+    }
+    return [note.format(listed(list(labels[own]))) for note, own in gaps.items() if own.any()]
 
 
 def _misfit_note(log: Trajectory, contradiction: str, is_withheld: bool) -> str:

@@ -45,6 +45,8 @@ class Replay:
         self.log, self.design = log, log.design
         is_autoregression = policy is None and not log.arms and log.design.size == 1
         self.policy: Policy | None = None if is_autoregression else as_policy(policy)
+        if is_autoregression:
+            _require_lagged(log)
         self.sigma = _noise(log)
         self.plausible = Plausible(log, self.sigma)
         if batch_size is not None and not self.design.is_bandit:
@@ -56,7 +58,12 @@ class Replay:
         """What the replay assumes beyond the family."""
         notes = list(self.plausible.notes)
         if self.design.sigma_is_unknown:
-            notes.append("The true sigma is taken to be its estimate.")
+            notes.append(
+                "The true sigma is taken to be its estimate, from all arms together where an arm "
+                "has too few rows."
+                if self.design.arms
+                else "The true sigma is taken to be its estimate."
+            )
         if isinstance(self.environment(None), ContextualBandit):
             notes.append("Contexts are drawn from the log's, with replacement.")
         return notes
@@ -137,6 +144,19 @@ class Replay:
                     "size if the policy learnt more often)"
                 )
         return None, "one pull at a time (give a batch size if rewards arrived in batches)"
+
+
+def _require_lagged(log: Trajectory) -> None:
+    """Refuse a log that would be replayed as an autoregression, and is none."""
+    tolerance = 0.01 * np.sqrt(log.statistics.gram.sum() / log.statistics.rows.sum())
+    for rows in log.rows():
+        assert rows.covariates is not None
+        gaps = np.abs(rows.covariates[1:, 0] - rows.reward[:-1])
+        if 2 * (gaps > tolerance).sum() > len(gaps):
+            raise InputError(
+                "Only an autoregression needs no policy, and this log's covariate is not the "
+                "reward of the row before. Give the function that chose the covariate as policy."
+            )
 
 
 def _noise(log: Trajectory) -> Floats:

@@ -36,15 +36,24 @@ class Plausible:
         #: The MLE, where that is a possible truth.
         self.centre = np.where(self._is_pulled[:, None], centre, others).ravel()
         self._root, self._likelihood = root, log_likelihood(design, statistics, "mean")
-        self.notes = []
+        #: What is assumed of any truth, and what only of the `scenarios`.
+        self.notes, self.edge_notes = [], []
         if edge := int((self._is_pulled & ~normal.exists).sum() if design.is_bandit else 0):
-            self.notes.append(
+            self.edge_notes.append(
                 f"The estimate is on the edge of its range for {counted(edge, 'arm')}; as a truth, "
-                "it is moved half an event inside."
+                "it is moved half an event inside. An equal-tailed interval never reaches the "
+                "edge, so it can miss a truth close to it every time."
             )
         if not self._is_pulled.all():
             never = [design.arms[arm] for arm in np.flatnonzero(~self._is_pulled)]
-            self.notes.append(f"Never pulled, so taken to be like the others: {listed(never)}.")
+            self.notes.append(f"Arms never pulled are taken to be like the rest: {listed(never)}.")
+        is_free = ~normal.directions.identified & self._is_pulled[:, None]
+        if is_free.any():
+            free = [design.parameters[index] for index in np.flatnonzero(is_free)]
+            self.notes.append(
+                f"The log does not determine {listed(free)}. Only one of the many values that fit "
+                "equally well is tried."
+            )
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw truths in proportion to their likelihood."""

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bvm_pymc as bvm
-from tests.helpers import bandit
+from tests.helpers import bandit, noisy_bandit
 
 QUIET = {"progressbar": False}
 
@@ -126,6 +126,7 @@ def test_a_sound_design_passes_when_batches_hide_single_rewards():
     log = bvm.read_log(frame.assign(y=rng.normal(size=200)), reward="y", arm="arm", batch="batch")
     found = bvm.audit(log, "Uniform()", "Flat()", replicates=300, contrasts=[], **QUIET)
     assert (found.undercovers, found.stable) == (False, True)
+    assert "No correction is called for" in repr(found)
     # With only the batches' totals, σ would be guessed from two rows, and Wald would cover 70%.
     assert abs(found.by_truth.wald_coverage.mean() - 0.948) < 0.01
 
@@ -142,6 +143,20 @@ def test_the_unit_root_is_tried_for_an_autoregression():
     found = bvm.audit(log, None, "Normal(0, 10)", replicates=100, **QUIET)
     assert found.truths.loc["x0 = 1", "x0"] == pytest.approx(1)
     assert not found.stable
+
+
+def test_a_regression_is_not_replayed_as_an_autoregression():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["x", "y"])
+    with pytest.raises(bvm.InputError, match="not the reward of the row before"):
+        bvm.audit(bvm.read_log(frame, reward="y", covariates=["x"]), None, "Flat()", **QUIET)
+
+
+def test_runs_without_a_posterior_are_named_as_the_cause_of_misses():
+    log = noisy_bandit([6, 6], [0, 50], [5, 5])
+    found = bvm.audit(log, "EpsilonGreedy(0)", "Flat()", contrasts=[], replicates=20, **QUIET)
+    assert (found.by_truth.no_interval == [1, 0]).all()
+    assert "In up to 100% of runs '0' has too little data" in " ".join(repr(found).split())
+    assert found.summary().worst_coverage_se.min() > 0
 
 
 def test_the_numbers_do_not_depend_on_cores():

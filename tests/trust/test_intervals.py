@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,33 @@ def test_batched_ols_skips_and_counts_batches_that_lack_an_arm():
     assert "batches skipped" in repr(table)
 
 
+def test_totals_with_an_unknown_sigma_get_students_quantile():
+    totals = np.random.default_rng(0).normal(0, 100, 6)
+    frame = pd.DataFrame({"arm": [0, 1] * 3, "batch": np.repeat([1, 2, 3], 2), "y": totals})
+    settings = {"trials": "n", "family": "gaussian", "batch": "batch", "propensity": "p"}
+    log = bvm.read_log(frame.assign(n=10_000, p=0.5), reward="y", arm="arm", **settings)
+    table = bvm.intervals(log, "Flat()")
+    exact = stats.ttest_1samp(totals.reshape(3, 2) / 10_000, 0).confidence_interval()
+    np.testing.assert_allclose(ends(table, "batched").T, exact)
+    np.testing.assert_allclose(ends(table, "weighted").T, exact)
+
+
+def test_each_missing_interval_has_its_reason():
+    frame = pd.DataFrame({"arm": list("abcc"), "batch": [1, 2, 1, 2], "y": [50, 60, 0, 0]})
+    settings = {"trials": "n", "family": "bernoulli", "batch": "batch"}
+    log = bvm.read_log(frame.assign(n=200), reward="y", arm="arm", **settings)
+    wald, thin, apart, skipping = bvm.intervals(log, "Flat()", contrasts=[("b", "a")]).attrs[
+        "notes"
+    ]
+    assert wald.startswith("No Wald interval for 'c'")
+    assert thin.startswith("No batched interval for 'c': too few events")
+    assert apart.startswith("No batched interval for 'b - a': no single batch")
+    assert "of the batches for 'a', 'b'." in skipping
+    notes = bvm.intervals(noisy_bandit([1, 9], [0, 0], [0, 9]), "Flat()").attrs["notes"]
+    assert notes[0].startswith("No credible interval for 0:")
+    assert notes[2].startswith("The valid interval is unbounded for 0.")
+
+
 def test_weights_are_one_over_the_root_of_the_propensity():
     rng = np.random.default_rng(1)
     chance = rng.uniform(0.1, 0.9, 400)
@@ -153,6 +181,7 @@ def rewards(values, **settings):
         (lambda rng: rng.lognormal(size=600), {}, "skewness"),
         (lambda rng: rng.standard_t(3, 4000), {}, "kurtosis|skewness"),
         (lambda rng: rng.normal(0, 3, 40), {"sigma": 1}, "sigma allows"),
+        (lambda rng: np.tile([2.3, 2.3, -2.3, -2.3], 4), {"sigma": 1}, "times what sigma"),
         (lambda rng: rng.negative_binomial(1, 0.3, 600), {"family": "poisson"}, "variance"),
         (lambda rng: 20 * (rng.random(200) < 0.03), {"family": "poisson"}, "further out"),
     ],
@@ -160,7 +189,7 @@ def rewards(values, **settings):
 def test_the_valid_interval_is_withheld_where_the_family_is_wrong(draw, settings, reason):
     table = bvm.intervals(rewards(draw(np.random.default_rng(4)), **settings), "HalfFlat()")
     assert np.isnan(ends(table, "valid")).all()
-    assert pd.Series(table.attrs["notes"]).str.contains(f"(?:{reason}).*give bounds").all()
+    assert re.search(f"(?:{reason}).*give bounds", table.attrs["notes"][0])
 
 
 @pytest.mark.parametrize(
@@ -174,12 +203,22 @@ def test_the_valid_interval_is_withheld_where_the_family_is_wrong(draw, settings
     ],
 )
 def test_the_right_family_is_not_contradicted(family, mean):
-    for horizon, replicates in [(12, 150), (100, 100), (3000, 4)]:
+    for horizon, replicates in [(4, 40), (12, 60), (100, 40), (3000, 3)]:
         environment = bvm.Bandit([mean] * 2, family, known_sigma=horizon != 100)
         logs = bvm.simulate(
             environment, "Uniform()", horizon=horizon, replicates=replicates, random_seed=2
         )
         assert not any(map(misfit, logs))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"sigma": 2}, {"family": "poisson"}, {"family": "exponential"}]
+)
+def test_arms_of_a_few_pulls_are_no_contradiction(settings):
+    arm = np.repeat(range(600), [2, 3, 4] * 200)
+    frame = pd.DataFrame({"arm": arm, "y": np.random.default_rng(0).poisson(4, len(arm)) + 0.0})
+    frame.loc[:1, "y"] = [2, 6] if "sigma" in settings else [0, 2]
+    assert misfit(bvm.read_log(frame, reward="y", arm="arm", **settings)) is None
 
 
 def test_rounding_and_rare_clicks_are_no_contradiction():

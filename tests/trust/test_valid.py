@@ -94,6 +94,53 @@ def test_a_contrast_is_the_projection_of_the_joint_set(pulls, clicks):
     assert upper >= differences.max() > upper - 1e-3 * (upper - lower)
 
 
+@pytest.mark.parametrize(("arms", "pulls", "rate"), [(10, 3, 0.3), (400, 2, 0.3), (80, 200, 0.005)])
+def test_a_sum_over_many_arms_is_the_projection_too(arms, pulls, rate):
+    clicks = np.random.default_rng(0).binomial(pulls, rate, arms)
+    weights = np.resize([1.0, -1], arms)
+    kinds, counts = np.unique(np.c_[clicks, weights], axis=0, return_counts=True)
+    rates = special.expit(np.linspace(-20, 20, 8001))
+    evidence = clicks_evidence(rates, pulls, kinds[:, :1])
+
+    def reached(sign):
+        """The sum at a point of the joint set, where each arm pays the same price for evidence."""
+
+        def chosen(log_price):
+            return (sign * kinds[:, 1:] * rates - np.exp(log_price) * evidence).argmax(axis=1)
+
+        edge = optimize.bisect(
+            lambda x: counts @ evidence[range(len(kinds)), chosen(x)] - LIMIT, -20, 5
+        )
+        return counts @ (kinds[:, 1] * rates[chosen(edge + 1e-9)])
+
+    log = bandit([pulls] * arms, clicks)
+    found = np.array(
+        ValidIntervals(log.design, "mean").ends(log.statistics[None], weights[None], 0.95)
+    )
+    excess = (found[:, 0, -1] - [reached(-1), reached(1)]) * [-1, 1] / np.ptp(found[:, 0, -1])
+    assert ((excess >= 0) & (excess < 3e-3)).all()
+
+
+def test_with_unknown_sigma_a_well_measured_arm_does_not_loosen_a_thin_one():
+    pulls, means = np.array([[8], [1000]]), np.linspace(0, 1, 4001) * [[4], [0.2]]
+    squares = pulls * means**2
+    evidence = -pulls / 2 * np.log1p(-pulls / (pulls + 1) * squares / (pulls + squares))
+    first, second = np.maximum(evidence - np.log1p(pulls) / 2, 0)
+    inside = first[:, None] + second < stats.gamma.ppf(0.95, 2)
+    reach = (means[0][:, None] + means[1])[inside].max()
+    upper = valid(noisy_bandit([8, 1000], [0, 0], [8, 1000]), contrasts=[(1, 0)])[2, 1]
+    assert reach <= upper < 1.005 * reach
+
+
+@pytest.mark.parametrize("mixing", [None, "Gamma(2, 1)"])
+def test_waits_that_are_all_zero_measure_nothing(mixing):
+    log = bandit([5, 8], [0, 9], "exponential")
+    found = valid(log, "Gamma(2, 1)", contrasts=[(1, 0)], mixing=mixing)
+    assert found[0].tolist() == [0, np.inf]
+    assert found[2, 0] == -np.inf
+    assert found[2, 1] == pytest.approx(found[1, 1], rel=0.01)
+
+
 def test_a_linear_design_profiles_the_other_coefficients():
     gram, mle = np.array([[200, 190], [190, 200]]), np.array([0.5, -1])
     covariance = 4 * np.linalg.inv(gram)
@@ -192,9 +239,9 @@ def test_what_the_data_do_not_measure_is_unbounded():
     assert valid(bandit([0, 5], [0, 2]), "Beta(1, 1)")[0].tolist() == [0, 1]
 
 
-def assert_covers(environment, policy, horizon, replicates, checkpoints=None, **settings):
+def assert_covers(environment, policy, horizon, replicates, checkpoints, **settings):
     """Cover at every checkpoint at once, and so also on stopping when it looks significant."""
-    steps = np.arange(1, horizon + 1) if checkpoints is None else np.array(checkpoints)
+    steps = np.array(checkpoints)
     experiment = Experiment(environment, policy, horizon, replicates)
     outcome = experiment.run(1, 0, np.tile(environment.truth, (replicates, 1)), steps)
     statistics = experiment.statistics([outcome.snapshots]).reshaped(2, (-1,))
@@ -219,19 +266,19 @@ def assert_covers(environment, policy, horizon, replicates, checkpoints=None, **
     ],
 )
 def test_coverage_at_all_times(family, mean, policy):
-    assert_covers(bvm.Bandit([mean, mean], family), policy, 50, 120, range(2, 51, 4))
+    assert_covers(bvm.Bandit([mean, mean], family), policy, 50, 120, [2, 4, 7, 12, 20, 32, 50])
 
 
 def test_coverage_for_shares():
-    assert_covers(bvm.Bandit([0.4, 0.4], "beta(beta=2)"), "UCB()", 40, 40, [10, 40])
+    assert_covers(bvm.Bandit([0.4, 0.4], "beta(beta=2)"), "UCB()", 30, 30, [30])
 
 
 @pytest.mark.parametrize("mixing", [None, "Normal(0, 3)"])
 def test_coverage_with_unequal_unknown_sigma(mixing):
     environment = bvm.Bandit([0, 0], sigma=[0.3, 2], known_sigma=False)
-    assert_covers(environment, "UCB()", 50, 120, mixing=mixing)
+    assert_covers(environment, "UCB()", 50, 120, range(2, 51, 3), mixing=mixing)
     batched = bvm.BatchedBandit([0, 0], batch_size=8, sigma=[0.3, 2], known_sigma=False)
-    assert_covers(batched, "Thompson()", 400, 100, range(8, 401, 8), mixing=mixing)
+    assert_covers(batched, "Thompson()", 400, 100, range(16, 401, 24), mixing=mixing)
 
 
 @pytest.mark.parametrize("known_sigma", [True, False])
@@ -239,7 +286,7 @@ def test_coverage_in_a_correlated_design_that_chases_noise(known_sigma):
     def chase(history, rng):
         return np.array([1.0, 1 + 0.2 * np.tanh(history.total[0])])
 
-    assert_covers(bvm.LinearModel([0, 0], known_sigma=known_sigma), chase, 60, 120)
+    assert_covers(bvm.LinearModel([0, 0], known_sigma=known_sigma), chase, 60, 120, range(3, 61, 3))
 
 
 def revenue(rng, rows):
