@@ -3,6 +3,7 @@
 Each figure is for a whole process. The files take 4 GB in the folder given, or in a temporary one.
 """
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -54,17 +55,24 @@ def contexts(rows):
         yield pa.table({"arm": arm, "y": y, **dict(zip(COVARIATES, x, strict=True))})
 
 
+def write(path, tables):
+    first = next(tables)
+    if path.suffix == ".csv":
+        unquoted = pyarrow.csv.WriteOptions(quoting_style="none")
+        writer = pyarrow.csv.CSVWriter(path, first.schema, write_options=unquoted)
+    else:
+        writer = pyarrow.parquet.ParquetWriter(path, first.schema)
+    with writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
 def saved(path, tables):
     if not path.exists():
-        first = next(tables)
-        if path.suffix == ".csv":
-            unquoted = pyarrow.csv.WriteOptions(quoting_style="none")
-            writer = pyarrow.csv.CSVWriter(path, first.schema, write_options=unquoted)
-        else:
-            writer = pyarrow.parquet.ParquetWriter(path, first.schema)
-        with writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
+        # A child's peak memory starts from its parent's, so the parent must stay small.
+        writer = multiprocessing.get_context("fork").Process(target=write, args=(path, tables))
+        writer.start()
+        writer.join()
     return str(path)
 
 
