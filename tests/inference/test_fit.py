@@ -17,8 +17,6 @@ from bvm_pymc.priors.mode import MODE
 from tests.helpers import bandit, linear, noisy_bandit
 from tests.test_families import FAMILIES
 
-# ArviZ calls xarray by names that xarray has deprecated.
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz_.*")
 QUIET = {"progressbar": False, "random_seed": 0}
 CLICKS = bandit([60, 940, 30, 0], [17, 480, 0, 0], labels=["a", "b", "c", "d"])
 
