@@ -104,7 +104,9 @@ def run(arguments: argparse.Namespace) -> None:
         importing = pool.submit(import_module, "bvm_pymc.cli.findings")
         log = read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
     with waiting("Importing PyMC"):
-        findings = importing.result().findings
+        importing.result()
+    from bvm_pymc.cli.findings import findings
+
     found = []
     # Text is printed as it is found, so that a slow or failed audit loses nothing.
     for finding in findings(log, prior, policy, arguments):

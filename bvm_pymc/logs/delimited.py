@@ -28,7 +28,7 @@ from bvm_pymc.wording import counted, shown
 
 _DELIMITERS = ",;\t|"
 BLOCK_BYTES = 2**22
-_LONGEST_ROW = 2**23
+_LONGEST_ROW = 2**22
 
 
 def read_delimited(file: TextFile, request: Request, take: Take) -> Table:

@@ -73,7 +73,7 @@ def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice
         size = fft.next_fast_len(points, real=True)
         masses = fft.irfft(fft.rfft(a.masses, size) * fft.rfft(b.masses, size), size)
         masses = np.ascontiguousarray(masses[:, :points])
-        law = Law(*_of_sum(masses, tuple(a), tuple(b), *lattice))
+        law = Law(*_of_sum(masses, a[:], b[:], *lattice))
         heapq.heappush(queue, (law.masses.size, order, law))
     return queue[0][2]
 
