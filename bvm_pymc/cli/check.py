@@ -105,9 +105,9 @@ def run(arguments: argparse.Namespace) -> None:
         log = read_log(arguments.log, sigma=_sigma(arguments.sigma), **settings)
     with waiting("Importing PyMC"):
         importing.result()
-    from bvm_pymc.cli.findings import findings
+    from bvm_pymc.cli.findings import Finding, findings
 
-    found = []
+    found: list[Finding] = []
     # Text is printed as it is found, so that a slow or failed audit loses nothing.
     for finding in findings(log, prior, policy, arguments):
         if not arguments.json:
