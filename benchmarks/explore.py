@@ -1,7 +1,7 @@
 """How long the panel takes to follow a slider, for 10 arms: ``python -m benchmarks.explore``.
 
-A move is timed in Python, beside redrawing with Matplotlib. With ``--browser`` it is also timed in
-JupyterLab, from the key press to the first frame that has the new picture.
+A move's CPU time in Python is set beside redrawing with Matplotlib. With ``--browser`` it is also
+timed in JupyterLab, from the key press to the first frame that has the new picture.
 """
 
 import io
@@ -14,7 +14,6 @@ import numpy as np
 from matplotlib import pyplot
 
 import bvm_pymc as bvm
-from benchmarks.timing import best_of
 
 LOGS = {
     "Beta": "bvm.Bandit([0.05 + arm / 100 for arm in range(10)], family='bernoulli')",
@@ -51,14 +50,22 @@ def redraw(check):
     pyplot.close(figure)
 
 
+def cpu_milliseconds(function):
+    start = time.process_time()
+    function()
+    return 1000 * (time.process_time() - start)
+
+
 def in_python(family):
     exec(SETUP.format(LOGS[family], family), names := {})
-    panel, moves = names["panel"], []
-    for _ in range(MOVES):
-        start = time.perf_counter()
-        next(iter(panel.sliders.values())).index += 1
-        moves.append(1000 * (time.perf_counter() - start))
-    rebuilt = 1000 * best_of(3, lambda: redraw(panel.check))[0]
+    panel = names["panel"]
+    slider = next(iter(panel.sliders.values()))
+
+    def move():
+        slider.index += 1
+
+    moves = [cpu_milliseconds(move) for _ in range(MOVES)]
+    rebuilt = min(cpu_milliseconds(lambda: redraw(panel.check)) for _ in range(2))
     ratio = rebuilt / np.median(moves)
     print(f"{family:<9} {spread(moves)}; Matplotlib alone {rebuilt:.0f} ms, {ratio:.0f} times more")
 
@@ -71,6 +78,9 @@ def in_browser(family):
         notebook_page(Path(folder), [SETUP.format(LOGS[family], family)]) as page,
     ):
         handle = page.locator(".noUi-handle").first
+        handle.wait_for()
+        # JupyterLab is still busy with its own start when the panel appears.
+        page.wait_for_timeout(2000)
         moves = [handle.evaluate(ONE_MOVE) for _ in range(MOVES)]
     print(f"{family:<9} {spread(moves)} in JupyterLab")
 

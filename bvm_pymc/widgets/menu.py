@@ -156,7 +156,9 @@ def _moved(choice: Choice, edge: float, stretch: float) -> Choice:
     if (edge, stretch) == (0, 1):
         return choice
     start = written(float(edge)) if edge else ""
-    sign = {1.0: " + ", -1.0: " - " if edge else "-"}.get(stretch, f" + {written(float(stretch))} * ")
+    sign = {1.0: " + ", -1.0: " - " if edge else "-"}.get(
+        stretch, f" + {written(float(stretch))} * "
+    )
     return replace(
         choice,
         name=f"{start}{sign}{choice.name}".removeprefix(" + "),
