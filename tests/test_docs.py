@@ -1,11 +1,13 @@
-"""The manual's examples run, and its printout is the real one."""
+"""The manual's examples run, its printout is the real one, and it leaves out no public name."""
 
 import re
 import shlex
+import shutil
 
 import matplotlib.pyplot as plt
 import pytest
 
+import bvm_pymc as bvm
 from bvm_pymc.cli import main
 from tests.helpers import ROOT
 
@@ -18,33 +20,55 @@ def blocks(page, language):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "README.md",
-        "docs/verdict.md",
-        "docs/priors.md",
-        "docs/fitting.md",
-        "docs/designs.md",
-        "docs/plots.md",
-        "docs/intervals.md",
-    ],
-)
-def test_examples_run(name, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    exec("\n".join(blocks(ROOT / name, "python")), namespace := {})
+def commands(page):
+    lines = [shlex.split(x, comments=True) for x in "".join(blocks(page, "sh")).splitlines()]
+    return [words[words.index("bvm") + 1 :] for words in lines if "bvm" in words]
+
+
+def pages_with(find):
+    return pytest.mark.parametrize("page", list(filter(find, PAGES)), ids=lambda page: page.name)
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A folder with the files that examples read, and in which they may write."""
+    for name in ("data", "models"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
     plt.close("all")
+
+
+@pages_with(lambda page: blocks(page, "python"))
+def test_examples_run(page, clone):
+    exec("\n".join(blocks(page, "python")), namespace := {"__name__": "__main__"})
     assert "bvm" in namespace
 
 
-def test_the_readme_shows_what_its_first_command_prints(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    command = shlex.split(blocks(PAGES[0], "sh")[0])
-    assert main(command[command.index("bvm") + 1 :]) == 0
+@pages_with(commands)
+def test_commands_run(page, clone):
+    for words in commands(page):
+        assert main(words) == 0
+
+
+def test_the_readme_shows_what_its_first_command_prints(clone, capsys):
+    assert main(commands(PAGES[0])[0]) == 0
     assert capsys.readouterr().out == blocks(PAGES[0], "text")[0]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_api_page_has_every_public_name():
+    named = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text("utf-8")))
+    assert set(bvm.__all__) <= named
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pages_with(bool)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), anchor

@@ -27,7 +27,7 @@ def require_client(client: Any) -> None:
     if not (hasattr(client, "nthreads") and hasattr(client, "submit")) or client.asynchronous:
         raise InputError(
             "client must be a synchronous dask.distributed Client, such as cluster.get_client(). "
-            "Install it with the extra bvm_pymc[cluster]."
+            'To install dask, run pip install ".[cluster]" in the project\'s folder.'
         )
 
 

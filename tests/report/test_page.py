@@ -16,7 +16,6 @@ from bvm_pymc.cli import main
 from bvm_pymc.display import Displayed, Section
 from tests.browser import needs_chromium, new_page
 from tests.helpers import AWKWARD, ROOT
-from tests.test_docs import blocks
 
 COLUMNS = ["--reward", "clicks", "--arm", "arm", "--trials", "views", "--family", "bernoulli"]
 
@@ -124,9 +123,3 @@ def test_a_failed_write_keeps_the_old_page(tmp_path, monkeypatch):
     with pytest.raises(bvm.InputError, match="No space"):
         bvm.write_report(tmp_path / "a.html", Audit())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(ROOT / "docs/notebooks.md", "python")), {})
-    assert "Beta(alpha=20, beta=180)" in (tmp_path / "report.html").read_text("utf-8")
