@@ -14,6 +14,7 @@ _LOG_SIGMA_DENSITY = -np.log(2 * np.log(_SIGMA_REACH))
 _BASE, _SPREAD = 16.0, 4
 #: The best of them is about this share of the data's precision.
 _BEST_SHARE = 0.08
+_MULTIPLES, _MULTIPLE_WEIGHTS = np.array([1, 16, 256.0]), np.array([0.8, 0.15, 0.05])
 
 
 def centred_path(blocks: Statistics, sigma: Floats | None, terms: Terms, is_bandit: bool) -> Path:
@@ -68,11 +69,16 @@ def _scale_free(share: Floats, half: Floats) -> Floats:
 
 
 def _sigma_profiled(share: Floats, half: Floats) -> Floats:
-    """Return the least evidence over σ, if 1/σ² is mixed over a χ²₁ centred on its tested value."""
-    shape = half + 0.5
-    log_rest = np.maximum(np.log1p(-share), np.log(0.5 / shape))
+    """Return a bound on the least evidence over σ, with 1/σ² mixed over multiples of χ²₁ / σ².
+
+    Each multiple gets its own least. The large ones rule out a distant θ with a huge σ, which
+    would otherwise leave the interval from a few rows unbounded.
+    """
+    shape = half[..., None] + 0.5
+    log_rest = np.maximum(np.log1p(-share)[..., None], np.log(0.5 / shape / _MULTIPLES))
+    logs = -shape * log_rest - (np.log(_MULTIPLES) + np.exp(-log_rest) / _MULTIPLES) / 2
     at_best = special.gammaln(shape) - shape * (np.log(shape) - 1) - np.log(2 * np.pi) / 2
-    return at_best - shape * log_rest - np.exp(-log_rest) / 2
+    return np.logaddexp.reduce(at_best + logs + np.log(_MULTIPLE_WEIGHTS), axis=-1)
 
 
 def _best_precision(root: Floats) -> tuple[Floats, Floats]:

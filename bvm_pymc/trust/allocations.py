@@ -21,6 +21,9 @@ class Planned(Policy):
 
     chooses = (Action.ARM, Action.ARM_IN_CONTEXT)
 
+    def __str__(self) -> str:
+        return "a planned allocation"
+
     def settings(self, environment: Environment) -> tuple[Ints, Floats]:
         return self.ends, self.shares
 

@@ -148,13 +148,14 @@ class Audit(Displayed):
         nominal, missing = percent(self.ci_prob), self.by_truth["no_interval"].max("truth").values
         if not self.undercovers:
             return (
-                f"No correction is called for. Noise alone lifts the levels above {nominal}, and "
+                f"No correction is called for. Noise alone can lift the levels above {nominal}, and "
                 "a small shortfall would take more replicates to find."
             )
         if self.corrected_level is None:
             remedy = (
                 f"No credible level up to {percent(_HIGHEST_LEVEL)} makes every interval cover "
-                f"{nominal} at these truths. Use the valid interval."
+                f"{nominal} at these truths. Use the valid interval"
+                + ("." if missing.max() > 1 - self.ci_prob else ", or a weaker prior.")
             )
         else:
             remedy = (

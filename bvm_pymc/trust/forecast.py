@@ -100,16 +100,17 @@ def forecast(
         replicates = int(np.clip(_BUDGET / 64 / analysis.effort // 16 * 16, _FEWEST, _MOST))
     if whole("replicates", replicates, 2) * design.size > 2_000_000:
         raise InputError(f"A forecast has room for {2_000_000 // design.size:,} replicates here.")
+    has_rivals = len(design.arms) > 1 and environment.asks_for is not Action.CONTROL
+    in_batches = design.is_bandit and design.family.summable
     if max_steps is None:
-        max_steps = _affordable(
-            Experiment(environment, replay.policy, first + 10**6, _MOST, log), first
-        )
+        effort = Experiment(environment, replay.policy, first + 10**6, _MOST, log).effort
+        # Unless they can be drawn as totals, the two other allocations cost about as much.
+        max_steps = _affordable(effort * (3 if has_rivals and not in_batches else 1), first)
     more = _further_steps(first, whole("max_steps", max_steps), size or 1)
 
     plans = {"policy": (environment, replay.policy, more)}
-    if len(design.arms) > 1 and environment.asks_for is not Action.CONTROL:
+    if has_rivals:
         more = _further_steps(first, max_steps, 1)
-        in_batches = design.is_bandit and design.family.summable
         other = replay.environment(np.diff(more, prepend=0) if in_batches else None)
         for name, allocation in {"uniform": uniform, "top up": topped_up}.items():
             plans[name] = other, allocation(log.statistics.count, more), more
@@ -149,9 +150,9 @@ def forecast(
     )
 
 
-def _affordable(million: Experiment, first: int) -> int:
-    """Return the default `max_steps`, given an experiment that takes a million more."""
-    affordable = 10**6 * _BUDGET / _MOST / million.effort
+def _affordable(effort: float, first: int) -> int:
+    """Return the default `max_steps`, given the effort of one continuation by a million steps."""
+    affordable = 10**6 * _BUDGET / _MOST / effort
     return int(float(f"{max(min(max(10**6, 200 * first), affordable), 1000):.1g}"))
 
 

@@ -55,9 +55,8 @@ def reweighted_intervals(
         is_thin = is_on_edge | (room < _LEAST_ROOM * own.se[: design.size : design.shape[1]])
         reasons = {"too few events for a normal approximation": _involving(is_thin, log, weights)}
         if kind == "weighted":
-            reasons["next to no chance of being chosen for much of the log"] = _involving(
-                neglected, log, weights
-            )
+            reason = "next to no chance of being chosen for much of the log, or wrong propensities"
+            reasons[reason] = _involving(neglected, log, weights)
         unmeasured = "no single batch measures it" if kind == "batched" else "too few rows"
         if design.sigma_is_unknown or rewards is not None:
             unmeasured += ", or the noise cannot be estimated"

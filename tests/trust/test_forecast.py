@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-import pytest
 from scipy import optimize, special, stats
 
 import bvm_pymc as bvm
@@ -68,6 +67,7 @@ def test_a_prior_that_has_washed_out_needs_nothing():
 
 def test_topping_up_levels_the_thinnest_arms_first():
     more = np.array([5, 20, 200])
-    shares = topped_up(np.array([100.0, 0, 10]), more).shares
-    added = np.cumsum(shares * np.diff(more, prepend=0)[:, None], axis=0)
+    plan = topped_up(np.array([100.0, 0, 10]), more)
+    assert f"{plan}" == "a planned allocation"
+    added = np.cumsum(plan.shares * np.diff(more, prepend=0)[:, None], axis=0)
     np.testing.assert_allclose(added, [[0, 5, 0], [0, 15, 5], [10 / 3, 310 / 3, 280 / 3]])

@@ -151,7 +151,7 @@ def test_propensities_that_the_allocation_contradicts_are_refused():
     assert rounded.weighted_lower.notna().all()
     certain = bvm.intervals(logged(np.tile([0, 1], 100), 1.0), "Flat()")
     assert certain.weighted_lower.isna().all()
-    assert "no chance of being chosen" in repr(certain).replace("\n" + " " * 10, " ")
+    assert "no chance of being chosen" in certain.attrs["notes"][0]
 
 
 @pytest.mark.parametrize("policy", ["Thompson()", "EpsilonGreedy(0.05)", "ExplorationSampling()"])

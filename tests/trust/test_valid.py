@@ -174,15 +174,25 @@ def test_unknown_sigma_in_a_design_is_mixed_and_then_profiled():
     log = bvm.read_log(pd.DataFrame({"x": x, "y": y}), reward="y", covariates=["x"])
 
     def evidence(beta):
-        def given(log_sigma):
-            shape = np.exp(2 * log_sigma) * (np.eye(30) + np.outer(x, x))
+        def given(log_sigma, multiple):
+            shape = np.exp(2 * log_sigma) * (np.eye(30) + np.outer(x, x)) / multiple
             mixed = stats.multivariate_t(beta * x, shape, df=1).logpdf(y)
             return mixed - stats.norm.logpdf(y, beta * x, np.exp(log_sigma)).sum()
 
+        least = [optimize.minimize_scalar(given, (-1, 1), args=(c,)).fun for c in (1, 16, 256)]
         # The component with precision 16⁰ has weight 1/10.
-        return optimize.minimize_scalar(given, (-1, 1)).fun + np.log(0.1)
+        return special.logsumexp(least, b=[0.8, 0.15, 0.05]) + np.log(0.1)
 
-    np.testing.assert_allclose(valid(log)[0], roots(evidence, -1, 2, 5), rtol=1e-6)
+    ends = valid(log)[0]
+    assert ends[0] < 2 < ends[1]
+    np.testing.assert_allclose([evidence(end) for end in ends], LIMIT, rtol=1e-6)
+
+
+def test_a_week_of_large_totals_bounds_the_mean_with_sigma_unknown():
+    totals = np.random.default_rng(0).normal(0, 30, 14)
+    frame = pd.DataFrame({"arm": [0, 1] * 7, "y": totals, "n": 900})
+    log = bvm.read_log(frame, reward="y", arm="arm", trials="n", family="gaussian")
+    assert np.isfinite(valid(log, contrasts=[(1, 0)])).all()
 
 
 def test_given_mixing_with_unknown_sigma_is_the_same_by_either_route():
