@@ -47,3 +47,9 @@ def _register(function: Callable[..., Any], allocates: bool) -> None:
         function.__qualname__ += "".join(names)
     options = {"_nrt": True} if allocates else {"forceinline": True}
     register_jitable(error_model="numpy", **options)(function)
+
+
+@inlined
+def position(index: int) -> int:
+    """Return an index from 0 to 2³¹, which the compiler then need not check for being negative."""
+    return index & 0x7FFFFFFF

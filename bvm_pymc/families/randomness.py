@@ -24,18 +24,24 @@ def _layer_widths() -> Floats:
 
 
 _WIDTHS = _layer_widths()
-_HEIGHTS = np.exp(-(_WIDTHS**2) / 2)
+_HEIGHTS, _STEPS = np.exp(-(_WIDTHS**2) / 2), _WIDTHS / 2**44
+
+
+def digits(rng: np.random.Generator) -> int:
+    """Return the 53 binary digits of a uniform."""
+    return int(rng.random() * 2.0**53)
 
 
 def uniform(rng: np.random.Generator) -> float:
-    return rng.random()
+    return digits(rng) * 2.0**-53
 
 
 def normal(rng: np.random.Generator) -> float:
     while True:
-        scaled = uniform(rng) * _LAYERS
-        layer = int(scaled)
-        x = (2 * (scaled - layer) - 1) * _WIDTHS[layer]
+        # The first 8 digits choose a layer, and the others a place across it.
+        drawn = digits(rng)
+        layer = (drawn >> 45) & (_LAYERS - 1)
+        x = ((drawn & (2**45 - 1)) - 2**44) * _STEPS[layer]
         if abs(x) < _WIDTHS[layer + 1]:
             return x
         if layer == 0:

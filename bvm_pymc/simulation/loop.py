@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats, Ints
-from bvm_pymc.jit import inlined
+from bvm_pymc.jit import inlined, position
 from bvm_pymc.simulation.history import FIELDS, IN_ACTION, STEP, Fault, State, history_of
 from bvm_pymc.simulation.weights import fill, raise_to_floor
 
@@ -78,14 +78,15 @@ def _loop(
         assert blocks == _arms
         assert fields == FIELDS
         assert state.rows.shape[1] == 0
+    assert state.last.shape[1] == 2
     for first_lane in range(0, replicates, schedule.lanes):
-        stop_lane = min(first_lane + schedule.lanes, replicates)
+        lanes = min(schedule.lanes, replicates - first_lane)
         step, batch, checkpoint = schedule.first, 0, 0
         while step < schedule.horizon and not schedule.stop[0]:
             pulls = schedule.batch_ends[batch] - step if len(schedule.batch_ends) else 1
             # All lanes choose before any responds, so that none waits on another's arm.
-            for lane in range(first_lane, stop_lane):
-                action = actions[lane - first_lane]
+            for place in range(lanes):
+                lane, action = position(first_lane + place), actions[place]
                 if not _arms and step < schedule.burn_in:
                     arm = IN_ACTION
                     fill(action, 1 / len(action))
@@ -99,9 +100,9 @@ def _loop(
                         fill(action, 0.0)
                         action[arm], arm = 1.0, IN_ACTION
                     raise_to_floor(action, schedule.floor)
-                chosen[lane - first_lane] = arm
-            for lane in range(first_lane, stop_lane):
-                arm, action = chosen[lane - first_lane], actions[lane - first_lane]
+                chosen[place] = arm
+            for place in range(lanes):
+                lane, arm, action = position(first_lane + place), chosen[place], actions[place]
                 written = state.filled[lane]
                 fault = _respond(state, lane, rng, world, arm, action, pulls)
                 if fault != Fault.NONE:
@@ -110,7 +111,7 @@ def _loop(
                     fill(state.rows[lane, written : state.filled[lane], STEP], step)
             step, batch = step + pulls, batch + 1
             if checkpoint < len(schedule.checkpoints) and step == schedule.checkpoints[checkpoint]:
-                for lane in range(first_lane, stop_lane):
+                for lane in range(first_lane, first_lane + lanes):
                     _copy(state.tally[lane], snapshots.tally[lane, checkpoint])
                     _copy(state.triangle[lane], snapshots.triangle[lane, checkpoint])
                 checkpoint += 1

@@ -15,22 +15,29 @@ def add_row(triangle: Floats, products: Floats, row: Floats) -> None:
     for i in range(size):
         for j in range(size):
             products[i, j] += row[i] * row[j]
-    # Givens rotations. The row waits in the zeros below the first diagonal entry.
-    for j in range(1, size):
-        triangle[j, 0] = row[j]
+    rotate_in(triangle, row)
+
+
+@inlined
+def rotate_in(triangle: Floats, row: Floats) -> None:
+    """Add a row to an R factor by Givens rotations."""
+    # The row waits in the zeros before the last diagonal entry.
+    last = len(row) - 1
+    for j in range(last):
+        triangle[last, j] = row[j + 1]
     entering = row[0]
-    for i in range(size):
+    for i in range(last + 1):
         if i:
-            entering, triangle[i, 0] = triangle[i, 0], 0.0
+            entering, triangle[last, i - 1] = triangle[last, i - 1], 0.0
         if entering == 0:
             continue
         length = np.sqrt(triangle[i, i] ** 2 + entering**2)
         cosine, sine = triangle[i, i] / length, entering / length
         triangle[i, i] = length
-        for j in range(i + 1, size):
-            above, below = triangle[i, j], triangle[j, 0]
-            triangle[i, j] = cosine * above + sine * below
-            triangle[j, 0] = cosine * below - sine * above
+        upper, lower = triangle[i, i + 1 :], triangle[last, i:last]
+        for j in range(len(upper)):
+            above, below = upper[j], lower[j]
+            upper[j], lower[j] = cosine * above + sine * below, cosine * below - sine * above
 
 
 @inlined
@@ -54,26 +61,6 @@ def eliminate(system: Floats, size: int, columns: int) -> float:
                 for j in range(i, columns):
                     system[other, j] -= factor * system[i, j]
     return smallest
-
-
-@kernel
-def ridge_prediction(
-    gram: Floats, moment: Floats, ridge: float, x: Floats, memory: Floats
-) -> tuple[float, float]:
-    """Return xᵀA⁻¹Xᵀy and xᵀA⁻¹x for A = XᵀX + ridge·I, in width · (width + 1) of memory."""
-    width = len(x)
-    system = memory[: width * (width + 1)].reshape((width, width + 1))
-    for i in range(width):
-        for j in range(width):
-            system[i, j] = gram[i, j]
-        system[i, i] += ridge
-        system[i, width] = x[i]
-    eliminate(system, width, width + 1)
-    prediction = spread = 0.0
-    for i in range(width):
-        prediction += system[i, width] * moment[i]
-        spread += system[i, width] * x[i]
-    return prediction, max(spread, 0.0)
 
 
 @inlined

@@ -39,26 +39,27 @@ def _state_of(context: Any, bits: Any) -> Any:
     return pointer(bits), generate
 
 
-def _sfc64(rng: Any) -> float:
-    """Return what ``rng.random()`` would for a `stream`, without the call through a pointer."""
+def _sfc64(rng: Any) -> int:
+    """Return what `randomness.digits` would for a `stream`, without the call through a pointer."""
     word = np.uint64
     state = _state_of(rng.bit_generator)
     a, b, c, counter = state[0], state[1], state[2], state[3]
     drawn = a + b + counter
     state[0], state[1] = b ^ (b >> word(11)), c + (c << word(3))
     state[2], state[3] = ((c << word(24)) | (c >> word(40))) + drawn, counter + word(1)
-    return np.int64(drawn >> word(11)) * 2.0**-53
+    return np.int64(drawn >> word(11))
 
 
-# Reading the state in place leans on numba's internals, but SFCX.
-_UNIFORM = _sfc64 if _state_is_four_words() else randomness.uniform
+# Reading the state in place leans on numba's internals, but saves a sixth of a bandit's step.
+_DIGITS = _sfc64 if _state_is_four_words() else randomness.digits
 
 
-@overload(randomness.uniform, strict=False, jit_options={"forceinline": True})
-def _uniform(rng: Any) -> Callable[..., float]:
-    return _UNIFORM
+@overload(randomness.digits, strict=False, jit_options={"forceinline": True})
+def _digits(rng: Any) -> Callable[..., int]:
+    return _DIGITS
 
 
+inlined(randomness.uniform)
 inlined(randomness.normal)
 # numba's Poisson sampler builds a list.
 inlined(randomness.poisson, allocates=True)

@@ -6,7 +6,7 @@ from scipy import integrate, linalg, special, stats
 
 import bvm_pymc as bvm
 from bvm_pymc.families.conjugate import Law
-from bvm_pymc.simulation.beliefs import chances_of_being_best
+from bvm_pymc.simulation.best_arm import chances_of_being_best
 from tests.helpers import bandit
 
 CLICKS = bvm.Bandit([0.2, 0.5, 0.6], "bernoulli")

@@ -118,7 +118,9 @@ def test_a_continued_run_keeps_its_start_and_tallies_its_rows(environment, polic
     assert log.steps == start.steps * 8 / 3
     np.testing.assert_array_equal(log.reward[: len(start.reward)], start.reward)
     runner = experiment.Experiment(environment, policy, 80, 1, start)
-    tallied = runner.statistics([runner.run(2, 0, environment.truth[None], np.array([80])).snapshots])[0, 0]
+    tallied = runner.statistics(
+        [runner.run(2, 0, environment.truth[None], np.array([80])).snapshots]
+    )[0, 0]
     names = ["count", "rows", "gram", "estimate"] + ["rss"] * log.family.has_sigma
     for name in names:
         np.testing.assert_allclose(getattr(tallied, name), getattr(log.statistics, name), 1e-6)

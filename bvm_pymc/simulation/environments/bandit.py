@@ -9,7 +9,7 @@ import numpy as np
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family, as_family
-from bvm_pymc.jit import inlined
+from bvm_pymc.jit import inlined, position
 from bvm_pymc.simulation.arguments import array
 from bvm_pymc.simulation.environments.base import Environment, by_arm
 from bvm_pymc.simulation.history import LARGEST_SIGNAL, Action, Fault, State, record
@@ -76,7 +76,7 @@ def _puller(draw: Callable[..., float], statistic_of: Callable[..., float]) -> C
     def pull(
         state: State, lane: int, rng: Any, world: Any, arm: int, trials: int, chance: float
     ) -> Fault:
-        constants = world[0][min(lane, len(world[0]) - 1), arm]
+        constants = world[0][lane if len(world[0]) > 1 else 0, arm]
         reward = draw(rng, constants, trials)
         statistic = statistic_of(reward, constants)
         record(state, lane, arm, reward, statistic, trials, chance)
@@ -92,7 +92,7 @@ def _one_pull(pull: Callable[..., Fault]) -> Callable[..., Fault]:
         state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
     ) -> Fault:
         arm, chance = settle(arm, action, rng)
-        return pull(state, lane, rng, world, arm, 1, chance)
+        return pull(state, lane, rng, world, position(arm), 1, chance)
 
     return respond
 

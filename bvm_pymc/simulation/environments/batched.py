@@ -68,15 +68,19 @@ def _one_batch(pull: Callable[..., Fault]) -> Callable[..., Fault]:
     def respond(
         state: State, lane: int, rng: Any, world: Any, chosen: int, action: Floats, pulls: int
     ) -> Fault:
+        left = exact = 0.0
         for arm in range(len(action)):
             own, chance = pulls * (arm == chosen), np.nan
             if chosen == IN_ACTION and action[arm] > 0 and pulls > 0:
-                chance, later = action[arm], 0.0
-                for other in range(arm + 1, len(action)):
-                    later += action[other]
-                own = pulls
-                if later > 0:
-                    own = rng.binomial(pulls, chance / (chance + later))
+                chance = action[arm]
+                left -= chance
+                # The later arms' share is added afresh only when subtraction has lost digits.
+                if left <= 1e-3 * exact:
+                    left = 0.0
+                    for other in range(arm + 1, len(action)):
+                        left += action[other]
+                    exact = left
+                own = rng.binomial(pulls, chance / (chance + left)) if left > 0 else pulls
             if own > 0 and pull(state, lane, rng, world, arm, own, chance) != Fault.NONE:
                 return Fault.LOST_REWARD
             pulls -= own

@@ -7,16 +7,16 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.simulation.arguments import number
-from bvm_pymc.simulation.beliefs import NORMAL
+from bvm_pymc.simulation.best_arm import NORMAL
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action, History
-from bvm_pymc.simulation.matrices import ridge_prediction
 from bvm_pymc.simulation.policies.thompson import Sampling, sample
+from bvm_pymc.simulation.ridge import predict, ridge_memory
 
 
 class _Settings(NamedTuple):
     noise: Floats
-    prior_variance: float
+    ridge: Floats
     mode: int
 
 
@@ -36,25 +36,18 @@ class LinearThompson(Sampling):
         number("prior_sd", self.prior_sd, 1e-100, 1e100)
 
     def settings(self, environment: Environment) -> _Settings:
-        return _Settings(environment.sigma**2, float(self.prior_sd) ** 2, self.mode(environment))
+        noise = environment.sigma**2
+        return _Settings(noise, noise / self.prior_sd**2, self.mode(environment))
 
     def memory(self, environment: Environment) -> int:
-        arms, width = environment.design.shape
-        return 2 * arms + width * (width + 1)
+        return ridge_memory(environment)
 
     @staticmethod
     def choose(history: History, rng: np.random.Generator, settings: tuple, action: Floats) -> int:
-        (noise, prior_variance, mode), arms = settings, len(action)
-        a, b = history.memory[:arms], history.memory[arms : 2 * arms]
-        for arm in range(arms):
-            prediction, spread = ridge_prediction(
-                history.gram[arm],
-                history.moment[arm],
-                noise[arm] / prior_variance,
-                history.context,
-                history.memory[2 * arms :],
-            )
+        noise, ridge, mode = settings
+        a, b = predict(history, ridge)
+        for arm in range(len(action)):
             # A context of zeros has no spread, and makes all arms alike.
-            b[arm] = 1 / (noise[arm] * spread) if spread else 1.0
-            a[arm] = prediction * b[arm]
+            b[arm] = 1 / (noise[arm] * b[arm]) if b[arm] else 1.0
+            a[arm] *= b[arm]
         return sample(NORMAL, 1, a, b, mode, rng, action)

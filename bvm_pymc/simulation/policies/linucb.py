@@ -8,8 +8,8 @@ from bvm_pymc.arrays import Floats
 from bvm_pymc.simulation.arguments import number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action, History
-from bvm_pymc.simulation.matrices import ridge_prediction
 from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.simulation.ridge import predict, ridge_memory
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,18 @@ class LinUCB(Policy):
         number("bonus", self.bonus)
         number("ridge", self.ridge, above=True)
 
-    def settings(self, environment: Environment) -> tuple[float, float]:
-        return float(self.bonus), float(self.ridge)
+    def settings(self, environment: Environment) -> tuple[float, Floats]:
+        return float(self.bonus), np.full(environment.action_size, float(self.ridge))
 
     def memory(self, environment: Environment) -> int:
-        return environment.context_size * (environment.context_size + 1)
+        return ridge_memory(environment)
 
     @staticmethod
     def choose(history: History, rng: np.random.Generator, settings: tuple, action: Floats) -> int:
         bonus, ridge = settings
+        prediction, spread = predict(history, ridge)
+        best = 0
         for arm in range(len(action)):
-            prediction, spread = ridge_prediction(
-                history.gram[arm], history.moment[arm], ridge, history.context, history.memory
-            )
-            action[arm] = prediction + bonus * np.sqrt(spread)
-        return int(np.argmax(action))
+            action[arm] = prediction[arm] + bonus * np.sqrt(spread[arm])
+            best = arm if action[arm] > action[best] else best
+        return best

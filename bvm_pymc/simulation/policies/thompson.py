@@ -8,8 +8,9 @@ import numpy as np
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families.conjugate import Law
+from bvm_pymc.families.randomness import normal
 from bvm_pymc.jit import inlined
-from bvm_pymc.simulation.beliefs import chances_of_being_best, draw_belief
+from bvm_pymc.simulation.best_arm import GAMMA, NORMAL, chances_of_being_best
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION, History
 from bvm_pymc.simulation.policies.base import Randomised
@@ -120,9 +121,17 @@ def sample(law: int, sign: int, a: Floats, b: Floats, mode: int, rng: Any, actio
         chances_of_being_best(law, sign, a, b, action)
         return IN_ACTION
     for arm in range(len(action)):
-        action[arm] = sign * draw_belief(law, a[arm], b[arm], rng)
+        action[arm] = sign * _draw(law, a[arm], b[arm], rng)
     arm = best_of(action, rng)
     if mode == DRAW:
         return arm
     chances_of_being_best(law, sign, a, b, action)
     return DRAWN - arm
+
+
+@inlined
+def _draw(law: int, a: float, b: float, rng: np.random.Generator) -> float:
+    if law == NORMAL:
+        return (a + np.sqrt(b) * normal(rng)) / b
+    first = rng.standard_gamma(a)
+    return first / (b if law == GAMMA else first + rng.standard_gamma(b))
