@@ -148,8 +148,8 @@ class Audit(Displayed):
         nominal, missing = percent(self.ci_prob), self.by_truth["no_interval"].max("truth").values
         if not self.undercovers:
             return (
-                f"No correction is called for. Noise alone can lift the levels above {nominal}, and "
-                "a small shortfall would take more replicates to find."
+                f"No correction is called for. Noise alone can lift the levels above {nominal}, "
+                "and a small shortfall would take more replicates to find."
             )
         if self.corrected_level is None:
             remedy = (
