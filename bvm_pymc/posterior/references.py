@@ -1,20 +1,23 @@
 """What a sampled posterior is compared with: the normal, and the flat-prior posterior."""
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, special
 
 from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.integration.mixture import Mixture
-from bvm_pymc.integration.points import uniforms
+from bvm_pymc.integration.points import normals, uniforms
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.laws import Normals
 from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.quadrature import Mesh
 from bvm_pymc.tv.sampled import Density
 
 SCORES = np.linspace(-6, 6, 1201)
+_SHARES = special.ndtr(SCORES)
 
 
 class Reference(Density):
@@ -23,50 +26,88 @@ class Reference(Density):
         """Return one coordinate's marginal CDF."""
 
 
-def on_levels(count: int, levels: int, width: int, rng: np.random.Generator) -> Floats:
-    """Return uniform points that take one random value from each of `levels` strata."""
-    # Strata are thinner in the tails, where a log ratio changes fastest.
-    edges = special.ndtr(1.6 * special.ndtri(np.linspace(0, 1, levels + 1)))
-    stratum = np.searchsorted(edges, uniforms(count, width, rng)) - 1
-    values = edges[:-1, None] + np.diff(edges)[:, None] * rng.random((levels, width))
-    return np.take_along_axis(values.clip(1e-15, 1 - 1e-15), stratum, axis=0)
-
-
 def at_scores(table: Floats, grid: Floats, row: Ints, scores: Floats) -> Floats:
     """Interpolate rows of a table of quantiles, which holds them at the evenly spaced `grid`."""
     place = ((scores - grid[0]) / (grid[1] - grid[0])).clip(0, len(grid) - 1.000001)
     below = place.astype(int)
-    return table[row, below] + (place - below) * (table[row, below + 1] - table[row, below])
+    flat, at = table.ravel(), below + row * table.shape[1]
+    low = flat.take(at)
+    return low + (place - below) * (flat.take(at + 1) - low)
 
 
 class NormalReference(Reference):
     def __init__(self, mean: Floats, root: Floats) -> None:
-        self.mixture = Mixture.normal(mean, root)
-        self.mean, self.root = mean, self.mixture.roots[0]
-        self._sd = np.linalg.norm(root, axis=1)
+        self.mean, self._root = mean, np.linalg.qr(root.T, "r").T
+        self.sd = np.linalg.norm(root, axis=1)
+        #: The log of the root's determinant.
+        self.log_volume = np.log(np.abs(np.diag(self._root))).sum()
 
-    @classmethod
-    def of(cls, data: Data) -> "NormalReference":
-        kept = data.measured
-        return cls(data.normal.mean[kept], linalg.block_diag(*data.normal.root)[kept])
+    @staticmethod
+    def of(data: Data) -> "NormalReference":
+        kept, normal = data.measured, data.normal
+        if data.design.is_bandit:
+            return _IndependentNormals(normal.mean[kept], normal.sd[kept])
+        return NormalReference(normal.mean[kept], linalg.block_diag(*normal.root)[kept])
+
+    def scores(self, points: Floats) -> Floats:
+        """Return the points in coordinates in which the normal is standard."""
+        return (points - self.mean) @ self._inverse.T
+
+    def at(self, scores: Floats) -> Floats:
+        return self.mean + scores @ self._root.T
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
-        return self.mixture.log_components(points)
+        scores = self.scores(points)
+        return self._of_squares(np.einsum("ij,ij->i", scores, scores))
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        return self.mixture.draw(count, rng)
+        return self.at(normals(count, len(self.mean), rng))
+
+    def cdf(self, coordinate: int, values: Floats) -> Floats:
+        return special.ndtr((values - self.mean[coordinate]) / self.sd[coordinate])
+
+    def cdf_of_sum(self, weights: Floats, values: Floats) -> Floats:
+        used = np.flatnonzero(weights)
+        sd = np.linalg.norm(weights[used] @ self._root_of(used))
+        return special.ndtr((values - weights @ self.mean) / sd)
+
+    def law(self, kept: Ints) -> Normals:
+        return Normals(np.ones(1), self.mean[None, kept], self._root_of(kept)[None])
+
+    def _root_of(self, kept: Ints) -> Floats:
+        return self._root[kept]
+
+    def _of_squares(self, squares: Floats) -> Floats:
+        return -(squares[None] + len(self.mean) * np.log(2 * np.pi)) / 2 - self.log_volume
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return np.linalg.inv(self._root)
+
+
+class _IndependentNormals(NormalReference):
+    """A bandit's normal, which needs no matrix."""
+
+    def __init__(self, mean: Floats, sd: Floats) -> None:
+        self.mean, self.sd, self.log_volume = mean, sd, np.log(sd).sum()
+
+    def scores(self, points: Floats) -> Floats:
+        return (points - self.mean) / self.sd
+
+    def at(self, scores: Floats) -> Floats:
+        return self.mean + scores * self.sd
 
     def draw_on_levels(
         self, group: int, count: int, levels: int, rng: np.random.Generator
-    ) -> Floats:
-        # Asked only of a bandit's normal, whose coordinates are independent.
-        return self.mean + self._sd * special.ndtri(on_levels(count, levels, len(self.mean), rng))
+    ) -> OnLevels:
+        shares, level = OnLevels.uniform(count, levels, len(self.mean), rng)
+        return OnLevels(self.at(special.ndtri(shares)), level)
 
-    def cdf(self, coordinate: int, values: Floats) -> Floats:
-        return special.ndtr((values - self.mean[coordinate]) / self._sd[coordinate])
+    def log_on_levels(self, draws: OnLevels, rng: np.random.Generator) -> Floats:
+        return self._of_squares(draws.summed(self.scores(draws.values).T[..., None] ** 2)[:, 0])
 
-    def cdf_of_sum(self, weights: Floats, values: Floats) -> Floats:
-        return special.ndtr((values - weights @ self.mean) / np.linalg.norm(weights @ self.root))
+    def _root_of(self, kept: Ints) -> Floats:
+        return np.diag(self.sd[kept])
 
 
 class StudentReference(Reference):
@@ -85,25 +126,32 @@ class StudentReference(Reference):
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
         freedom, sizes = self._freedom, self._sizes
-        standard = self._normal.mixture.whitened(0, points)
+        standard = self._normal.scores(points)
         squares = np.add.reduceat(standard**2, np.cumsum(sizes) - sizes, axis=1)
         heights = special.gammaln((freedom + sizes) / 2) - special.gammaln(freedom / 2)
         height = (heights - sizes / 2 * np.log(np.pi * freedom)).sum()
-        height -= np.log(np.abs(np.diag(self._normal.root))).sum()
+        height -= self._normal.log_volume
         return (height - np.log1p(squares / freedom) @ (freedom + sizes) / 2)[None]
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         scores = special.ndtri(uniforms(count, len(self._freedom) + len(self._group), rng))
         sigmas = len(self._freedom)
-        table = np.log(special.chdtri(self._freedom[:, None], special.ndtr(SCORES)))
-        squares = np.exp(at_scores(table, SCORES, np.arange(sigmas), scores[:, :sigmas]))
+        own = np.arange(sigmas)
+        squares = np.exp(at_scores(self._log_chi_squares, SCORES, own, scores[:, :sigmas]))
         stretch = np.sqrt(self._freedom / squares)[:, self._group]
-        return self._normal.mean + (scores[:, sigmas:] * stretch) @ self._normal.root.T
+        return self._normal.at(scores[:, sigmas:] * stretch)
 
     def cdf(self, coordinate: int, values: Floats) -> Floats:
-        sd = np.linalg.norm(self._normal.root[coordinate])
-        freedom = self._freedom[self._group[coordinate]]
-        return special.stdtr(freedom, (values - self._normal.mean[coordinate]) / sd)
+        standard = (values - self._normal.mean[coordinate]) / self._normal.sd[coordinate]
+        return np.interp(standard, self._quantiles[self._group[coordinate]], _SHARES)
+
+    @cached_property
+    def _log_chi_squares(self) -> Floats:
+        return np.log(special.chdtri(self._freedom[:, None], _SHARES))
+
+    @cached_property
+    def _quantiles(self) -> Floats:
+        return special.stdtrit(self._freedom[:, None], _SHARES)
 
 
 class ProductDensity(Reference):
@@ -122,25 +170,31 @@ class ProductDensity(Reference):
         self._log_total = mesh.log_total[density, kept].sum()
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        return self._log_each(points).sum(axis=0, keepdims=True) - self._log_total
+
+    def log_on_levels(self, draws: OnLevels, rng: np.random.Generator) -> Floats:
+        return draws.summed(self._log_each(draws.values)[..., None]).T - self._log_total
+
+    def _log_each(self, points: Floats) -> Floats:
         lower, upper = self._likelihoods.range
         logs = self._likelihoods.log_density(points.T, self._kept)
         if self._marginals:
             logs = logs + self._marginals.survey.log_density(
                 points.T, self._marginals.row[self._kept]
             )
-        logs = np.where((lower <= points.T) & (upper >= points.T) & (logs < np.inf), logs, -np.inf)
-        return logs.sum(axis=0, keepdims=True) - self._log_total
+        return np.where((lower <= points.T) & (upper >= points.T) & (logs < np.inf), logs, -np.inf)
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         return self._quantiles(uniforms(count, len(self._kept), rng))
 
     def draw_on_levels(
         self, group: int, count: int, levels: int, rng: np.random.Generator
-    ) -> Floats:
-        return self._quantiles(on_levels(count, levels, len(self._kept), rng))
+    ) -> OnLevels:
+        shares, level = OnLevels.uniform(count, levels, len(self._kept), rng)
+        return OnLevels(self._quantiles(shares), level)
 
     def cdf(self, coordinate: int, values: Floats) -> Floats:
-        return special.ndtr(np.interp(values, self._table[coordinate], SCORES))
+        return np.interp(values, self._table[coordinate], _SHARES)
 
     def _quantiles(self, levels: Floats) -> Floats:
         return at_scores(self._table, SCORES, np.arange(len(self._kept)), special.ndtri(levels))

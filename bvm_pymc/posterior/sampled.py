@@ -139,7 +139,7 @@ class SampledComparison(Comparison):
             posterior: Law | None = Normals.of_mixture(mixture, own)
         else:
             posterior = FromDraws.of(self._draws(self._posterior)[..., own].reshape(-1, len(own)))
-        return Laws(posterior, self._prior_law(kept), Normals.of_mixture(self._normal.mixture, own))
+        return Laws(posterior, self._prior_law(kept), self._normal.law(own))
 
     def _joint_of(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:
@@ -156,10 +156,11 @@ class SampledComparison(Comparison):
         return Distances(*figures.T)
 
     def _of_coordinate(self, p: Density, q: Density, coordinate: int) -> Distance:
-        values = self._draws(p)[..., coordinate]
+        # Looking up sorted values is several times quicker.
+        values = np.sort(self._draws(p)[..., coordinate])
         if isinstance(q, Reference):
             return marginal_distance(q.cdf(coordinate, values))
-        own = self._draws(q)[..., coordinate]
+        own = np.sort(self._draws(q)[..., coordinate])
         ordered = np.sort(own, axis=None)
         return marginal_distance(*(np.searchsorted(ordered, x) / own.size for x in (values, own)))
 

@@ -10,11 +10,10 @@ from contextlib import suppress
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.integration.grid import Grid, Unresolved, cover
 from bvm_pymc.integration.mixture import log_sum
 from bvm_pymc.integration.points import resample, uniforms
-from bvm_pymc.jit import kernel
 from bvm_pymc.likelihood import ArmLikelihoods, excess_squares
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.base import Data
@@ -23,7 +22,9 @@ from bvm_pymc.priors import graphs
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.local import conditional_rows
 from bvm_pymc.priors.marginals import Marginals, landmarks
+from bvm_pymc.priors.skeleton import Skeleton
 from bvm_pymc.priors.survey import Survey, survey
+from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.quadrature import integrate
 from bvm_pymc.tv.sampled import Density
 
@@ -148,7 +149,6 @@ class SharedHyperparameters(_MixtureOfProducts):
         self._conditional = conditional
         self._likelihoods = ArmLikelihoods.of(data.design, data.statistics, data.scale)
         self._numbers = graphs.numbers_in(conditional.prior.vector)
-        self.levels = int(np.clip(2 ** round(np.log2(1024 / len(kept))), 48, 512))
         self.most_points = 2**12
         hyper = conditional.plausible_hyper(
             *self._likelihoods.bulk, 12 * conditional.hyper.size, rng
@@ -156,6 +156,17 @@ class SharedHyperparameters(_MixtureOfProducts):
         self._cover(hyper, 1e-3)
         if not conditional.is_exchangeable or len(kept) == 1:
             self._require_overlapping_nodes()
+
+    def _adopt(self, grid: Grid) -> None:
+        super()._adopt(grid)
+        width, (centre, spread) = len(self._kept), self._likelihoods.bulk
+        rng, count = np.random.default_rng(0), -(-64 // width)
+        around = rng.normal(centre[self._kept], 2 * spread[self._kept], (count, width))
+        probes = np.vstack([self.draw(0, count, rng), around])
+        table = self._log_prior(probes, self._nodes).reshape(-1, len(self._nodes))
+        self._skeleton = Skeleton.of(table[:: len(table) // 256 + 1])
+        budget = 8192 if self._skeleton else 1024
+        self.levels = int(np.clip(2 ** round(np.log2(budget / width)), 48, 512))
 
     def _require_overlapping_nodes(self) -> None:
         """Refuse an arm tied so tightly to a hyperparameter that the grid makes a comb of it.
@@ -190,31 +201,41 @@ class SharedHyperparameters(_MixtureOfProducts):
         return False
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
-        # The conditional prior is tabulated at each coordinate's distinct values.
-        columns = [np.unique(column, return_inverse=True) for column in points.T]
-        values = np.tile(self._likelihoods.bulk[0], (max(len(x) for x, _ in columns), 1))
-        for arm, (distinct, _) in zip(self._kept, columns, strict=True):
-            values[: len(distinct), arm] = distinct
-        lower, upper = self._likelihoods.range
+        return self.log_on_levels(OnLevels.of(points), rng)
+
+    def log_on_levels(self, draws: OnLevels, rng: np.random.Generator) -> Floats:
+        own = self._likelihoods.log_density(draws.values.T, self._kept)
+        own[~self._is_inside(draws.values).T] = -np.inf
+        sums, coefficients = self._summed_prior(draws, rng)
+        found = []
+        for part in np.array_split(sums, len(sums) * len(self._nodes) // 2**16 + 1):
+            logs = (part if coefficients is None else part @ coefficients) + self._log_rest
+            halves = np.split(logs, [len(self.grid.nodes[0])], axis=1)
+            found.append([log_sum(half, axis=1) for half in halves])
+        return np.hstack(found) + draws.summed(own[..., None]).T
+
+    def _summed_prior(
+        self, draws: OnLevels, rng: np.random.Generator
+    ) -> tuple[Floats, Floats | None]:
+        """Return each point's log prior at every node; or at a few, and how they give the rest."""
+        if skeleton := self._skeleton:
+            # Two more nodes confirm the skeleton at these very values.
+            others, terms = resample(self._weights, 2, rng), len(skeleton.columns)
+            table = self._log_prior(draws.values, self._nodes[np.r_[skeleton.columns, others]])
+            rows = table.reshape(-1, terms + 2)
+            if skeleton.gives(rows[:, :terms], others, rows[:, terms:]):
+                return draws.summed(table[..., :terms]), skeleton.coefficients
+        return draws.summed(self._log_prior(draws.values, self._nodes)), None
+
+    def _log_prior(self, values: Floats, nodes: Floats) -> Floats:
+        """Return log π(θₖ | h) as ``(kept, values, nodes)``. It is arbitrary outside the range."""
+        theta = np.tile(self._likelihoods.bulk[0], (len(values), 1))
+        theta[:, self._kept] = np.where(self._is_inside(values), values, theta[:, self._kept])
         table = self._conditional.log_each(
-            np.broadcast_to(values, (len(self._nodes), *values.shape)), self._nodes
+            np.broadcast_to(theta, (len(nodes), *theta.shape)), nodes
         )
-        own = self._likelihoods.log_density(values.T, np.arange(values.shape[1]))
-        own[(lower >= values.T) | (upper <= values.T)] = -np.inf
-        table = np.ascontiguousarray((table.T + own[..., None])[self._kept])
-        logs = _summed_rows(table, np.array([index for _, index in columns])) + self._log_rest
-        halves = np.split(logs, [len(self.grid.nodes[0])], axis=1)
-        return np.stack([log_sum(half, axis=1) for half in halves])
+        return table.T[self._kept]
 
-
-@kernel
-def _summed_rows(table: Floats, index: Ints) -> Floats:
-    """Return Σₖ table[k, index[k, i]] for each i."""
-    sums = np.zeros((index.shape[1], table.shape[2]))
-    for first in range(0, index.shape[1], 32):
-        for arm in range(len(table)):
-            for point in range(first, min(first + 32, index.shape[1])):
-                row, total = table[arm, index[arm, point]], sums[point]
-                for node in range(len(row)):
-                    total[node] += row[node]
-    return sums
+    def _is_inside(self, values: Floats) -> Bools:
+        lower, upper = self._likelihoods.range
+        return (lower < values) & (values < upper)

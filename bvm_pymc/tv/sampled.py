@@ -13,6 +13,7 @@ from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import best_mixture
 from bvm_pymc.integration.points import GROUPS, sampling_error
 from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.levels import OnLevels
 
 _FIRST_DRAWS = 256
 _BINS = 512
@@ -42,9 +43,13 @@ class Density(ABC):
 
     def draw_on_levels(
         self, group: int, count: int, levels: int, rng: np.random.Generator
-    ) -> Floats:
+    ) -> OnLevels:
         """Return draws that repeat few values in each coordinate, if this density can."""
-        return self.draw(group, min(count, levels), rng)
+        return OnLevels.of(self.draw(group, min(count, levels), rng))
+
+    def log_on_levels(self, draws: OnLevels, rng: np.random.Generator) -> Floats:
+        """Return `log_density`, more quickly if this density can."""
+        return self.log_density(draws.points, rng)
 
     def refine(self) -> bool:
         """Make the two estimates more accurate; False if that is not possible."""
@@ -86,17 +91,22 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
 def _group_figures(
     p: Density, q: Density, group: int, count: int, rng: np.random.Generator
 ) -> tuple[float, ...]:
-    points = (
-        q.draw_on_levels(group, count, p.levels, rng) if p.levels else q.draw(group, count, rng)
-    )
-    logs = _log_ratios(p, q, points, rng)
+    if p.levels:
+        draws = q.draw_on_levels(group, count, p.levels, rng)
+        logs = _less(p.log_on_levels(draws, rng), q.log_on_levels(draws, rng))
+    else:
+        logs = _log_ratios(p, q, q.draw(group, count, rng), rng)
     ratio, halves = np.exp(np.minimum(_averaged(logs), 0)), np.exp(np.minimum(logs, 30))
     crossed = np.mean((halves < 1) * (1 - halves[::-1]))
     return 1 - ratio.mean(), crossed, np.mean(ratio * (ratio < 1)), np.mean(ratio == 1)
 
 
 def _log_ratios(p: Density, q: Density, points: Floats, rng: np.random.Generator) -> Floats:
-    return p.log_density(points, rng) - np.maximum(q.log_density(points, rng), -1e300)
+    return _less(p.log_density(points, rng), q.log_density(points, rng))
+
+
+def _less(logs: Floats, others: Floats) -> Floats:
+    return logs - np.maximum(others, -1e300)
 
 
 def _averaged(logs: Floats) -> Floats:
@@ -125,14 +135,17 @@ def marginal_distance(levels: Floats, of_q: Floats | None = None) -> Distance:
 
     def histograms(groups: Floats) -> Floats:
         bins = np.minimum((groups * _BINS).astype(int), _BINS - 1)
-        return np.stack([np.bincount(x, minlength=_BINS) / len(x) for x in bins])
+        bins += _BINS * np.arange(len(bins))[:, None]
+        counts = np.bincount(bins.ravel(), minlength=_BINS * len(bins))
+        return counts.reshape(-1, _BINS) / bins.shape[1]
 
     excess = histograms(levels) - (1 / _BINS if of_q is None else histograms(of_q))
     halves = np.array_split(excess, 2)
+    means = np.stack([x.mean(axis=0) for x in halves])
     candidates = []
     for smoothing in (0.3, 3, 12, 48):
-        events = [ndimage.gaussian_filter1d(x.mean(axis=0), smoothing) > 0 for x in halves]
-        candidates.append(np.r_[halves[0] @ events[1], halves[1] @ events[0]])
+        events = ndimage.gaussian_filter1d(means, smoothing) > 0
+        candidates.append(np.concatenate([halves[0] @ events[1], halves[1] @ events[0]]))
     best = max(candidates, key=np.mean)
     in_sample = np.maximum(excess.mean(axis=0).reshape(32, -1).sum(axis=1), 0).sum()
     # A spike or a jump shares its bin with mass of the other sign.
