@@ -164,7 +164,14 @@ def every_row(check: "Washout", most: int) -> list[Section]:
     if check.no_normal:
         cells["no normal"] = rows["no_normal"].head(most).tolist()
     cut = f"; the first {most:,} of {len(table):,}" * (len(table) > most)
-    return [Section("Marginal", f"worst first{cut}", cells)]
+    return [Section("Marginal", f"worst first{cut}{_precision(check)}", cells)]
+
+
+def _precision(check: "Washout") -> str:
+    """Return a line on the marginal table's error, if that reaches the digits which it shows."""
+    if check.marginal_error < 1e-4:
+        return ""
+    return f"\nthese distances are right only to within {rounded_up(check.marginal_error)}"
 
 
 def _cells(rows: pd.DataFrame, most: int, label_width: int, noun: str) -> pd.DataFrame:
@@ -196,6 +203,7 @@ def _rows(check: "Washout") -> list[Section]:
     if ranking.empty:
         return []
     title = f"one {noun} at a time, worst first; a marginal TV is at most the joint TV"
+    title += _precision(check)
     sections = [Section("Marginal", title, _cells(ranking, MAX_ROWS, 24, noun))]
     if len(ranking) > MAX_ROWS:
         rest = f"and {len(ranking) - MAX_ROWS:,} more, in summary() or --json"

@@ -13,7 +13,7 @@ from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
 from bvm_pymc.display import Displayed, Section, Table
 from bvm_pymc.labels import contrast_weights
-from bvm_pymc.posterior.base import Comparison, Gap
+from bvm_pymc.posterior.base import Comparison, Distances, Gap
 from bvm_pymc.progress import waiting
 from bvm_pymc.tv.distance import Distance
 
@@ -156,11 +156,21 @@ class Washout(Displayed):
         }
 
     @cached_property
+    def marginal_error(self) -> float:
+        """The largest error of any distance in the summary."""
+        errors = np.array([found.error for found in self._marginals.values()])
+        return float(np.nan_to_num(errors[:, self._table["no_normal"] == ""]).max(initial=0))
+
+    @cached_property
     @waiting("Measuring each parameter")
+    def _marginals(self) -> dict[Gap, Distances]:
+        return {gap: self.comparison.marginal(gap) for gap in Gap}
+
+    @cached_property
     def _table(self) -> pd.DataFrame:
         table = self.subject.parameters.copy()
         exists = table["no_normal"] == ""
-        figures = {gap: self.comparison.marginal(gap) for gap in Gap}
+        figures = self._marginals
         table.insert(0, "tv", np.where(exists, figures[Gap.TV].value, 1.0))
         table.insert(1, "tv_error", np.where(exists, figures[Gap.TV].error, 0.0))
         table.insert(2, "prior_effect", figures[Gap.PRIOR_EFFECT].value)
