@@ -126,6 +126,8 @@ class Matplotlib(Backend):
         return {"marker": shapes[shape], "size": diameter**2}
 
     def _scale(self, target: Any, axis: str, limits: Sequence[float], is_log: bool) -> None:
+        from bvm_pymc.plots.ticks import RoomyLocator
+
         own = getattr(target, f"{axis}axis")
         # Limits come first, as matplotlib warns of a log axis with no positive data.
         super()._scale(target, axis, limits, is_log)
@@ -133,9 +135,7 @@ class Matplotlib(Backend):
             target.set(**{f"{axis}scale": "log"})
             own.set_minor_formatter("")
         elif axis == "x":
-            # Fewer ticks where their labels are long.
-            digits = np.log10(max(np.abs(limits).max(), 1) / min(limits[1] - limits[0], 1))
-            target.locator_params("x", nbins=6 if digits < 2.5 else 5 if digits < 5 else 4)
+            own.set_major_locator(RoomyLocator())
         if not is_log and 1e3 < limits[1] - limits[0] < 1e9:
             own.set_major_formatter("{x:,.0f}")
 

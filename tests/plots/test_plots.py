@@ -229,6 +229,19 @@ def test_the_least_data_still_draw(runs):
     assert xy(last, "marker")[1] == runs.tv[0, -1].item()
 
 
+@pytest.mark.parametrize("pulls", [1100, 11_000, 130_000, 1_700_000])
+def test_ticks_of_small_rates_do_not_collide(pulls):
+    pc = bvm.plot_posterior(bvm.washout(bandit([pulls] * 3, [1, 4, 400]), "Beta(1, 200)"))
+    figure = pc.get_viz("figure")
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        lower, upper = axes.get_xlim()
+        labels = [x for x in axes.get_xticklabels() if lower <= x.get_position()[0] <= upper]
+        edges = np.ravel([label.get_window_extent().intervalx for label in labels])
+        assert len(labels) >= 2
+        assert (np.diff(edges) > 3).all()
+
+
 def test_bad_input_is_explained(runs, alternating):
     check = bvm.washout(alternating, "Beta(1, 1)")
     refusals = {
