@@ -34,11 +34,13 @@ def add_to(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from bvm_pymc.paper.experiments import Settings
-    from bvm_pymc.paper.reproduce import reproduce
+    from bvm_pymc.paper.reproduce import Paper, reproduce
 
-    settings = Settings(
-        arguments.quick, arguments.random_seed, arguments.cores, arguments.open_bandit
+    paper = Paper(
+        quick=arguments.quick,
+        open_bandit=arguments.open_bandit,
+        random_seed=arguments.random_seed,
+        cores=arguments.cores,
     )
-    for path in reproduce(arguments.out, arguments.figure, settings):
+    for path in reproduce(arguments.out, arguments.figure, paper):
         print(path, flush=True)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import bvm_pymc as bvm
@@ -61,7 +62,7 @@ FIGURES: dict[str, list[Panel]] = {
     ],
     "figure3": [
         _tv("batched", _BATCHED, yscale="linear"),
-        _coverage("batched", f"{_BATCHED}, the margin", contrast="margin"),
+        _coverage("batched", f"{_BATCHED}: interval for the margin", contrast="margin"),
         _tv("ncec", "NCEC on LQR"),
     ],
     "figure4": [_tv("open_bandit", "{source}", yscale="linear")],
@@ -74,18 +75,23 @@ FIGURES: dict[str, list[Panel]] = {
         for family in ("Gaussian", "Bernoulli", "Poisson")
     ],
     "corollary1": [
-        _tv("corollary1", "By step"),
-        _tv("corollary1", "By information", x="smallest", xscale="log")._replace(
+        _tv("corollary1", "Five policies, by step"),
+        _tv("corollary1", "The same, by information", x="smallest", xscale="log")._replace(
             prepare=_with_smallest
         ),
     ],
     "proposition2": [
         _tv("proposition2", "Autoregression: washout"),
-        Panel("proposition2", "The MLE", bvm.plot_standardised),
+        Panel("proposition2", "The standardised MLE", bvm.plot_standardised),
         Panel(
             "proposition2",
             "Lai and Wei's stability",
-            partial(bvm.plot_eigenvalues, var_names="instability", yscale="linear"),
+            partial(
+                bvm.plot_eigenvalues,
+                var_names="instability",
+                yscale="linear",
+                visuals={"ylabel": {"text": "instability (0 is stable)"}},
+            ),
         ),
     ],
     "proposition3": [
@@ -98,14 +104,30 @@ FIGURES: dict[str, list[Panel]] = {
 
 def draw(panels: list[Panel], results: Mapping[str, xr.Dataset]) -> Figure:
     """Return the figure, apart from pyplot, so that it needs no display."""
-    figure = Figure(figsize=(6.2 * len(panels), 4.8), layout="constrained")
-    for part, panel in zip(
-        figure.subfigures(1, len(panels), squeeze=False)[0], panels, strict=True
-    ):
-        runs, axes = results[panel.experiment], part.subplots()
-        drawn = {"figure": np.array(part, dtype=object), "plot": np.array(axes, dtype=object)}
+    figure = Figure(figsize=(5.6 * len(panels), 4.9), layout="constrained")
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        runs = results[panel.experiment]
+        drawn = {"figure": np.array(figure, dtype=object), "plot": np.array(axes, dtype=object)}
         collection = PlotCollection(runs, xr.DataTree(xr.Dataset(drawn)), backend="matplotlib")
         panel.plot(panel.prepare(runs), plot_collection=collection)
-        axes.set_title(panel.title.format(**runs.attrs), parse_math=False)
+        # A quick figure must not pass for a full one.
+        size = f"\n{runs.replicates:,} replicates" if "replicates" in runs.attrs else ""
+        axes.set_title(panel.title.format(**runs.attrs) + size, parse_math=False)
         axes.grid(alpha=0.25)
+        _move_legend(figure, axes)
     return figure
+
+
+def _move_legend(figure: Figure, axes: Axes) -> None:
+    """Hang the figure's legend below these axes, so that panels line up whatever their legends."""
+    legend = figure.legends.pop()
+    labels = [text.get_text() for text in legend.get_texts()]
+    axes.legend(
+        legend.legend_handles,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.16),
+        ncols=2 if max(map(len, labels)) > 19 else 3,
+        columnspacing=1,
+        frameon=False,
+    )

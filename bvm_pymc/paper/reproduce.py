@@ -1,10 +1,12 @@
-"""Run the experiments, and save their Datasets and figures."""
+"""Run the experiments, and draw or save their figures."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import xarray as xr
+from matplotlib.figure import Figure
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.files import unwritable, write_whole
@@ -13,26 +15,69 @@ from bvm_pymc.paper.figures import FIGURES, draw
 from bvm_pymc.wording import listed
 
 
-def reproduce(out: Path, figures: Sequence[str], settings: Settings) -> Iterator[Path]:
+class Paper:
+    """The figures of Du, Nair and Janson. Each experiment runs once, when it is first needed.
+
+    Parameters
+    ----------
+    quick
+        Use a twentieth of the replicates.
+    open_bandit
+        Your copy of the Open Bandit log, for Figure 4. Left out, a log is simulated.
+    """
+
+    def __init__(
+        self,
+        *,
+        quick: bool = False,
+        open_bandit: str | os.PathLike[str] | None = None,
+        random_seed: int = 0,
+        cores: int | None = None,
+    ) -> None:
+        if random_seed < 0:
+            raise InputError("The random seed must be a whole number from 0.")
+        log = None if open_bandit is None else Path(open_bandit)
+        if log and not log.is_file():
+            raise InputError(f"There is no file at '{log}'. Check the path.")
+        self._settings = Settings(quick, random_seed, cores, log)
+        self._results: dict[str, xr.Dataset] = {}
+
+    def figure(self, name: int | str) -> Figure:
+        """Draw Figure 1 to 6, "corollary1", "proposition2", "proposition3" or "conditions"."""
+        panels = FIGURES[_full_name(name)]
+        return draw(panels, {x.experiment: self.dataset(x.experiment) for x in panels})
+
+    def dataset(self, experiment: str) -> xr.Dataset:
+        """Return the numbers behind a panel, such as those of "ucb_gaussian" or "batched"."""
+        if experiment not in EXPERIMENTS:
+            raise InputError(
+                f"There is no {listed([experiment])}. Choose from {', '.join(EXPERIMENTS)}."
+            )
+        if experiment not in self._results:
+            self._results[experiment] = EXPERIMENTS[experiment](self._settings)
+        return self._results[experiment]
+
+
+def reproduce(out: Path, figures: Sequence[str], paper: Paper) -> Iterator[Path]:
     """Write these figures, or all, into a folder. Yield each file once it is complete."""
-    names = [f"figure{name}" if name.isdigit() else name for name in figures] or list(FIGURES)
-    if unknown := [name for name in names if name not in FIGURES]:
-        raise InputError(f"There is no {listed(unknown)}. Choose from {', '.join(FIGURES)}.")
-    if settings.random_seed < 0:
-        raise InputError("The random seed must be a whole number from 0.")
-    if settings.open_bandit and not settings.open_bandit.is_file():
-        raise InputError(f"There is no file at '{settings.open_bandit}'. Check the path.")
+    names = dict.fromkeys(map(_full_name, figures or FIGURES))
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise unwritable(out, error) from error
-    results: dict[str, xr.Dataset] = {}
-    for name in dict.fromkeys(names):
+    saved = set()
+    for name in names:
         for experiment in (panel.experiment for panel in FIGURES[name]):
-            if experiment not in results:
-                results[experiment] = runs = EXPERIMENTS[experiment](settings)
-                yield write_whole(
-                    out / f"{experiment}.nc", partial(runs.to_netcdf, engine="h5netcdf")
-                )
-        figure = draw(FIGURES[name], results)
-        yield write_whole(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
+            if experiment not in saved:
+                saved.add(experiment)
+                save = partial(paper.dataset(experiment).to_netcdf, engine="h5netcdf")
+                yield write_whole(out / f"{experiment}.nc", save)
+        save = partial(paper.figure(name).savefig, format="png", dpi=150)
+        yield write_whole(out / f"{name}.png", save)
+
+
+def _full_name(figure: int | str) -> str:
+    name = f"figure{figure}" if str(figure).isdigit() else str(figure)
+    if name not in FIGURES:
+        raise InputError(f"There is no {listed([name])}. Choose from {', '.join(FIGURES)}.")
+    return name

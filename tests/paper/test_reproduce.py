@@ -36,8 +36,23 @@ def test_every_figure_draws_each_of_its_designs(monkeypatch):
     figures = {name: draw(panels, results) for name, panels in FIGURES.items()}
     assert all(axes.lines for figure in figures.values() for axes in figure.axes)
     assert figures["figure4"].axes[0].get_title() == "Simulated click log"
+    assert figures["figure1"].axes[1].get_title() == "LinUCB\n3 replicates"
+    # Its legends differ in height.
+    figures["figure2"].draw_without_rendering()
+    left, right = (axes.get_position() for axes in figures["figure2"].axes)
+    assert (left.y0, left.y1) == pytest.approx((right.y0, right.y1))
     curves = [line.get_ydata() for line in figures["figure2"].axes[1].lines[:5]]
     np.testing.assert_array_equal(curves, results["ucb_poisson"].tv)
+
+
+def test_paper_runs_each_experiment_once(monkeypatch):
+    calls = []
+    monkeypatch.setitem(experiments.EXPERIMENTS, "batched", lambda x: calls.append(x) or "runs")
+    paper = bvm.Paper(quick=True, random_seed=3)
+    assert [paper.dataset("batched"), paper.dataset("batched")] == ["runs", "runs"]
+    assert calls == [experiments.Settings(quick=True, random_seed=3)]
+    with pytest.raises(bvm.InputError, match="no 'batch'"):
+        paper.dataset("batch")
 
 
 def test_figure_4_reads_the_users_log(tmp_path):
