@@ -10,9 +10,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import chdir
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, chdir
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from benchmarks import rows
@@ -37,8 +37,8 @@ class Job(NamedTuple):
 
 class Row(NamedTuple):
     name: str
-    #: Makes the inputs, untimed.
-    prepare: Callable[[], Job]
+    #: Makes the inputs, untimed. As a context manager, it can also clear up.
+    prepare: Callable[[], Job | AbstractContextManager[Job]]
     #: Whether it runs without ``--full``.
     quick: bool = False
 
@@ -52,10 +52,24 @@ class Measurement(NamedTuple):
     note: str
 
 
-def python(*arguments: Any) -> Callable[[], Any]:
+class Finished(NamedTuple):
+    """A process, whose own peak memory is the one to report."""
+
+    usage: resource.struct_rusage
+
+
+def python(*arguments: Any) -> Callable[[], Finished]:
     """Return a call that runs Python with these arguments, as a process of its own."""
     command = [sys.executable, *map(str, arguments)]
-    return partial(subprocess.run, command, check=True, capture_output=True)
+
+    def run() -> Finished:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+        return Finished(usage)
+
+    return run
 
 
 def rows_of(module: str) -> list[Row]:
@@ -74,10 +88,11 @@ def measure(module: str, name: str, cpu: bool, with_baseline: bool) -> Measureme
     logging.disable(logging.ERROR)
     (row,) = [row for row in rows_of(module) if row.name == name]
     clock = _cpu_seconds if cpu else time.perf_counter
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), ExitStack() as stack:
         job = row.prepare()
+        job = job if isinstance(job, Job) else stack.enter_context(job)
         cold, warm, result = _cold_and_warm(job.run, clock)
-        peak = max(usage.ru_maxrss for usage in _usages())
+        peak = (result.usage if isinstance(result, Finished) else _usages()[0]).ru_maxrss
         baseline = (
             _cold_and_warm(job.baseline, clock)[1] if job.baseline and with_baseline else None
         )
@@ -86,7 +101,7 @@ def measure(module: str, name: str, cpu: bool, with_baseline: bool) -> Measureme
 
 
 def _cold_and_warm(call: Callable[[], Any], clock: Callable[[], float]) -> tuple[float, float, Any]:
-    """Return the first call's seconds, the least of the later ones', and the last result."""
+    """Return the first call's seconds, the median of the later ones', and the last result."""
     seconds: list[float] = []
     while True:
         result, start = None, clock()
@@ -94,7 +109,7 @@ def _cold_and_warm(call: Callable[[], Any], clock: Callable[[], float]) -> tuple
         seconds.append(clock() - start)
         cold, *warm = seconds
         if cold > _TOO_LONG_TO_REPEAT or sum(warm) > _ENOUGH_SECONDS or len(warm) == _ENOUGH_CALLS:
-            return cold, min(warm, default=cold), result
+            return cold, median(warm or [cold]), result
 
 
 def _usages() -> list[resource.struct_rusage]:
