@@ -33,8 +33,9 @@ from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
 
-#: Python runs this many rows in about the time that compiling takes.
-COMPILE_ABOVE = 15_000
+#: Nanoseconds of Python, about what a process takes to load its first compiled loop. Only a run's
+#: size decides, and never what is already compiled, so that a seed always gives the same digits.
+COMPILE_ABOVE = 6e8
 _LANES = 32
 _UNROLLED_ARMS = 6
 _NO_STEPS = np.empty(0, np.int64)
@@ -88,9 +89,19 @@ class Experiment:
     def effort(self) -> float:
         """Roughly the nanoseconds that a replicate takes. Only the sizes of runs depend on it."""
         environment = self.environment
-        rows = environment.rows_per_round * (1 + 9 * environment.is_batched)
-        each = self.policy.effort(environment) + 10 * rows * environment.design.shape[1] ** 2
-        return self.rounds * (each if self.compiled_loop else 2e4 + 100 * each)
+        design, row = environment.design, 8.0
+        if not design.is_bandit:
+            row = 60 + design.shape[1] ** 2
+        elif environment.is_batched:
+            row = 40 if design.family.has_sigma else 200
+        each = self.policy.effort(environment) + row * environment.rows_per_round
+        return self.rounds * each + (0 if self.compiled_loop else self._python_effort)
+
+    @property
+    def _python_effort(self) -> float:
+        blocks, width = self.environment.design.shape
+        rows = self.environment.rows_per_round
+        return self.rounds * (2.5e4 + 5000 * rows + 800 * blocks * (width + 1) ** 2)
 
     @property
     def row_numbers(self) -> int:
@@ -103,7 +114,7 @@ class Experiment:
     @keeping_ctrl_c()
     def compiled_loop(self) -> Callable[..., Any] | None:
         """The compiled loop; None if the run is too short to repay compiling, or numba cannot."""
-        if self.rounds * self.replicates * self.environment.rows_per_round <= COMPILE_ABOVE:
+        if self.replicates * self._python_effort <= COMPILE_ABOVE:
             return None
         environment, policy = self.environment, self.policy
         is_plain = not (self.keep_rows or policy.reads_rows or policy.burn_in or policy.floor)

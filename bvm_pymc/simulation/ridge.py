@@ -15,6 +15,10 @@ def ridge_memory(environment: Environment) -> int:
     return 1 + 2 * arms + 2 * (width + 1) + arms * (width + 1) ** 2
 
 
+def ridge_effort(environment: Environment) -> float:
+    return 50 + 1.5 * ridge_memory(environment)
+
+
 @inlined
 def predict(history: History, ridge: Floats) -> tuple[Floats, Floats]:
     """Return each arm's xᵀA⁻¹Xᵀy and xᵀA⁻¹x in the context on offer, for A = XᵀX + ridge · I."""

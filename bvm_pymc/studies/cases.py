@@ -105,6 +105,26 @@ class Figures(NamedTuple):
 type Method = Callable[[Cases, np.random.Generator], Figures]
 
 
+def in_parts(
+    figures: Callable[[Cases, np.random.Generator], tuple[Figures, Bools]],
+    most: int,
+    fallback: Method,
+) -> Method:
+    """Return a method that takes at `most` so many cases at once, and hands on unresolved ones."""
+
+    def method(cases: Cases, rng: np.random.Generator) -> Figures:
+        size, parts = max(most, 1), [cases]
+        if len(cases) > size:
+            parts = [cases.take(slice(i, i + size)) for i in range(0, len(cases), size)]
+        found, resolved = zip(*(figures(part, rng) for part in parts), strict=True)
+        whole = Figures(*map(np.concatenate, zip(*found, strict=True)))
+        if len(unresolved := np.flatnonzero(~np.concatenate(resolved))):
+            whole.put(unresolved, fallback(cases.take(unresolved), rng))
+        return whole
+
+    return method
+
+
 def across(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
     """Reduce the last axis. NumPy is several times slower at that when the axis is short."""
     return ufunc.reduce(np.ascontiguousarray(np.moveaxis(values, -1, 0)))

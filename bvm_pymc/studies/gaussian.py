@@ -4,19 +4,22 @@ Arrays here keep their matrix axes first and the cases last, so that NumPy's loo
 cases and Python's over a few columns.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.normal import NormalPrior
-from bvm_pymc.studies.cases import Cases, Figures, Method
+from bvm_pymc.studies.cases import Cases, Figures, Method, Question, in_parts
 
 _NODES_BY_DIMENSION = {0: 1, 1: 128, 2: 64}
 _TOLERANCE = 1e-3
 _NUMBERS_AT_ONCE = 2**19
+#: Past this width, one call to LAPACK for each matrix is quicker.
+_WIDE = 10
 
 
 class Mixture(NamedTuple):
@@ -64,24 +67,10 @@ def of_form(form: GaussianForm) -> Mixture | None:
 
 def closed_form(mixture: Mixture, fallback: Method) -> Method:
     """Return the method. Cases that the mixture's grid cannot resolve go to `fallback`."""
-    most = max(_NUMBERS_AT_ONCE // mixture.root.size, 1)
-
-    def method(cases: Cases, rng: np.random.Generator) -> Figures:
-        parts = [cases]
-        if len(cases) > most:
-            parts = [cases.take(slice(i, i + most)) for i in range(0, len(cases), most)]
-        tv, below, width, doubt = map(
-            np.concatenate, zip(*(_figures(mixture, x, rng) for x in parts), strict=True)
-        )
-        figures = Figures(tv, np.zeros(len(tv)), below, width)
-        if len(unresolved := np.flatnonzero(~(doubt < _TOLERANCE))):
-            figures.put(unresolved, fallback(cases.take(unresolved), rng))
-        return figures
-
-    return method
+    return in_parts(partial(_figures, mixture), _NUMBERS_AT_ONCE // mixture.root.size, fallback)
 
 
-def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[Figures, Bools]:
     question, (width, groups, components, _) = cases.question, prior.mean.shape
 
     def by_group(flat: Floats) -> Floats:
@@ -89,19 +78,16 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np
 
     factor = _whitened_factor(cases, groups)
     mle, truth = by_group(cases.statistics.estimate), by_group(cases.truth)
-    # The posterior of ε solves the least-squares problem [I; FC] ε = [0; F(MLE − mean)].
-    system = np.zeros((2 * width, width + 1, groups, components, len(cases)))
-    system[np.arange(width), np.arange(width)] = 1
-    system[width:, :width] = np.einsum("ij...,jk...->ik...", factor, prior.root)
-    system[width:, width] = _times(factor, mle - prior.mean)
-    triangle, misfit = _triangulate(system)
+    # The posterior of ε solves the least-squares problem [I; FC] ε = [0; F(MLE − mean)]. With
+    # [R c] its triangle, θ = mean + spread · (c + z), where spread = C R⁻¹.
+    offset = _times(factor, mle - prior.mean)
+    triangle, misfit, spread = (_by_lapack if width > _WIDE else _by_columns)(
+        factor, prior.root, offset
+    )
     log_evidence = prior.log_weight - (misfit / 2 + _log_determinant(triangle)).sum(axis=0)
     log_total = _log_sum(log_evidence)
     weight = np.exp(log_evidence - log_total)
 
-    # θ = centre + spread · z, where spread = C R⁻¹.
-    spread = _solve(triangle[:, :width].swapaxes(0, 1), prior.root.swapaxes(0, 1), lower=True)
-    spread = spread.swapaxes(0, 1)
     miss = truth - prior.mean - _times(spread, triangle[:, width])
     sd = np.sqrt((spread**2).sum(axis=1))
     # Each target's distance to the truth and its sd, as ``(targets, components, cases)``.
@@ -114,7 +100,7 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np
     below = (special.ndtr(miss / sd) * weight).sum(axis=1).T
     widths = np.full(below.shape, np.nan)
     if question.measures_widths:
-        widths = np.subtract(*(_quantile(-miss, sd, weight, x) for x in question.levels[::-1])).T
+        widths = mixture_widths(question, -miss, sd, weight).T
 
     # The likelihood is proportional to q, so p/q is the prior over its average under q.
     with np.errstate(divide="ignore"):
@@ -126,14 +112,23 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[np
         return _log_sum(offset - (_solve(prior.root, theta - prior.mean) ** 2).sum(axis=(0, 1)) / 2)
 
     doubt = np.abs(prior.checks @ weight).max(axis=0, initial=0)
-    return cases.tv(log_ratio, rng), below, widths, doubt
+    tv = cases.tv(log_ratio, rng)
+    return Figures(tv, np.zeros(len(tv)), below, widths), doubt < _TOLERANCE
+
+
+def mixture_widths(question: Question, mean: Floats, sd: Floats, weight: Floats) -> Floats:
+    """Return the widths of credible intervals for mixtures of normals along the middle axis."""
+    lower, upper = (_quantile(mean, sd, weight, level) for level in question.levels)
+    return upper - lower
 
 
 def _quantile(mean: Floats, sd: Floats, weight: Floats, level: float) -> Floats:
-    """Return a quantile of mixtures along the middle axis. It lies among their components'."""
+    """Return a quantile of each mixture. It lies among its components'."""
     own = mean + sd * special.ndtri(level)
     lower, upper = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
-    for _ in range(24 * (own.shape[1] > 1)):
+    # Components of next to no weight may be far wider than the mixture.
+    bound = (weight * sd).sum(axis=1, keepdims=True)
+    while own.shape[1] > 1 and (upper - lower > 1e-5 * bound + 1e-15 * np.abs(upper)).any():
         middle = (lower + upper) / 2
         is_low = (special.ndtr((middle - mean) / sd) * weight).sum(axis=1, keepdims=True) < level
         lower, upper = np.where(is_low, middle, lower), np.where(is_low, upper, middle)
@@ -154,28 +149,51 @@ def _times(matrix: Floats, vector: Floats) -> Floats:
     return np.einsum("ij...,j...->i...", matrix, vector)
 
 
-def _triangulate(system: Floats) -> tuple[Floats, Floats]:
-    """Return [R c] and the squared residual of [A b], by modified Gram–Schmidt in place."""
-    width = system.shape[1] - 1
+def _by_lapack(factor: Floats, root: Floats, offset: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return [R c], the squared residual and the spread."""
+    width, root = len(root), np.moveaxis(root, (0, 1), (-2, -1))
+    system = np.zeros((*offset.shape[1:], 2 * width, width + 1))
+    system[..., :width, :width], system[..., width:, width] = (
+        np.eye(width),
+        np.moveaxis(offset, 0, -1),
+    )
+    factor = np.ascontiguousarray(np.moveaxis(factor, (0, 1), (-2, -1)))
+    system[..., width:, :width] = factor @ np.ascontiguousarray(root)
+    triangle = np.linalg.qr(system, "r")
+    spread = np.linalg.solve(triangle[..., :width, :width].mT, root.mT).mT
+    triangle, spread = (np.moveaxis(x, (-2, -1), (0, 1)) for x in (triangle, spread))
+    return triangle[:width], triangle[width, width] ** 2, spread
+
+
+def _by_columns(factor: Floats, root: Floats, offset: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return what `_by_lapack` does, by modified Gram–Schmidt on all cases at once."""
+    width = len(root)
+    system = np.zeros((2 * width, width + 1, *offset.shape[1:]))
+    system[np.arange(width), np.arange(width)] = 1
+    system[width:, :width] = np.einsum("ij...,jk...->ik...", factor, root)
+    system[width:, width] = offset
     triangle = np.zeros((width, *system.shape[1:]))
     for column in range(width):
         pivot = system[:, column]
         products = np.einsum("i...,ij...->j...", pivot, system[:, column:])
         triangle[column, column:] = products / np.sqrt(products[0])
         system[:, column + 1 :] -= pivot[:, None] * (products[1:] / products[0])
-    return triangle, np.einsum("i...,i...->...", system[:, -1], system[:, -1])
+    spread = _solve(triangle[:, :width].swapaxes(0, 1), root.swapaxes(0, 1), lower=True)
+    return (
+        triangle,
+        np.einsum("i...,i...->...", system[:, -1], system[:, -1]),
+        spread.swapaxes(0, 1),
+    )
 
 
 def _solve(triangle: Floats, right: Floats, lower: bool = False) -> Floats:
     if lower:
         return _solve(triangle[::-1, ::-1], right[::-1])[::-1]
-    rows: list[Floats] = []
-    for index in reversed(range(len(triangle))):
-        rest = right[index]
-        for entry, known in zip(triangle[index, index + 1 :], rows, strict=True):
-            rest = rest - entry * known
-        rows.insert(0, rest / triangle[index, index])
-    return np.stack(rows)
+    solved = np.empty((len(right), *np.broadcast_shapes(right.shape[1:], triangle.shape[2:])))
+    for row in reversed(range(len(triangle))):
+        known = np.einsum("j...,j...->...", triangle[row, row + 1 :], solved[row + 1 :])
+        solved[row] = (right[row] - known) / triangle[row, row]
+    return solved
 
 
 def _log_determinant(triangle: Floats) -> Floats:

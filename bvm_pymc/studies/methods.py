@@ -8,11 +8,14 @@ from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.normal import normal_prior
 from bvm_pymc.priors.structure import independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
-from bvm_pymc.studies import gaussian, pooled
+from bvm_pymc.studies import gaussian, pooled, shrinkage
 from bvm_pymc.studies.arms import IndependentArms
 from bvm_pymc.studies.cases import Method, Question
 from bvm_pymc.studies.general import one_at_a_time
 from bvm_pymc.studies.importance import by_importance
+
+#: The closed form for a pooled prior costs the cube of the arms, and the grids only their number.
+_MOST_COUPLED_ARMS = 40
 
 
 class Analysis(NamedTuple):
@@ -43,13 +46,19 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
         method = by_importance(conditional, independent_marginals(prior, within), general.method)
         general = Analysis(method, "importance sampling for each replicate", 3e6 + 5e5 * size)
     form = structure.gaussian if known_sigma else None
+    if form and design.is_bandit and (scales := shrinkage.scales_of(form, size)):
+        method = shrinkage.on_scales(scales, size, general.method)
+        return Analysis(method, "closed form on grids of scales", 1e5 * size)
+    on_grids = None
+    if design.is_bandit and pooled.suits(conditional):
+        method = pooled.on_grids(conditional, general.method)
+        on_grids = Analysis(method, "grids over arms and hyperparameters", 3e5 * size)
+        if size > _MOST_COUPLED_ARMS:
+            return on_grids
     is_smooth = form and form.is_smooth_mixture(
         np.arange(size), np.repeat(np.asarray(design.sigma), design.shape[1])
     )
     if form and is_smooth and (mixture := gaussian.of_form(form)):
         method = gaussian.closed_form(mixture, general.method)
         return Analysis(method, "closed form on a grid of hyperparameters", 100 * mixture.root.size)
-    if design.is_bandit and pooled.suits(conditional):
-        method = pooled.on_grids(conditional, general.method)
-        return Analysis(method, "grids over arms and hyperparameters", 3e5 * size)
-    return general
+    return on_grids or general

@@ -17,13 +17,13 @@ from bvm_pymc.families.ranges import bounded, unbounded
 from bvm_pymc.integration.points import uniforms
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.priors.local import conditional_rows
 from bvm_pymc.studies.cases import Cases, Figures, Method
 
 _MOST_HYPERPARAMETERS = 3
 _NODES, _PILOT_NODES, _PILOT_CASES = 2**12, 2**10, 48
 _MOST_POINTS, _POINTS_PER_SD = 1200, 4
-_MOST_NUMBERS = 2**24
-_CASES_AT_ONCE = 64
+_ARMS_AT_ONCE = 256
 _CONTRAST_DRAWS = 2048
 _TOLERANCE = 0.03
 #: Building the grids costs about as much as this many cases cost the fallback.
@@ -88,17 +88,14 @@ class _Grid(NamedTuple):
 
         return cls(at(cuts), at(middles), (at(middles + step / 8) - at(middles - step / 8)) * 4)
 
-    def masses(self, prior: Conditional, nodes: Floats, arms: int) -> tuple[Floats, Bools]:
-        """Return ``(arms, nodes, points)`` prior masses, and the nodes that they misrepresent."""
-        columns = 1 if prior.is_exchangeable else arms
-        theta = np.broadcast_to(self.points[:, None], (64, len(self.points), arms))
-        logs = np.concatenate(
+    def masses(self, prior: Conditional, nodes: Floats) -> tuple[Floats, Bools]:
+        """Return ``(nodes, points)`` prior masses, and the nodes that they misrepresent."""
+        logs = np.log(self.widths) + np.concatenate(
             [
-                prior.log_each(theta[: len(part)], part)[..., :columns]
-                for part in np.array_split(nodes, -(-len(nodes) // 64))
+                conditional_rows(prior, x)(np.tile(self.points, (len(x), 1)), np.arange(len(x)))
+                for x in np.array_split(nodes, -(-len(nodes) // 128))
             ]
-        ).transpose(2, 0, 1)
-        logs = np.ascontiguousarray(logs) + np.log(self.widths)
+        )
         summit = logs.argmax(axis=-1)[..., None]
         peak = np.take_along_axis(logs, summit, -1)
         masses = np.exp(logs - peak.clip(-1e300))
@@ -115,8 +112,7 @@ class _Grid(NamedTuple):
         )
         # Subnormal numbers slow matrix products many times over.
         masses[~(masses > 1e-100)] = 0
-        is_wrong = ~(is_beyond | (np.abs(lost) < 2e-3)).all(axis=0)
-        return np.broadcast_to(masses, (arms, *masses.shape[1:])), is_wrong
+        return masses, ~(is_beyond | (np.abs(lost) < 2e-3))
 
 
 def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tuple[Figures, Bools]:
@@ -128,8 +124,6 @@ def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tupl
     if not len(usable):
         return figures, resolved
     grid = _Grid.covering(likelihoods)
-    if len(grid.points) * _NODES * (1 if prior.is_exchangeable else arms) > _MOST_NUMBERS:
-        return figures, resolved
 
     def heights(chosen: Ints) -> Floats:
         """Return ``(arms, cases, points)`` likelihoods."""
@@ -137,17 +131,18 @@ def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tupl
         logs = likelihoods.log_density(np.tile(grid.points, (len(rows), 1)), rows)
         return np.where(logs > -200, np.exp(logs), 0).reshape(arms, len(chosen), -1)
 
-    pilot = heights(rng.permutation(usable)[:_PILOT_CASES])
+    pilot = heights(rng.permutation(usable)[: max(min(_PILOT_CASES, 4 * _ARMS_AT_ONCE // arms), 1)])
     nodes, log_weight = prior.draw(_PILOT_NODES, rng)[:, arms:].clip(-1e3, 1e3), np.zeros(1)
     for size in (_PILOT_NODES, _NODES):
-        weights = _posterior(log_weight, pilot @ grid.masses(prior, nodes, arms)[0].mT)[0]
+        weights = _posterior(log_weight, _product(pilot, grid.masses(prior, nodes)[0].T))[0]
         nodes, log_weight = _nodes_around(
             prior, nodes, np.nan_to_num(weights).sum(axis=0), size, rng
         )
-    masses, is_wrong = grid.masses(prior, nodes, arms)
+    masses, is_wrong = grid.masses(prior, nodes)
+    masses = np.asfortranarray(masses)
     if not special.softmax(log_weight)[is_wrong].sum() < 1e-3:
         return figures, resolved
-    for chosen in np.array_split(usable, -(-len(usable) // _CASES_AT_ONCE)):
+    for chosen in np.array_split(usable, -(-len(usable) // max(_ARMS_AT_ONCE // arms, 1))):
         if question.stop.is_set():
             break
         own, resolved[chosen] = _of_cases(
@@ -155,6 +150,11 @@ def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tupl
         )
         figures.put(chosen, own)
     return figures, resolved
+
+
+def _product(by_arm: Floats, matrix: Floats) -> Floats:
+    """Multiply in one call, where `@` would make one for each arm."""
+    return np.tensordot(by_arm, matrix, 1)
 
 
 def _posterior(log_weight: Floats, integrals: Floats) -> tuple[Floats, Floats]:
@@ -187,9 +187,9 @@ def _of_cases(
     rng: np.random.Generator,
 ) -> tuple[Figures, Bools]:
     question, arms = cases.question, len(heights)
-    integrals = heights @ masses.mT
+    integrals = _product(heights, masses.T)
     weights, log_total = _posterior(log_weight, integrals)
-    marginals = (np.where(weights > 1e-30, weights / integrals, 0) @ masses) * heights
+    marginals = _product(np.where(weights > 1e-30, weights / integrals, 0), masses) * heights
     # A posterior that few cells hold is not resolved, unless it is at an end of the range.
     resolved = marginals[..., 1:-1].max(axis=(0, 2)) < 0.2
     # The halves' disagreement measures the error of the evidence, which passes to TV.
@@ -213,18 +213,22 @@ def _of_cases(
         cases.normal.sd.T,
         question.design.family.range(question.scale),
     )
-    node_weights = np.exp(log_weight - log_weight.max())
+    node_weights, by_cell = np.exp(log_weight - log_weight.max()), masses.T
 
     def log_ratio(scores: Floats) -> Floats:
         theta = mle + sd * scores.T
         cell = (np.searchsorted(grid.edges, theta) - 1).clip(0, len(grid.points) - 1)
         log_normal = np.log(grid.widths[cell] / sd / np.sqrt(2 * np.pi))
         log_normal -= ((grid.points[cell] - mle) / sd) ** 2 / 2
-        joint = np.ones((len(cases), len(node_weights)))
+        joint, log_scale = np.ones((len(cases), len(node_weights))), np.zeros(len(cases))
         for arm in range(arms):
-            joint *= masses[arm].T[cell[arm]]
+            joint *= by_cell[cell[arm]]
+            # A product over many arms would underflow.
+            if arm % 8 == 7:
+                peak = joint.max(axis=1).clip(1e-300)
+                joint, log_scale = joint / peak[:, None], log_scale + np.log(peak)
         height = np.take_along_axis(heights, cell[..., None], -1)[..., 0]
-        logs = np.log(joint @ node_weights) + log_weight.max() - log_total
+        logs = np.log(joint @ node_weights) + log_scale + log_weight.max() - log_total
         logs += (np.log(height) - log_normal).sum(axis=0)
         return np.where(((theta > lower) & (theta < upper)).all(axis=0), logs, -np.inf)
 
@@ -240,9 +244,10 @@ def _draws(
     count = _CONTRAST_DRAWS // 8
     nodes = np.searchsorted(np.cumsum(weights), (np.arange(count) + rng.random()) / count)
     nodes, columns = nodes.clip(0, len(weights) - 1), []
-    for own, prior in zip(heights, masses, strict=True):
+    prior = masses[nodes]
+    for own in heights:
         # Offset by node, one search serves all.
-        below = np.cumsum(prior[nodes] * own, axis=1)
+        below = np.cumsum(prior * own, axis=1)
         below = below / below[:, -1:] + np.arange(count)[:, None]
         levels = np.repeat(np.arange(count), 8) + rng.random(8 * count)
         cell = np.searchsorted(below.ravel(), levels) % len(own)

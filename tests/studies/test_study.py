@@ -6,6 +6,7 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.normal import representative_normal
+from bvm_pymc.studies import gaussian
 
 GAUSSIAN, CLICKS = bvm.Bandit([0, 0.3]), bvm.Bandit([0.3, 0.5], "bernoulli")
 CONTEXTUAL = bvm.ContextualBandit([[1, 0], [0, 1]], sigma=[1, 2])
@@ -27,12 +28,18 @@ def pooled_rates(dims):
     return pm.Beta("theta", mean * size, (1 - mean) * size, dims=dims)
 
 
+def horseshoe(dims):
+    scale = pm.HalfCauchy("tau", 0.3) * pm.HalfCauchy("local", 1, dims=dims)
+    return pm.Normal("theta", 0, scale, dims=dims)
+
+
 @pytest.mark.parametrize(
     ("environment", "policy", "prior", "options"),
     [
         (GAUSSIAN, bvm.UCB(), "Normal(1, 0.5)", {}),
         (GAUSSIAN, bvm.UCB(), SPIKE, {}),
         (GAUSSIAN, bvm.UCB(), pooled, {}),
+        (GAUSSIAN, bvm.UCB(), horseshoe, {}),
         (bvm.Bandit([0, 1], sigma=[1, 3], known_sigma=False), bvm.UCB(), "Laplace(0, 1)", {}),
         (CLICKS, bvm.UCB(), "Beta(0.5, 0.5)", {}),
         (CLICKS, bvm.UCB(), "Normal(0, 1)", {"scale": "natural"}),
@@ -48,6 +55,7 @@ def pooled_rates(dims):
 )
 def test_tv_agrees_with_washout_on_the_same_trajectories(environment, policy, prior, options):
     replicates = 3 if prior in (pooled, pooled_rates, ROBUST) or not environment.design.arms else 12
+    replicates = 1 if prior is horseshoe else replicates
     run, pairs = {"horizon": 60, "replicates": replicates, "random_seed": 1}, 3600 // replicates
     checks = [bvm.washout(x, prior, **options) for x in bvm.simulate(environment, policy, **run)]
     found = study(environment, policy, prior, checkpoints=1, draws=2 * pairs, **run, **options)
@@ -127,6 +135,16 @@ def test_linear_figures_match_the_rows_while_the_design_is_singular():
     np.testing.assert_allclose(found.eigenvalue[0], expected, atol=1e-12)
 
 
+def test_wide_and_narrow_closed_forms_agree(monkeypatch):
+    def run():
+        options = {"horizon": 6, "replicates": 50, "checkpoints": 2, "intervals": True}
+        return study(CONTEXTUAL, bvm.LinUCB(), CORRELATED, **options)
+
+    narrow = run()
+    monkeypatch.setattr(gaussian, "_WIDE", 0)
+    xr.testing.assert_allclose(run(), narrow, 1e-9)
+
+
 def test_the_table_agrees_with_the_closed_form():
     # A mixture of one normal with itself is that normal, but takes the route of any other prior.
     disguised = pm.NormalMixture.dist(w=[0.5, 0.5], mu=[1, 1], sigma=[0.7, 0.7])
@@ -139,8 +157,14 @@ def test_the_table_agrees_with_the_closed_form():
 
 @pytest.mark.parametrize(
     ("environment", "prior"),
-    [(GAUSSIAN, ROBUST), (CONTEXTUAL, ROBUST), (GAUSSIAN, pooled), (CLICKS, pooled_rates)],
-    ids=["student", "student with covariates", "pooled", "pooled rates"],
+    [
+        (GAUSSIAN, ROBUST),
+        (CONTEXTUAL, ROBUST),
+        (GAUSSIAN, pooled),
+        (CLICKS, pooled_rates),
+        (GAUSSIAN, horseshoe),
+    ],
+    ids=["student", "student with covariates", "pooled", "pooled rates", "horseshoe"],
 )
 def test_a_correct_prior_covers_exactly_under_any_policy(environment, prior):
     options = {"horizon": 30, "replicates": 1000, "checkpoints": 1}

@@ -42,7 +42,7 @@ class Policy(ABC):
 
     def effort(self, environment: Environment) -> float:
         """Return roughly the nanoseconds that a compiled decision takes."""
-        return 4.0 * environment.design.size * environment.design.shape[1] ** 2
+        return 4.0 * environment.action_size
 
     def reporting(self, settings: Any) -> Any:
         """Return settings under which a policy that only samples also works out propensities."""

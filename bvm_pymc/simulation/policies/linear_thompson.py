@@ -11,7 +11,7 @@ from bvm_pymc.simulation.best_arm import NORMAL
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action, History
 from bvm_pymc.simulation.policies.thompson import Sampling, sample
-from bvm_pymc.simulation.ridge import predict, ridge_memory
+from bvm_pymc.simulation.ridge import predict, ridge_effort, ridge_memory
 
 
 class _Settings(NamedTuple):
@@ -41,6 +41,9 @@ class LinearThompson(Sampling):
 
     def memory(self, environment: Environment) -> int:
         return ridge_memory(environment)
+
+    def effort(self, environment: Environment) -> float:
+        return super().effort(environment) + ridge_effort(environment)
 
     @staticmethod
     def choose(history: History, rng: np.random.Generator, settings: tuple, action: Floats) -> int:

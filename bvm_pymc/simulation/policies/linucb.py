@@ -9,7 +9,7 @@ from bvm_pymc.simulation.arguments import number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action, History
 from bvm_pymc.simulation.policies.base import Policy
-from bvm_pymc.simulation.ridge import predict, ridge_memory
+from bvm_pymc.simulation.ridge import predict, ridge_effort, ridge_memory
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,9 @@ class LinUCB(Policy):
 
     def memory(self, environment: Environment) -> int:
         return ridge_memory(environment)
+
+    def effort(self, environment: Environment) -> float:
+        return ridge_effort(environment)
 
     @staticmethod
     def choose(history: History, rng: np.random.Generator, settings: tuple, action: Floats) -> int:

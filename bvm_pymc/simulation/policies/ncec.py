@@ -55,6 +55,9 @@ class NCEC(Policy):
     def memory(self, environment: Environment) -> int:
         return environment.context_size * environment.action_size
 
+    def effort(self, environment: Environment) -> float:
+        return 500 + 10.0 * environment.design.shape[1] ** 3
+
     @staticmethod
     def choose(history: History, rng: np.random.Generator, settings: tuple, action: Floats) -> int:
         (tau, beta, alpha, max_gain, max_state), (q, r), gain, sizes = settings

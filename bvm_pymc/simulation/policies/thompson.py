@@ -38,7 +38,7 @@ class Sampling(Randomised):
         return settings._replace(mode=settings.mode or DRAW_AND_CHANCES)
 
     def effort(self, environment: Environment) -> float:
-        draws = (10 if environment.design.family.has_sigma else 60) * environment.action_size
+        draws = (10 if environment.design.family.has_sigma else 25) * environment.action_size
         own = draws if self.mode(environment) == DRAW else _chances_effort(environment)
         return own + super().effort(environment)
 
@@ -48,7 +48,7 @@ class Sampling(Randomised):
 
 def _chances_effort(environment: Environment) -> float:
     arms = environment.action_size
-    return 60 if arms == 2 and environment.design.family.has_sigma else 900 * arms * min(arms, 8)
+    return 60 if arms == 2 and environment.design.family.has_sigma else 2000 + 800 * arms
 
 
 @dataclass(frozen=True)
