@@ -21,6 +21,7 @@ from bvm_pymc.inference.own_likelihood import OwnLikelihood
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
+from bvm_pymc.integration.polynomial import polynomial_copy
 from bvm_pymc.posterior.choose import MAX_COUPLED, sampled_posterior
 from bvm_pymc.posterior.estimated import drawn_prior
 from bvm_pymc.posterior.joint import JointPosterior
@@ -67,12 +68,18 @@ def check_model(
     mle, root = likelihood.maximum(starts[likelihood(starts).argmax()], spread, labels)
 
     kept = np.arange(likelihood.compared_size)
-    guess, cost = Mixture.normal(mle, root), likelihood.size + likelihood.rows / 4
-    posterior = sampled_posterior(likelihood, guess, structure, None, kept, cost, rng)
+    guess = Mixture.normal(mle, root)
+    quick, misfit = polynomial_copy(likelihood, guess, likelihood.rows, rng)
+    # A conflicting prior can hold the posterior where a copy calls the original.
+    is_quick = quick is not likelihood and np.linalg.norm(guess.whitened(0, starts[:1])) < 3
+    cost = likelihood.size + (min(likelihood.rows, 400) if is_quick else likelihood.rows) / 4
+    posterior = sampled_posterior(quick, guess, structure, None, kept, cost, rng)
+    posterior.error += 2 * misfit
     flat = None
     with suppress(PriorError, Unresolved):
         require_integrable(likelihood, mle, root.T)
-        flat = JointPosterior(Target(likelihood, guess), kept, 2 * cost, rng)
+        flat = JointPosterior(Target(quick, guess), kept, 2 * cost, rng)
+        flat.error += 2 * misfit
     normal = NormalReference(mle[kept], root[kept])
     prior_law = partial(drawn_prior, structure.latent, (-np.inf, np.inf))
     comparison = SampledComparison(posterior, normal, flat, kept, len(kept), rng, prior_law)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.grid import Unresolved
-from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
+from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import GROUPS, resample, sampling_error
 
@@ -49,9 +49,13 @@ def bridge(
     particles = Particles(target, GROUPS * per_group, rng)
     if not particles.arrived:
         raise Unresolved
-    fitted = best_mixture(particles.points, rng)
-    particles.mix(fitted.widened(), 2)
-    proposal = _polished(target, best_mixture(particles.points, rng), 4 * GROUPS * per_group, rng)
+    particles.mix(2)
+    if particles.are_few:
+        proposal = particles.fitted().widened()
+        # The particles must move on from where the proposal was fitted.
+        particles.mix(1)
+    else:
+        proposal = _polished(target, particles.fitted(), 4 * GROUPS * per_group, rng)
 
     def log_weights(points: Floats) -> Floats:
         return target.log_density(points) - proposal.log_density(points)
@@ -63,7 +67,7 @@ def bridge(
     def snapshots(number: int) -> tuple[Floats, Floats]:
         points, logs = [], []
         for _ in range(number):
-            particles.mix(proposal, 1)
+            particles.mix(1, proposal)
             points.append(particles.points.reshape(GROUPS, per_group, width).copy())
             logs.append(
                 (particles.logs - proposal.log_density(particles.points)).reshape(GROUPS, -1)

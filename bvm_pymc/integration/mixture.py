@@ -68,6 +68,26 @@ class Mixture:
             roots.append(np.linalg.cholesky(covariance + np.diag(floor)))
         return cls(totals / totals.sum(), means, np.array(roots))
 
+    def tilted(self, points: Floats, logs: Floats) -> "Mixture":
+        """Return one normal times a parabola in each coordinate, fitted to a density's `logs`.
+
+        That is close to a likelihood times independent priors. It has few numbers to fit, and
+        their noise shrinks with the misfit, so it suits more dimensions than a covariance does.
+        """
+        centre, unit = points.mean(axis=0), points.std(axis=0) + 1e-300
+        z, width = (points - centre) / unit, points.shape[1]
+        features = np.hstack([z, (1 - z**2) / 2])
+        misfit = logs - self.log_density(points)
+        gram = features.T @ features + 1e-9 * len(z) * np.eye(2 * width)
+        slope, bend = np.split(np.linalg.solve(gram, features.T @ (misfit - misfit.mean())), 2)
+        inverse = self._inverses[0] * unit
+        precision = inverse.T @ inverse
+        curvatures, axes = np.linalg.eigh(precision + np.diag(bend))
+        # No direction can be wider than all the coordinates together.
+        root = axes / np.sqrt(np.maximum(curvatures, 1 / width))
+        shift = root @ root.T @ (slope + precision @ ((self.means[0] - centre) / unit))
+        return Mixture.normal(centre + unit * shift, unit[:, None] * root)
+
     def widened(self) -> "Mixture":
         """Add a wide copy of each component, which guards the tails."""
         weights = np.r_[(1 - _WIDE_SHARE) * self.weights, _WIDE_SHARE * self.weights]

@@ -7,6 +7,7 @@ moves, they jump to wherever the prior has mass, one coordinate or all at a time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 from scipy import optimize
@@ -45,6 +46,9 @@ class Particles:
         if self._cells is None and target.prior_draws is not None:
             self._cells = np.quantile(target.prior_draws, np.linspace(0, 1, _BINS + 1), axis=0).T
         self._scale = 1.0
+        width = len(target.guess.means[0])
+        #: Whether a covariance fitted to the particles would be much nearer them than the density.
+        self.are_few = width >= 16 and width**2 > count / 4
         self.points = rng.permutation(self._base.draw(count, rng))
         self.logs = target.log_density(self.points)
         if np.isfinite(self.logs).mean() < 0.05 and target.prior_draws is not None:
@@ -57,16 +61,24 @@ class Particles:
         #: False if no region of positive density was reached.
         self.arrived = np.isfinite(self.logs).sum() > self.points.shape[1] + 2 and self._temper()
 
-    def mix(self, proposal: Mixture, sweeps: int) -> None:
+    def fitted(self) -> Mixture:
+        """Return a mixture like the density."""
+        if not self.are_few:
+            return best_mixture(self.points, self._rng)
+        first, second = self._halves
+        return self._normals(slice(None))[self._better(self._normals(first), second)]
+
+    def mix(self, sweeps: int, given: Mixture | None = None) -> None:
         """Move every particle, leaving the density invariant."""
+        proposals = [given] if given else self._crossed() or [self.fitted().widened()]
         whole = Mixture.fit(self.points, 1, self._rng)
         width = self.points.shape[1]
         for _ in range(sweeps):
             self._jump_to_prior()
-            self._jump_to(proposal)
+            self._jump_to(proposals)
             self._walk(whole)
             self._rescale()
-            self._jump_to(proposal)
+            self._jump_to(proposals)
             if self._cells is not None:
                 for _ in range(min(2 * width, 12)):
                     self._jump_in_one(whole)
@@ -86,18 +98,44 @@ class Particles:
                 rise = np.exp(optimize.brentq(lambda x: shortfall(np.exp(x)), low, np.log(rise)))
             self._heat = min(self._heat + rise, 1.0)
             weights = np.exp(np.where(alive, rise * (gain - gain[alive].max()), -np.inf))
-            chosen = self._rng.permutation(resample(weights, self._count, self._rng))
+            chosen = resample(weights, self._count, self._rng)
+            # Left in order, copies of one particle stay in the same half.
+            chosen = chosen if self.are_few else self._rng.permutation(chosen)
             self.points, self.logs = self.points[chosen], self.logs[chosen]
             whole = Mixture.fit(self.points, 1, self._rng)
+            proposals = self._crossed() or [whole.widened()]
             for _ in range(3):
-                self._jump_to(whole.widened())
+                self._jump_to(proposals)
                 self._walk(whole)
                 self._rescale()
             if self._heat > 1 - 1e-12:
                 self._heat = 1.0
-                self.mix(best_mixture(self.points, self._rng).widened(), 2)
+                self.mix(2)
                 return True
         return False
+
+    def _crossed(self) -> list[Mixture]:
+        """If particles are few, return a proposal for each half, fitted to the other.
+
+        Under their own fit they would look too likely to stay, and each refit would drift further.
+        """
+        proposals = []
+        for own, other in permutations(self._halves) if self.are_few else ():
+            normals = self._normals(other)
+            proposals.append(normals[self._better(normals, own)].widened())
+        return proposals
+
+    def _normals(self, part: slice) -> list[Mixture]:
+        points, logs = self.points[part], self.logs[part]
+        logs = self._heat * logs + (1 - self._heat) * self._base.log_density(points)
+        return [Mixture.fit(points, 1, self._rng), self._target.guess.tilted(points, logs)]
+
+    def _better(self, normals: list[Mixture], part: slice) -> int:
+        return int(np.argmax([x.log_density(self.points[part]).mean() for x in normals]))
+
+    @property
+    def _halves(self) -> tuple[slice, slice]:
+        return slice(self._count // 2), slice(self._count // 2, None)
 
     def _accept(self, proposed: Floats, log_correction: Floats | float) -> float:
         logs = self._target.log_density(proposed)
@@ -110,9 +148,13 @@ class Particles:
         self.points[moved], self.logs[moved] = proposed[moved], logs[moved]
         return float(moved.mean())
 
-    def _jump_to(self, proposal: Mixture) -> None:
-        proposed = self._rng.permutation(proposal.draw(self._count, self._rng))
-        self._accept(proposed, proposal.log_density(self.points) - proposal.log_density(proposed))
+    def _jump_to(self, proposals: list[Mixture]) -> None:
+        """The particles are shared evenly among the proposals."""
+        moves, corrections = [], []
+        for proposal, old in zip(proposals, np.split(self.points, len(proposals)), strict=True):
+            moves.append(self._rng.permutation(proposal.draw(len(old), self._rng)))
+            corrections.append(proposal.log_density(old) - proposal.log_density(moves[-1]))
+        self._accept(np.vstack(moves), np.concatenate(corrections))
 
     def _jump_to_prior(self) -> None:
         draws, log_prior = self._target.prior_draws, self._target.log_prior
@@ -188,8 +230,13 @@ class Particles:
 
     def _cell_widths(self, axis: int, values: Floats) -> Floats:
         assert self._cells is not None
-        widths = np.r_[np.inf, np.maximum(np.diff(self._cells[axis]), 1e-300), np.inf]
-        return widths[np.searchsorted(self._cells[axis], values, side="right")]
+        return self._widths[axis, np.searchsorted(self._cells[axis], values, side="right")]
+
+    @cached_property
+    def _widths(self) -> Floats:
+        assert self._cells is not None
+        widths = np.maximum(np.diff(self._cells), 1e-300)
+        return np.pad(widths, [(0, 0), (1, 1)], constant_values=np.inf)
 
     def _in_spike(self, points: Floats) -> Bools:
         found = np.zeros(points.shape, dtype=bool)
@@ -201,6 +248,9 @@ class Particles:
     def _spiked_axes(self) -> list[tuple[int, float]]:
         """The axes with cells far narrower than the guess, and the width that counts as such."""
         assert self._cells is not None
+        # Without correlation no coordinate follows another, so none needs to be pinned.
+        if not np.tril(self._target.guess.roots[0], -1).any():
+            return []
         narrow = 0.02 * np.linalg.norm(self._target.guess.roots[0], axis=1)
         spiked = np.flatnonzero((np.diff(self._cells) < narrow[:, None]).any(axis=1))
         return [(int(axis), float(narrow[axis])) for axis in spiked]

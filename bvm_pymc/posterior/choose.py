@@ -105,13 +105,13 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
         lambda: where_likelihood_lies(data, lambda: structure.latent.draw_theta(1024, rng))
     )
     conditional, closed_form = structure.conditional, _closed_form(data, structure, kept)
-    if structure.latent.may_be_improper and conditional:
-        require_proper_scales(conditional, likelihood, guess())
     # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
     is_quick = closed_form and _fits_grid(closed_form.hyper) and not design.sigma_is_unknown
     by_arm = design.factors_by_arm
     by_arm &= not (is_quick and design.size <= _MOST_COLLAPSED_ARMS)
     if by_arm and conditional and conditional.is_elementwise and _fits_grid(conditional.hyper):
+        if structure.latent.may_be_improper:
+            require_proper_scales(conditional, likelihood, guess())
         with suppress(Unresolved):
             return SharedHyperparameters(data, conditional, kept, rng)
     if design.size > MAX_COUPLED:
@@ -170,6 +170,10 @@ def _closed_form(data: Data, structure: Structure, kept: Ints) -> GaussianForm |
     form, conditional = structure.gaussian, structure.conditional
     # Indicators are better summed out, where the conditional form can do that.
     if form and form.hyper.is_discrete and conditional and not conditional.hyper.is_discrete:
+        return None
+    # Too many σ for a grid would be sampled, where the likelihood has them integrated out already.
+    sigmas = design.shape[0] if design.sigma_is_unknown and not design.sigma_is_pooled else 0
+    if conditional and not conditional.hyper.size and sigmas > MAX_DIMENSIONS:
         return None
     units = np.where(data.normal.exists, data.normal.sd, np.max(data.normal.sd) or 1.0)
     return form if form and form.is_smooth_mixture(kept, units[kept]) else None

@@ -13,18 +13,16 @@ from scipy import linalg
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.bridge import Integral, bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Grid, Unresolved, cover
-from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.integration.points import GROUPS, normals, resample
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.joint import robust_guess
 from bvm_pymc.posterior.least_squares import Update
+from bvm_pymc.posterior.many_normals import ManyNormals
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import finite
-from bvm_pymc.tv.sampled import Density
-
-# A component narrower than this share of the posterior's width overlaps nothing.
-_NARROWEST = 1e-5
+from bvm_pymc.tv.sampled import Density, target_for
 
 
 class CollapsedNormal(Density):
@@ -53,7 +51,7 @@ class CollapsedNormal(Density):
         if starts.shape[1] <= MAX_DIMENSIONS and not form.hyper.is_discrete:
             with suppress(Unresolved):
                 most = int(np.clip(1e6 / self._work, 300, 20_000))
-                self.grid = cover(self.log_evidence, starts[: min(most // 8, 512)], 1e-5, most)
+                self._adopt(cover(self.log_evidence, starts[: min(most // 8, 512)], 1e-5, most))
         if self.grid is None:
             target = Target(self.log_evidence, robust_guess(starts), starts)
             self._integral = bridge(target, int(np.clip(1e6 / self._work, 2e4, 2e5)), 3e-3, rng)
@@ -62,7 +60,7 @@ class CollapsedNormal(Density):
         self.method = "closed form given the hyperparameters, which are " + (
             "put on a grid" if self.grid else "sampled"
         )
-        self.target = 6e-4 if self.grid else 4e-3
+        self.target = target_for(len(kept)) if self.grid else 4e-3
         draws = np.vstack([self.draw(group, 64 + 4 * len(kept), rng) for group in range(2)])
         self._frame = Mixture.fit(draws, 1, rng)
         self._prepare()
@@ -99,41 +97,30 @@ class CollapsedNormal(Density):
         _, mean, root, update = self._solved(latents)
         return update.posterior(mean[:, self._kept], root[:, self._kept])
 
-    def _quadratics(self, latents: Floats, log_weights: Floats) -> Floats:
-        """Return each weighted component's log density, as coefficients of `_features`."""
-        mean, root = self._normals(latents)
-        width, frame = len(self._kept), self._frame
-        mean, root = frame.whitened(0, mean), np.linalg.inv(frame.roots[0]) @ root
-        floor = np.broadcast_to(_NARROWEST * np.eye(width), (len(mean), width, width))
-        triangle = np.linalg.qr(np.concatenate([root.mT, floor], axis=1), "r")
-        inverse = np.linalg.inv(triangle)
-        precision = inverse @ inverse.mT
-        linear = (precision @ mean[..., None])[..., 0]
-        scales = np.abs(np.diagonal(triangle, axis1=1, axis2=2) * np.diag(frame.roots[0]))
-        constant = log_weights - np.log(scales * np.sqrt(2 * np.pi)).sum(axis=1)
-        row, column = np.triu_indices(width)
-        quadratic = -precision[:, row, column] * np.where(row == column, 0.5, 1.0)
-        return np.column_stack([quadratic, linear, constant - (linear * mean).sum(axis=1) / 2])
-
     def _prepare(self) -> None:
-        self._by_group: dict[int, list[Floats]] = {}
+        self._by_group: dict[int, list[ManyNormals]] = {}
         self._turns = cycle(range(GROUPS))
         if self.grid:
             self.error = self.grid.error
             self._halves = [
-                self._quadratics(nodes, logs - self.grid.log_total)
-                for nodes, logs in zip(self.grid.nodes, self.grid.log_masses, strict=True)
+                ManyNormals(*normals, logs - self.grid.log_total, self._frame)
+                for normals, logs in zip(self._at_nodes, self.grid.log_masses, strict=True)
             ]
-        components = len(self._halves[0]) if self.grid else self._components
+        components = len(self.grid.nodes[0]) if self.grid else self._components
         work = components * (1 + len(self._kept) ** 2 / 300) + len(self._kept) ** 2 / 4
+        if self.grid:
+            work = min(work, self._halves[0].work)
         self.most_points = 2 ** int(np.clip(np.log2(6e6 / work), 8, 15))
+
+    def _adopt(self, grid: Grid) -> None:
+        self.grid, self._at_nodes = grid, [self._normals(nodes) for nodes in grid.nodes]
 
     def refine(self) -> bool:
         if self.grid:
             try:
                 if len(self.grid.nodes[0]) > 1000 or not len(self.grid.step):
                     return False
-                self.grid = self.grid.refined()
+                self._adopt(self.grid.refined())
             except Unresolved:
                 return False
         elif self._components * self._work < 1e4:
@@ -143,7 +130,7 @@ class CollapsedNormal(Density):
         self._prepare()
         return True
 
-    def _sampled_halves(self, rng: np.random.Generator) -> list[Floats]:
+    def _sampled_halves(self, rng: np.random.Generator) -> list[ManyNormals]:
         """Return the next group's two mixtures. They are draws of the posterior: no normaliser."""
         assert self._integral is not None
         group = next(self._turns)
@@ -153,29 +140,25 @@ class CollapsedNormal(Density):
                 latents = self._integral.draw(source, self._components, rng)
                 latents, counts = np.unique(latents, axis=0, return_counts=True)
                 self._by_group[group].append(
-                    self._quadratics(latents, np.log(counts / counts.sum()))
+                    ManyNormals(*self._normals(latents), np.log(counts / counts.sum()), self._frame)
                 )
         return self._by_group[group]
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
         halves = self._halves if self.grid else self._sampled_halves(rng)
-        row, column = np.triu_indices(points.shape[1])
-        logs = []
-        for chunk in np.array_split(points, len(points) // 128 + 1):
-            z = self._frame.whitened(0, chunk)
-            features = np.column_stack([z[:, row] * z[:, column], z, np.ones(len(z))])
-            logs.append([log_sum(features @ half.T, axis=1) for half in halves])
-        return np.hstack(logs)
+        return np.stack([half.log_density(points) for half in halves])
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        distinct = min(count, int(np.clip(1e4 / self._work, 64, 1024)))
         if self.grid:
             logs = np.concatenate(self.grid.log_masses)
-            latents = np.vstack(self.grid.nodes)[resample(np.exp(logs - logs.max()), count, rng)]
+            chosen = resample(np.exp(logs - logs.max()), count, rng)
+            means, roots = ([*a, *b] for a, b in zip(*self._at_nodes, strict=True))
         else:
             assert self._integral is not None
-            latents = np.repeat(self._integral.draw(group, distinct, rng), -(-count // distinct), 0)
-        starts = np.flatnonzero(np.r_[True, np.diff(latents[:count], axis=0).any(axis=1)])
-        means, roots = self._normals(latents[starts])
+            distinct = min(count, int(np.clip(1e4 / self._work, 64, 1024)))
+            latents = self._integral.draw(group, distinct, rng)
+            chosen = np.arange(count) * distinct // count
+            means, roots = map(list, self._normals(latents))
+        used, starts = np.unique(chosen, return_index=True)
         noise = np.split(normals(count, self._form.width, rng), starts[1:])
-        return np.vstack([m + z @ root.T for m, root, z in zip(means, roots, noise, strict=True)])
+        return np.vstack([means[k] + z @ roots[k].T for k, z in zip(used, noise, strict=True)])

@@ -9,6 +9,7 @@ from scipy import linalg, special
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.laws import Laws, Normals
+from bvm_pymc.posterior.least_squares import Update
 from bvm_pymc.priors.normal import NormalPrior
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.normals import against_standard
@@ -29,13 +30,10 @@ class TwoNormals(Comparison):
         if groups < len(basis):
             basis = linalg.block_diag(*basis)[None]
         measured = normal.directions.measured.reshape(groups, width)
-        # Least squares on the stacked prior and likelihood never squares a condition number.
+        # The two swap roles: z is standard, and the prior observes it. A small shift stays exact.
         offset = prior.mean - normal.mle.reshape(groups, width)
         from_prior = np.linalg.solve(prior.root, np.concatenate([basis, offset[..., None]], -1))
-        from_data = np.eye(width, width + 1) * measured[..., None]
-        triangle = np.linalg.qr(np.concatenate([from_prior, from_data], axis=1), "r")
-        self._root = np.linalg.inv(triangle[:, :width, :width])
-        self._shift = (self._root @ triangle[:, :width, width:])[..., 0]
+        self._shift, self._root = Update.of(from_prior, measured).posterior(0.0, np.eye(width))
         self._basis = basis
 
     def joint(self, gap: Gap) -> Distance | None:

@@ -1,10 +1,15 @@
 """A normal prior θ = mean + root · ε meets a Gaussian likelihood: least squares in ε."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.arrays import Bools, Floats
+from bvm_pymc.jit import vector_kernel
+
+#: Up to this many columns, a call to LAPACK costs more than the work.
+_MOST_ROTATED = 40
 
 
 class Update(NamedTuple):
@@ -13,11 +18,18 @@ class Update(NamedTuple):
     triangle: Floats
 
     @classmethod
-    def of(cls, fitted: Floats) -> "Update":
-        """`fitted` is the whitened design times ``[root, MLE − mean]``, for each prior."""
+    def of(cls, fitted: Floats, is_standard: Bools | bool = True) -> "Update":
+        """`fitted` is the whitened design times ``[root, MLE − mean]``, for each prior.
+
+        Entries of ε that are not standard normal are flat.
+        """
         count, _, columns = fitted.shape
-        standard = np.broadcast_to(np.eye(columns - 1, columns), (count, columns - 1, columns))
-        return cls(np.linalg.qr(np.concatenate([fitted, standard], axis=1), "r"))
+        triangle, own = np.zeros((count, columns, columns)), np.arange(columns - 1)
+        triangle[:, own, own] = is_standard
+        if columns > _MOST_ROTATED:
+            return cls(np.linalg.qr(np.concatenate([fitted, triangle[:, :-1]], axis=1), "r"))
+        _rotate_into(triangle, np.ascontiguousarray(fitted))
+        return cls(triangle)
 
     @property
     def log_evidence(self) -> Floats:
@@ -25,7 +37,26 @@ class Update(NamedTuple):
         diagonal = np.abs(np.diagonal(self.triangle, axis1=1, axis2=2))
         return -np.log(diagonal[:, :-1]).sum(axis=1) - diagonal[:, -1] ** 2 / 2
 
-    def posterior(self, mean: Floats, root: Floats) -> tuple[Floats, Floats]:
+    def posterior(self, mean: Floats | float, root: Floats) -> tuple[Floats, Floats]:
         """Return the posterior mean and root of the parameters with this prior mean and root."""
         root = root @ np.linalg.inv(self.triangle[:, :-1, :-1])
         return mean + (root @ self.triangle[:, :-1, -1:])[..., 0], root
+
+
+@vector_kernel
+def _rotate_into(triangles: Floats, rows: Floats) -> None:
+    """Add rows to each triangular factor by Givens rotations, which suit rows of any sizes."""
+    for problem in range(len(triangles)):
+        triangle, own = triangles[problem], rows[problem].copy()
+        for pivot in range(len(triangle)):
+            for row in range(len(own)):
+                a, b = triangle[pivot, pivot], own[row, pivot]
+                if b == 0:
+                    continue
+                length = math.sqrt(a * a + b * b)
+                if not 1e-150 < length < 1e150:
+                    length = math.hypot(a, b)
+                cos, sin = a / length, b / length
+                for column in range(pivot, len(triangle)):
+                    a, b = triangle[pivot, column], own[row, column]
+                    triangle[pivot, column], own[row, column] = cos * a + sin * b, cos * b - sin * a

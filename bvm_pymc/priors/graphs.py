@@ -7,6 +7,7 @@ and would take their logs in single precision.
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
-from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar import Cast
 from pytensor.tensor.basic import Alloc, Join, MakeVector
@@ -54,12 +55,13 @@ def numeric(
     with _lock:
         if key not in _compiled:
             _compiled[key] = _compile(nodes, inputs, numbers, outputs, batched)
-        function = _compiled[key]
+        prepare, function = _compiled[key]
     values = [np.asarray(value_of(number), dtype=float) for number in numbers]
+    prepared = cache(lambda: prepare(*values))
 
     def evaluate(*arrays: Any) -> list[Any]:
         with _lock, np.errstate(all="ignore"):
-            return function(*arrays, *values)
+            return function(*arrays, *prepared())
 
     return evaluate
 
@@ -184,7 +186,8 @@ def _compile(
     numbers: Sequence[Variable],
     outputs: Sequence[Variable],
     batched: bool,
-) -> Function:
+) -> tuple[Function, Function]:
+    """Return a function of the numbers, and one of the inputs and of what the first returns."""
     new = {x: pt.tensor(dtype="float64", shape=x.type.shape) for x in [*inputs, *numbers]}
     for x in _leaves(nodes, outputs):
         # The function outlives this graph, so it must not see later changes to its data.
@@ -195,13 +198,31 @@ def _compile(
         stacked = [pt.tensor(dtype="float64", shape=(None, *x.type.shape)) for x in arguments]
         results = vectorize_graph(results, dict(zip(arguments, stacked, strict=True)))
         arguments = stacked
+    own = [new[x] for x in numbers]
+    if not arguments:
+        return lambda *values: list(values), _function(own, results)
+    # Half of a density's operations are checks and constants, which need doing only once.
+    fixed = {x: x.type() for x in _fixed_parts(arguments, own, results)}
+    results = clone_replace(results, fixed)
+    return _function(own, list(fixed)), _function([*arguments, *fixed.values()], results)
+
+
+def _fixed_parts(arguments: list[Any], numbers: list[Any], results: list[Any]) -> list[Any]:
+    """Return the largest expressions that depend on the numbers but not on the arguments."""
+    varying, numbered, used = set(arguments), set(numbers), []
+    for node in toposort(results):
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+            used += node.inputs
+        elif numbered.intersection(node.inputs):
+            numbered.update(node.outputs)
+    return [x for x in dict.fromkeys([*used, *results]) if x in numbered]
+
+
+def _function(inputs: list[Any], outputs: list[Any]) -> Function:
     with interpreted():
         return pytensor.function(
-            [*arguments, *(new[x] for x in numbers)],
-            results,
-            mode=MODE,
-            on_unused_input="ignore",
-            accept_inplace=True,
+            inputs, outputs, mode=MODE, on_unused_input="ignore", accept_inplace=True
         )
 
 

@@ -26,11 +26,11 @@ class Skeleton(NamedTuple):
     @classmethod
     def of(cls, table: Floats) -> "Skeleton | None":
         """Return the fewest columns that give a sample of the table's rows, if few do."""
-        if not np.isfinite(table).all() or min(table.shape) < 2 * _MOST_TERMS:
+        if not np.isfinite(table).all() or len(table) < 2 * _MOST_TERMS:
             return None
         sizes = np.abs(table).max(axis=0) + 1
         triangle, order = linalg.qr(table / sizes, mode="r", pivoting=True)
-        for terms in range(1, _MOST_TERMS + 1):
+        for terms in range(1, min(_MOST_TERMS, len(order)) + 1):
             columns = order[:terms]
             scaled = np.linalg.lstsq(triangle[:terms, :terms], triangle[:terms], rcond=0)[0]
             found = cls(columns, scaled[:, np.argsort(order)] * sizes / sizes[columns, None])

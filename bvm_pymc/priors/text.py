@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ NAMES = sorted(
 )
 
 
+@lru_cache(64)
 def parse_prior(text: str) -> Any:
     """Return the distribution that the text names. Nothing in it is evaluated."""
     try:

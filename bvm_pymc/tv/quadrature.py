@@ -65,7 +65,9 @@ def interpolant(
         shares = _shares(lower[panel], upper[panel], points)
         found: Any = legendre.legval(2 * shares - 1, coefficients[:, panel], tensor=False)
         if (hard := ~is_smooth[panel] | (points < breaks[0]) | (points > breaks[-1])).any():
-            found[hard] = function(points[hard])
+            # Rows that share the function tend to ask for the same points.
+            distinct, place = np.unique(points[hard], return_inverse=True)
+            found[hard] = function(distinct)[place]
         return found
 
     return copy

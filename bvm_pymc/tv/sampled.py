@@ -56,17 +56,22 @@ class Density(ABC):
         return False
 
 
+def target_for(width: int) -> float:
+    """Return the error to aim for. In many dimensions, Sobol points are little better than any."""
+    return Density.target if width <= 32 else 2e-3
+
+
 def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     """Return TV, from draws of q, checked against draws of p."""
     target, most = max(p.target, q.target), min(p.most_points, q.most_points)
     count = min(_FIRST_DRAWS, most)
     while True:
-        plain, crossed, shared, favoured = np.array(
-            [_group_figures(p, q, group, count, rng) for group in range(GROUPS)]
-        ).T
+        logs = np.stack([_at_draws_of_q(p, q, group, count, rng) for group in range(GROUPS)], 1)
+        ratio, halves = np.exp(np.minimum(_averaged(logs), 30)), np.exp(np.minimum(logs, 30))
+        plain, crossed = _shortfall(ratio), np.mean((halves < 1) * (1 - halves[::-1]))
         # Noise in p raises the plain figure. Choosing the event by one estimate and measuring it
         # by the other lowers the crossed figure, by about twice as much.
-        gap = max(plain.mean() - crossed.mean(), 0.0)
+        gap = max(plain.mean() - crossed, 0.0)
         noise = float(sampling_error(plain)) + 3 / (GROUPS * count)
         if gap > target and (p.refine() | q.refine()):
             continue
@@ -74,13 +79,18 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
         if noise <= max(target, gap / 3) or count >= most:
             break
         count = min(most, count * 2 ** int(np.ceil(1.8 * np.log2(noise / target))))
-    from_normalisers = (shared.mean() + noise) * np.expm1(min(p.error + q.error, 5.0))
+    # The ratio's mean is at most 1. Any more shows that a normaliser is wrong by at least as much.
+    capped = np.minimum(ratio, 4).mean(axis=1)
+    surplus = np.log(max(capped.mean() - 1.5 * sampling_error(capped), 1))
+    doubt = np.exp(min(max(p.error + q.error, 2 * surplus), 30.0))
+    moved = [abs(_shortfall(ratio * x).mean() - plain.mean()) for x in (doubt, 1 / doubt)]
+    from_normalisers = max(moved) + noise * min(doubt - 1, 150)
     found = Distance(plain.mean() - gap / 3, 0.0).widened(2 * gap / 3 + noise + from_normalisers)
 
     # P(A) − Q(A) for A = {p > q} is the same TV, and owes nothing to either normaliser.
     checks = min(count, 16 if p.levels or q.levels else 256)
     ratios = [_log_ratios(p, q, p.draw(group, checks, rng), rng) for group in range(GROUPS)]
-    witness = np.array([np.mean(_averaged(x) > 0) for x in ratios]) - favoured
+    witness = np.array([np.mean(_averaged(x) > 0) for x in ratios]) - (ratio > 1).mean(axis=1)
     slack = 1.3 * float(sampling_error(witness)) + 6 / (GROUPS * checks)
     if witness.mean() + slack < found.lower or witness.mean() - slack > found.upper:
         lower, upper = witness.mean() - slack, witness.mean() + slack
@@ -88,17 +98,18 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     return found
 
 
-def _group_figures(
+def _at_draws_of_q(
     p: Density, q: Density, group: int, count: int, rng: np.random.Generator
-) -> tuple[float, ...]:
-    if p.levels:
-        draws = q.draw_on_levels(group, count, p.levels, rng)
-        logs = _less(p.log_on_levels(draws, rng), q.log_on_levels(draws, rng))
-    else:
-        logs = _log_ratios(p, q, q.draw(group, count, rng), rng)
-    ratio, halves = np.exp(np.minimum(_averaged(logs), 0)), np.exp(np.minimum(logs, 30))
-    crossed = np.mean((halves < 1) * (1 - halves[::-1]))
-    return 1 - ratio.mean(), crossed, np.mean(ratio * (ratio < 1)), np.mean(ratio == 1)
+) -> Floats:
+    if not p.levels:
+        return _log_ratios(p, q, q.draw(group, count, rng), rng)
+    draws = q.draw_on_levels(group, count, p.levels, rng)
+    return _less(p.log_on_levels(draws, rng), q.log_on_levels(draws, rng))
+
+
+def _shortfall(ratio: Floats) -> Floats:
+    """Return each group's estimate of TV."""
+    return np.maximum(1 - ratio, 0).mean(axis=1)
 
 
 def _log_ratios(p: Density, q: Density, points: Floats, rng: np.random.Generator) -> Floats:
