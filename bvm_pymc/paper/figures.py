@@ -123,7 +123,7 @@ def _move_legend(figure: Figure, axes: Axes) -> None:
     legend = figure.legends.pop()
     labels = [text.get_text() for text in legend.get_texts()]
     axes.legend(
-        legend.legend_handles,
+        [handle for handle in legend.legend_handles if handle],
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, -0.16),

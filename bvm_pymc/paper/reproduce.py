@@ -72,8 +72,8 @@ def reproduce(out: Path, figures: Sequence[str], paper: Paper) -> Iterator[Path]
                 saved.add(experiment)
                 save = partial(paper.dataset(experiment).to_netcdf, engine="h5netcdf")
                 yield write_whole(out / f"{experiment}.nc", save)
-        save = partial(paper.figure(name).savefig, format="png", dpi=150)
-        yield write_whole(out / f"{name}.png", save)
+        figure = paper.figure(name)
+        yield write_whole(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
 
 
 def _full_name(figure: int | str) -> str:

@@ -54,7 +54,9 @@ def plot_coverage(
         else:
             parts, labels = [*parts, own], [*labels, _COVERAGES[name]]
     joined = xr.concat([x.reset_coords(drop=True) for x in parts], "interval", join="outer")
-    data = joined.assign(x=runs._x, error=2 * joined.se).assign_coords(interval=labels)
+    # With no miss the standard error is 0, yet a rate of 3 / replicates is not ruled out.
+    error = (2 * joined.se).clip(min=3 / runs.attrs.get("replicates", np.inf))
+    data = joined.assign(x=runs._x, error=error).assign_coords(interval=labels)
     data, cut = worst_few(data, -data.value.isel({along: -1}), coords, "lowest coverage first")
     plot = CurvePlot(
         data,

@@ -229,6 +229,14 @@ def test_the_least_data_still_draw(runs):
     assert xy(last, "marker")[1] == runs.tv[0, -1].item()
 
 
+def test_coverage_without_a_miss_still_has_a_band(runs):
+    perfect = runs.assign(coverage=0 * runs.coverage + 1, coverage_se=0 * runs.coverage_se)
+    pc = bvm.plot_coverage(perfect, var_names="coverage", coords={"prior": "near", "parameter": 0})
+    heights = pc.get_viz("band").get_paths()[0].vertices[:, 1]
+    # The exact one-sided 95% limit for 50 of 50.
+    assert (heights.min(), heights.max()) == pytest.approx((0.05 ** (1 / 50), 1), abs=0.002)
+
+
 @pytest.mark.parametrize("pulls", [1100, 11_000, 130_000, 1_700_000])
 def test_ticks_of_small_rates_do_not_collide(pulls):
     pc = bvm.plot_posterior(bvm.washout(bandit([pulls] * 3, [1, 4, 400]), "Beta(1, 200)"))
