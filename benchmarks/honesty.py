@@ -1,6 +1,6 @@
 """How often the truth lies within tv ± tv_error, over seeded random priors and logs.
 
-Run as ``python -m benchmarks.honesty [problems]``.
+Run as ``python -m benchmarks.honesty [problems [first seed]]``.
 """
 
 import sys
@@ -11,9 +11,9 @@ import bvm_pymc as bvm
 from tests.random_problems import RIGHT_TO, problem
 
 
-def main(count):
+def main(count=200, first=0):
     rows = []
-    for seed in range(count):
+    for seed in range(first, first + count):
         kind, log, prior, truth = problem(seed)
         check = bvm.washout(log, prior, random_seed=seed)
         miss = abs(check.tv - truth)
@@ -30,4 +30,4 @@ def main(count):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    main(*map(int, sys.argv[1:]))

@@ -60,7 +60,7 @@ def tv_of_normals(mean_p, cov_p, mean_q, cov_q, draws=2**18):
 
 def tv_on_a_plane(log_posterior, mle, cov, marks=(), points=700):
     """Two parameters, by the midpoint rule on a grid that closes in on each of the `marks`."""
-    near = np.geomspace(1e-9, 0.3, 90)
+    near = np.r_[np.geomspace(1e-9, 1e-4, 50), np.geomspace(1e-4, 0.3, 120)]
     edges = []
     for mean, sd in zip(mle, np.sqrt(np.diag(cov)), strict=True):
         own = mean + sd * 5 * np.sinh(np.linspace(-3, 3, points))

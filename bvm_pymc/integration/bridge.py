@@ -94,7 +94,7 @@ def bridge(
             )
             outer = proposed(count)
         elif (
-            inner_error + drift > 0.7 * tolerance
+            inner_error + drift > 0.7 * max(tolerance, outer_error)
             and sweeps * 30 * covered[:, :per_group].size < evaluations
         ):
             # Earlier sweeps become burn-in, and show whether the particles are still drifting.

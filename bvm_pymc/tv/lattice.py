@@ -12,6 +12,7 @@ Both bounds are off by the square of the step. Mass past the lattice's ends goes
 
 import heapq
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from scipy import fft
 
 from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.jit import kernel, vector_kernel
+from bvm_pymc.threads import mapped
 from bvm_pymc.tv import quadrature
 
 _ROUNDED_P, _ROUNDED_Q, _SPREAD_P = 0, 1, 2
@@ -57,13 +59,17 @@ type _PlainLaw = tuple[Floats, int, Floats]
 
 def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> Law:
     """Return the law of the sum over some rows, given both densities on every row's panels."""
-    laws = (
-        Law(*law)
-        for first in range(0, len(rows), _ROWS_AT_ONCE)
-        for law in _partial_sums(
-            p, q, starts, rows[first : first + _ROWS_AT_ONCE], *lattice, _AT_EDGES, _UP_TO_EDGES
-        )
-    )
+
+    def of_part(first: int) -> Law:
+        own = rows[first : first + _ROWS_AT_ONCE]
+        laws = _partial_sums(p, q, starts, own, *lattice, _AT_EDGES, _UP_TO_EDGES)
+        return _summed((Law(*law) for law in laws), lattice)
+
+    firsts = range(0, len(rows), _ROWS_AT_ONCE)
+    return _summed(mapped(of_part, firsts), lattice) if len(firsts) > 1 else of_part(0)
+
+
+def _summed(laws: Iterable[Law], lattice: Lattice) -> Law:
     queue = [(law.masses.size, order, law) for order, law in enumerate(laws)]
     heapq.heapify(queue)
     # Shortest first keeps the total work linear in the rows, however unequal they are.
