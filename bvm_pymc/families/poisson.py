@@ -56,8 +56,12 @@ class Poisson(Family):
         if trials > 1 or mean > _LARGEST_INVERTED:
             return float(poisson(rng, trials * mean))
         level, events = uniform(rng), 0
-        for index in range(_TABULATED):
-            events += level >= constants[1 + index]
+        # First the quarter of the table, and then the place in it.
+        for index in range(4, _TABULATED, 4):
+            events += 4 * int(level >= constants[index])
+        quarter = events
+        for index in range(1, 5):
+            events += int(level >= constants[quarter + index])
         if events == _TABULATED:
             mass = (constants[-1] - constants[-2]) * mean / events
             below = constants[-1] + mass

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from bvm_pymc.arrays import Floats, Ints
@@ -11,16 +12,15 @@ from bvm_pymc.integration.points import normals
 from bvm_pymc.jit import kernel
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
-from bvm_pymc.posterior.references import at_scores
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.survey import Survey
 from bvm_pymc.studies.cases import Cases, Figures, Question, across
-from bvm_pymc.studies.table import Table
+from bvm_pymc.studies.table import SCORES, Entries, Table
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh, integrate
 
 _CORE = np.array([-7.5, -4.5, -2.2, 0, 2.2, 4.5, 7.5])
 _ROWS_AT_ONCE = 1024
-_SCORES = np.linspace(-5, 5, 201)
+_LEVELS = special.ndtr(SCORES)
 _CONTRAST_POINTS = 512
 
 
@@ -29,7 +29,7 @@ class IndependentArms:
 
     def __init__(self, question: Question, marginals: Marginals, calls: int) -> None:
         self._question, self._survey, self._prior_row = question, marginals.survey, marginals.row
-        self._table = Table(question, self._tabulated, calls)
+        self._table = Table(question, self._tabulated, marginals.survey, calls)
 
     def __call__(self, cases: Cases, rng: np.random.Generator) -> Figures:
         question, shape = self._question, cases.truth.shape
@@ -37,9 +37,9 @@ class IndependentArms:
         prior_row, truth = np.tile(self._prior_row, len(cases)), cases.truth.ravel()
         mle, sd = cases.normal.mean.ravel(), cases.normal.sd.ravel()
         with np.errstate(all="ignore"):
-            log_scaled, covered = self._table.look_up(likelihoods, prior_row, (truth - mle) / sd)
-            below = covered / 2
-            rest = np.flatnonzero(np.isnan(log_scaled) | (question.measures_misses & ~covered))
+            entries = self._table.look_up(likelihoods, prior_row)
+            log_scaled, below = entries.log_scaled, self._looked_up(entries, (truth - mle) / sd)
+            rest = np.flatnonzero(np.isnan(below))
             log_total, below[rest] = self._one_by_one(
                 likelihoods.take(rest), prior_row[rest], truth[rest]
             )
@@ -59,10 +59,26 @@ class IndependentArms:
         found = np.full((2, len(cases), shape[1] + len(question.contrasts)), np.nan)
         found[0, :, : shape[1]] = below.reshape(shape)
         if question.measures_widths:
-            found[1, :, : shape[1]] = self._widths(likelihoods, prior_row).reshape(shape)
+            is_sharp = entries.margin < 1e-3 * (entries.upper - entries.lower)
+            widths, rest = (entries.upper - entries.lower) * sd, np.flatnonzero(~is_sharp)
+            scores = special.ndtri(question.levels)
+            ends = self._quantiles(likelihoods.take(rest), prior_row[rest], scores)
+            widths[rest] = ends[:, 1] - ends[:, 0]
+            found[1, :, : shape[1]] = widths.reshape(shape)
         if len(question.contrasts):
-            found[:, :, shape[1] :] = self._contrasts(cases, likelihoods, rng)
+            found[:, :, shape[1] :] = self._contrasts(cases, likelihoods, entries, rng)
         return Figures(cases.tv(log_ratio, rng), np.zeros(len(cases)), *found)
+
+    def _looked_up(self, entries: Entries, truth: Floats) -> Floats:
+        """Return `below` for a truth in standard errors from the MLE; NaN if it is in doubt."""
+        inside = np.minimum(truth - entries.lower, entries.upper - truth)
+        below = np.where(np.abs(inside) > entries.margin, (inside > 0) / 2, np.nan)
+        if self._question.measures_misses:
+            misses = np.flatnonzero(below == 0)
+            exact = _mean_level(entries.quantiles(misses), _LEVELS, truth[misses, None])
+            is_known = np.isfinite(entries.curve[misses, 0]) & ~self._question.covers(exact)
+            below[misses] = np.where(is_known, exact, np.nan)
+        return below
 
     def _mesh(self, likelihoods: ArmLikelihoods, prior_row: Ints, *cuts: Floats) -> Mesh:
         survey = self._survey
@@ -93,10 +109,10 @@ class IndependentArms:
             own = proper[first : first + _ROWS_AT_ONCE]
             yield own, self._mesh(likelihoods.take(own), prior_row[own], *(x[own] for x in cuts))
 
-    def _tabulated(self, likelihoods: ArmLikelihoods, prior_row: int) -> Floats:
-        """Return log(normaliser / se) and the interval's ends, in standard errors from the MLE."""
+    def _tabulated(self, likelihoods: ArmLikelihoods, prior_row: int, scores: Floats) -> Floats:
+        """Return log(normaliser / se) and quantiles, in standard errors from the MLE."""
         mesh = self._mesh(likelihoods, np.full(len(likelihoods.weight), prior_row))
-        ends = mesh.quantiles(0, special.ndtri(self._question.levels))
+        ends = mesh.quantiles(0, scores)
         mle, sd = likelihoods.bulk
         return np.vstack([mesh.log_total[0] - np.log(sd), (ends.T - mle) / sd])
 
@@ -112,35 +128,36 @@ class IndependentArms:
             below[own] = mesh.per_row(mesh.values[0] @ WEIGHTS * is_below)
         return log_total[back], below[back]
 
-    def _widths(self, likelihoods: ArmLikelihoods, prior_row: Ints) -> Floats:
+    def _quantiles(self, likelihoods: ArmLikelihoods, prior_row: Ints, scores: Floats) -> Floats:
         distinct, back = _distinct(likelihoods, prior_row)
-        ends = np.full((len(distinct), 2), np.nan)
+        quantiles = np.full((len(distinct), len(scores)), np.nan)
         for own, mesh in self._meshes(likelihoods.take(distinct), prior_row[distinct]):
-            ends[own] = mesh.quantiles(0, special.ndtri(self._question.levels))
-        return np.diff(ends)[back]
+            quantiles[own] = mesh.quantiles(0, scores)
+        return quantiles[back]
 
     def _contrasts(
-        self, cases: Cases, likelihoods: ArmLikelihoods, rng: np.random.Generator
+        self, cases: Cases, likelihoods: ArmLikelihoods, entries: Entries, rng: np.random.Generator
     ) -> Floats:
         """Return the contrasts' `below` and `width`."""
         contrasts = self._question.contrasts
         involved = np.flatnonzero(contrasts.any(axis=0))
         found = np.full((2, len(cases), len(contrasts)), np.nan)
-        pieces = len(cases) * len(involved) // (8 * _ROWS_AT_ONCE) + 1
+        mle, sd = cases.normal.mean.ravel(), cases.normal.sd.ravel()
+        pieces = len(cases) * len(involved) // (4 * _ROWS_AT_ONCE) + 1
         for part in np.array_split(np.arange(len(cases)), min(pieces, len(cases))):
-            own = likelihoods.take((part[:, None] * contrasts.shape[1] + involved).ravel())
-            prior_row = np.tile(self._prior_row[involved], len(part))
-            distinct, back = _distinct(own, prior_row)
-            quantiles = np.full((len(distinct), len(_SCORES)), np.nan)
-            for rows, mesh in self._meshes(own.take(distinct), prior_row[distinct]):
-                quantiles[rows] = mesh.quantiles(0, _SCORES)
-            errors = quantiles[back.reshape(len(part), -1)] - cases.truth[part][:, involved, None]
+            rows = (part[:, None] * contrasts.shape[1] + involved).ravel()
+            quantiles = mle[rows, None] + sd[rows, None] * entries.quantiles(rows)
+            rest = np.isnan(quantiles[:, 0])
+            prior_row = self._prior_row[rows[rest] % contrasts.shape[1]]
+            quantiles[rest] = self._quantiles(likelihoods.take(rows[rest]), prior_row, SCORES)
+            errors = quantiles.reshape(len(part), len(involved), -1)
+            errors -= cases.truth[part][:, involved, None]
             for index, weights in enumerate(contrasts[:, involved]):
                 terms = np.sort(errors[:, weights != 0] * weights[weights != 0, None])
                 found[0, part, index] = _below_zero(terms, rng)
                 if self._question.measures_widths:
-                    scores = normals(4 * _CONTRAST_POINTS, terms.shape[1], rng)
-                    sums = _sums(terms, scores)
+                    places = _places(4 * _CONTRAST_POINTS, terms.shape[1], rng)
+                    sums = np.sort(_sums(np.ascontiguousarray(terms), places))
                     ends = np.quantile(sums, self._question.levels, axis=1, method="hazen")
                     found[1, part, index] = ends[1] - ends[0]
         return found
@@ -154,9 +171,15 @@ def _log_posterior(
 
 def _distinct(likelihoods: ArmLikelihoods, *others: np.ndarray) -> tuple[Ints, Ints]:
     """Return one row of each kind, and every row's kind. Counts repeat a great deal."""
-    columns = [likelihoods.weight, likelihoods.average, *(likelihoods.residuals or ()), *others]
-    _, first, back = np.unique(columns, axis=1, return_index=True, return_inverse=True)
-    return first, back.ravel()
+    kind = np.zeros(len(likelihoods.weight), np.int64)
+    for column in (
+        likelihoods.weight,
+        likelihoods.average,
+        *(likelihoods.residuals or ()),
+        *others,
+    ):
+        kind = pd.factorize(kind * len(kind) + pd.factorize(column, use_na_sentinel=False)[0])[0]
+    return np.unique(kind, return_index=True)[1], kind
 
 
 def _below_zero(terms: Floats, rng: np.random.Generator) -> Floats:
@@ -164,19 +187,32 @@ def _below_zero(terms: Floats, rng: np.random.Generator) -> Floats:
 
     The widest term's CDF is averaged over Sobol points of the others.
     """
-    widths = terms[..., len(_SCORES) * 2 // 3] - terms[..., len(_SCORES) // 3]
+    widths = terms[..., len(SCORES) * 2 // 3] - terms[..., len(SCORES) // 3]
     terms = np.take_along_axis(terms, np.argsort(-widths, axis=1)[..., None], axis=1)
-    rest = -_sums(terms[:, 1:], normals(_CONTRAST_POINTS, terms.shape[1] - 1, rng))
-    below = _mean_level(np.ascontiguousarray(terms[:, 0]), special.ndtr(_SCORES), np.sort(rest))
+    rest = -_sums(terms[:, 1:].copy(), _places(_CONTRAST_POINTS, terms.shape[1] - 1, rng))
+    if terms.shape[1] > 2:
+        rest.sort()
+    below = _mean_level(np.ascontiguousarray(terms[:, 0]), _LEVELS, rest)
     return np.where(np.isnan(widths).any(axis=1), np.nan, below)
 
 
-def _sums(terms: Floats, scores: Floats) -> Floats:
-    """Return ``(cases, points)``: the sum of the terms, each at its own column of normal scores."""
-    sums, cases = np.zeros((len(terms), len(scores))), np.arange(len(terms))[:, None]
-    for index, own in enumerate(scores.T):
-        sums += at_scores(terms[:, index], _SCORES, cases, own)
+@kernel
+def _sums(terms: Floats, places: Floats) -> Floats:
+    """Return ``(cases, points)``: the sum of the terms, each at its row of places in `SCORES`."""
+    sums = np.zeros((len(terms), places.shape[1]))
+    for case in range(len(terms)):
+        for term in range(len(places)):
+            own = terms[case, term]
+            for point, place in enumerate(places[term]):
+                below = int(place)
+                sums[case, point] += own[below] + (place - below) * (own[below + 1] - own[below])
     return sums
+
+
+def _places(count: int, terms: int, rng: np.random.Generator) -> Floats:
+    """Return Sobol points for `_sums`. The first term's fall, so that a lone term needs no sort."""
+    places = np.interp(normals(count, terms, rng), SCORES, np.arange(len(SCORES)) * (1 - 1e-9))
+    return np.ascontiguousarray((places[np.argsort(-places[:, 0])] if terms else places).T)
 
 
 @kernel

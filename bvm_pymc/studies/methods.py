@@ -29,14 +29,16 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
     """Return the fastest method that this prior and design allow."""
     design, size = question.design, question.design.size
     require_within_range(prior, question.scale)
-    general = Analysis(one_at_a_time(prior), "one replicate at a time", 5e8)
+    general = Analysis(one_at_a_time(prior), "one replicate at a time", 1e9)
     known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
         method = gaussian.closed_form(gaussian.of_normal(normal), general.method)
         return Analysis(method, "closed form", 500 * size * normal.mean.shape[1])
     within = design.family.range(question.scale)
     if design.is_bandit and (marginals := independent_marginals(prior, within)):
-        effort = 2e4 * size + 6e4 * np.count_nonzero(question.contrasts)
+        # Unknown σ is beyond the table.
+        each = 5e4 if design.sigma_is_unknown else 0
+        effort = (each + 3e3) * size + (each + 6e3) * np.count_nonzero(question.contrasts)
         return Analysis(
             IndependentArms(question, marginals, calls), "quadrature on each arm", effort
         )
@@ -48,7 +50,7 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
     form = structure.gaussian if known_sigma else None
     if form and design.is_bandit and (scales := shrinkage.scales_of(form, size)):
         method = shrinkage.on_scales(scales, size, general.method)
-        return Analysis(method, "closed form on grids of scales", 1e5 * size)
+        return Analysis(method, "closed form on grids of scales", 2e5 * size)
     on_grids = None
     if design.is_bandit and pooled.suits(conditional):
         method = pooled.on_grids(conditional, general.method)

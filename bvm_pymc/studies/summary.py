@@ -99,7 +99,10 @@ def _information(cases: Cases, sigma: Floats) -> tuple[Floats, Floats]:
     """
     design, statistics, scale = cases.question.design, cases.statistics, cases.question.scale
     if not design.is_bandit:
-        eigenvalues = statistics.eigenvalues
+        # The blocks of a controlled system share their covariates.
+        is_shared = (statistics.factor == statistics.factor[:, :1]).all()
+        eigenvalues = (statistics[:, :1] if is_shared else statistics).eigenvalues
+        eigenvalues = np.broadcast_to(eigenvalues, statistics.estimate.shape)
         roots = np.concatenate(
             [np.sqrt(eigenvalues), np.linalg.norm(statistics.factor, axis=-2)], 1
         )

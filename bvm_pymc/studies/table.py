@@ -7,14 +7,15 @@ coefficients show that it can; other cases go to a finer cell, and in the end to
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families.ranges import bounded, unbounded
 from bvm_pymc.jit import kernel, vector_kernel
 from bvm_pymc.likelihood import ArmLikelihoods
@@ -28,44 +29,62 @@ _LEVELS = 6
 _X_CELLS, _Y_CELLS = 2**14, 2**32
 
 
-class _Cell(NamedTuple):
-    #: ``(3, y order, x order)``: of the log normaliser and of the interval's two ends.
-    coefficients: Floats
+#: Normal scores at which quantiles are given, and the fewer ones from which those are interpolated.
+SCORES = np.linspace(-5, 5, 201)
+_Z_NODES = chebyshev.chebpts1(14)
+_TO_Z = np.linalg.inv(chebyshev.chebvander(_Z_NODES, len(_Z_NODES) - 1))
+_TO_SCORES = chebyshev.chebvander(SCORES / SCORES[-1], len(_Z_NODES) - 1).T
+
+
+class Entries(NamedTuple):
+    """Posteriors in standard errors from the MLE, with NaN for what the table does not know."""
+
+    #: log(normaliser / se)
+    log_scaled: Floats
+    lower: Floats
+    upper: Floats
     #: How far either end may be off.
-    margin: float
+    margin: Floats
+    #: ``(rows, any)``: Chebyshev coefficients of the quantile as a function of the normal score.
+    curve: Floats
 
-
-_UNUSABLE = _Cell(np.zeros((3, _Y_ORDER, _X_ORDER)), np.inf)
+    def quantiles(self, rows: Ints) -> Floats:
+        """Return these rows' quantiles at `SCORES`."""
+        return self.curve[rows] @ _TO_SCORES
 
 
 class Table:
-    """`compute` gives the three figures for likelihoods under one row of the prior."""
+    """`compute` gives the log normaliser and the quantiles at some scores, as in `Entries`."""
 
     def __init__(
-        self, question: Question, compute: Callable[[ArmLikelihoods, int], Floats], calls: int
+        self,
+        question: Question,
+        compute: Callable[[ArmLikelihoods, int, Floats], Floats],
+        prior: object,
+        calls: int,
     ) -> None:
         self._question, self._compute = question, compute
+        self._scores = special.ndtri(question.levels)
+        if question.measures_misses or len(question.contrasts):
+            self._scores = np.r_[self._scores, SCORES[-1] * _Z_NODES]
+        self._unusable = np.full((2 + len(self._scores), _Y_ORDER * _X_ORDER), np.nan)
         sigma = question.design.sigma
         self._unit = float(sigma.min()) if isinstance(sigma, np.ndarray) else 1.0
         # Whether a cell is used depends on the call alone, never on what is already cached, so
         # the order in which threads arrive changes nothing.
         self._crowd = 2 * _X_ORDER * _Y_ORDER / calls
-        self._cells: dict[tuple[int, int], _Cell] = {}
-        self._lock = threading.Lock()
+        family = question.design.family
+        settings = type(family), str(family), question.scale, self._unit, tuple(self._scores)
+        _, self._cells, self._lock = _cells_of(prior, settings)
 
-    def look_up(
-        self, likelihoods: ArmLikelihoods, prior_row: Ints, truth: Floats
-    ) -> tuple[Floats, Bools]:
-        """Return log(normaliser / se), NaN if unknown, and whether the interval holds `truth`.
-
-        The truth is given in standard errors from the MLE.
-        """
-        log_scaled, covered = np.full(len(truth), np.nan), np.zeros(len(truth), bool)
+    def look_up(self, likelihoods: ArmLikelihoods, prior_row: Ints) -> Entries:
+        found = np.full((len(self._unusable), len(prior_row)), np.nan)
+        entries = Entries(found[0], found[1], found[2], found[3], found[4:].T)
         if likelihoods.residuals is not None:
-            return log_scaled, covered
+            return entries
         x = np.log(likelihoods.weight * self._unit**2)
         y = unbounded(likelihoods.average, likelihoods.family.average_range) / self._unit
-        waiting = np.flatnonzero((np.abs(x) < 100) & (np.abs(y) < 1e6) & np.isfinite(truth))
+        waiting = np.flatnonzero((np.abs(x) < 100) & (np.abs(y) < 1e6))
         for level in range(_LEVELS):
             if not len(waiting):
                 break
@@ -73,23 +92,23 @@ class Table:
             cell, distinct = pd.factorize(keys)
             crowded = np.bincount(cell) >= self._crowd
             cells = [
-                self._cell(level, int(key)) if is_crowded else _UNUSABLE
+                self._cell(level, int(key)) if is_crowded else self._unusable
                 for key, is_crowded in zip(distinct, crowded, strict=True)
             ]
-            coefficients, margins = (np.array(column) for column in zip(*cells, strict=True))
-            _evaluate(coefficients, margins, cell, u, v, waiting, truth, log_scaled, covered)
-            waiting = waiting[np.isnan(log_scaled[waiting]) & crowded[cell]]
+            _evaluate(np.array(cells), cell, u, v, waiting, found)
+            waiting = waiting[np.isnan(entries.log_scaled[waiting]) & crowded[cell]]
             if len(waiting) < self._crowd * 8:
                 break
-        return log_scaled, covered
+        return entries
 
-    def _cell(self, level: int, key: int) -> _Cell:
+    def _cell(self, level: int, key: int) -> Floats:
         with self._lock:
             if (level, key) not in self._cells:
                 self._cells[level, key] = self._fitted(level, key)
             return self._cells[level, key]
 
-    def _fitted(self, level: int, key: int) -> _Cell:
+    def _fitted(self, level: int, key: int) -> Floats:
+        """Return the coefficients of each of `Entries`' figures in one cell."""
         rest, row = divmod(key, _Y_CELLS)
         prior_row, column = divmod(rest, _X_CELLS)
         indices = column - _X_CELLS // 2, row - _Y_CELLS // 2
@@ -102,7 +121,7 @@ class Table:
         family, pulls = self._question.design.family, np.exp(x.ravel())
         average = bounded(y.ravel() * self._unit, family.average_range)
         likelihoods = ArmLikelihoods(family, self._question.scale, pulls / self._unit**2, average)
-        values = self._compute(likelihoods, prior_row).reshape(3, *x.shape)
+        values = self._compute(likelihoods, prior_row, self._scores).reshape(-1, *x.shape)
         coefficients = _TO_Y @ values @ _TO_X.T
         sizes = np.abs(coefficients)
         errors = sizes[:, -2:].sum(axis=(1, 2)) + sizes[:, :-2, -2:].sum(axis=(1, 2))
@@ -111,8 +130,23 @@ class Table:
         score = special.ndtri(self._question.tail)
         departure = np.median(np.abs(values[1] - score) + np.abs(values[2] + score))
         allowed = np.clip(max(2e-4 * departure, 1e-3 / pulls.max()), 1e-9, 1e-4)
-        margin = 4 * errors[1:].max() + 2.5e-4 * (values[2] - values[1]).max()
-        return _Cell(coefficients, margin) if errors[0] < allowed and margin < np.inf else _UNUSABLE
+        width = values[2] - values[1]
+        margin = 4 * errors[1:3].max() + 2.5e-4 * width.max()
+        if not (errors[0] < allowed and margin < np.inf):
+            return self._unusable
+        flat = coefficients.reshape(len(values), -1)
+        if len(curve := flat[3:]):
+            # A spike of the prior puts a kink in the quantiles, which no polynomial follows.
+            kink = np.abs(np.tensordot(_TO_Z[-3:], values[3:], 1)).sum(axis=0).max()
+            sd = (width / np.ptp(self._scores[:2])).min()
+            curve = _TO_Z @ curve * (1.0 if kink + errors[3:].max() < 5e-3 * sd else np.nan)
+        return np.vstack([flat[:3], margin * np.eye(1, flat.shape[1]), curve])
+
+
+@cached(LRUCache(8), key=lambda prior, settings: (id(prior), settings), lock=threading.Lock())
+def _cells_of(prior: object, settings: tuple) -> tuple[object, dict[tuple[int, int], Floats], Any]:
+    """Return what studies of one prior share. It holds the prior, so that no other takes its id."""
+    return prior, {}, threading.Lock()
 
 
 def _sides(level: int) -> tuple[float, float]:
@@ -137,21 +171,12 @@ def _place(
 
 @vector_kernel
 def _evaluate(
-    coefficients: Floats,
-    margins: Floats,
-    cell: Ints,
-    u: Floats,
-    v: Floats,
-    chosen: Ints,
-    truth: Floats,
-    log_scaled: Floats,
-    covered: Bools,
+    coefficients: Floats, cell: Ints, u: Floats, v: Floats, chosen: Ints, found: Floats
 ) -> None:
     along_x, along_y, basis = np.ones(_X_ORDER), np.ones(_Y_ORDER), np.empty(_X_ORDER * _Y_ORDER)
-    flat = coefficients.reshape(len(coefficients), 3, -1)
     for i, point in enumerate(chosen):
-        own, margin = cell[i], margins[cell[i]]
-        if margin == np.inf:
+        own = coefficients[cell[i]]
+        if np.isnan(own[0, 0]):
             continue
         along_x[1], along_y[1] = u[i], v[i]
         for k in range(2, _X_ORDER):
@@ -163,8 +188,13 @@ def _evaluate(
                 basis[j * _X_ORDER + k] = along_y[j] * along_x[k]
         height = lower = upper = 0.0
         for k in range(_X_ORDER * _Y_ORDER):
-            height += flat[own, 0, k] * basis[k]
-            lower += flat[own, 1, k] * basis[k]
-            upper += flat[own, 2, k] * basis[k]
-        if min(abs(truth[point] - lower), abs(truth[point] - upper)) > margin:
-            log_scaled[point], covered[point] = height, lower < truth[point] < upper
+            height += own[0, k] * basis[k]
+            lower += own[1, k] * basis[k]
+            upper += own[2, k] * basis[k]
+        found[0, point], found[1, point], found[2, point] = height, lower, upper
+        found[3, point] = own[3, 0]
+        for figure in range(4, len(own)):
+            total = 0.0
+            for k in range(_X_ORDER * _Y_ORDER):
+                total += own[figure, k] * basis[k]
+            found[figure, point] = total

@@ -24,10 +24,10 @@ from bvm_pymc.studies.parallel import usable_cores
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.trust.audit_result import Audit, standard_error
 from bvm_pymc.trust.replay import Replay, workers
-from bvm_pymc.wording import counted, listed
+from bvm_pymc.wording import argument, counted, listed
 
 #: The default replicates spend about this many nanoseconds of effort on the search.
-_BUDGET = 8e9
+_BUDGET = 4e9
 _FEWEST, _MOST = 200, 50_000
 #: With no `replicates` given, an audit that needs more effort than this is refused.
 _MOST_EFFORT = 2e12
@@ -176,8 +176,9 @@ def _replicates(given: int | None, effort: float, truths: int, targets: int) -> 
         return int(given)
     if effort * truths * _FEWEST > _MOST_EFFORT:
         raise InputError(
-            "This audit would take half an hour or more. Give batch_size if the policy learnt in "
-            "batches, which is much faster, or give replicates to run it all the same."
+            f"This audit would take half an hour or more. Give {argument('batch_size')} if the "
+            f"policy learnt in batches, which is much faster, or give {argument('replicates')} to "
+            "run it all the same."
         )
     return int(np.clip(_BUDGET / effort / truths // 100 * 100, _FEWEST, _MOST))
 

@@ -97,7 +97,8 @@ def forecast(
     question = Question(design, scale, 0.025, np.zeros((0, design.size)), _ROUGH, stop)
     analysis = method_for(matched, question, calls=16)
     if replicates is None:
-        replicates = int(np.clip(_BUDGET / 64 / analysis.effort // 16 * 16, _FEWEST, _MOST))
+        effort = analysis.effort + 200 * _FINE * design.size
+        replicates = int(np.clip(_BUDGET / 64 / effort // 16 * 16, _FEWEST, _MOST))
     if whole("replicates", replicates, 2) * design.size > 2_000_000:
         raise InputError(f"A forecast has room for {2_000_000 // design.size:,} replicates here.")
     has_rivals = len(design.arms) > 1 and environment.asks_for is not Action.CONTROL
