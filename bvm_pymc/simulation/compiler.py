@@ -7,7 +7,7 @@ change to any of them gives another name, and so another file.
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import EnumType
 from functools import lru_cache
 from types import ModuleType
@@ -42,6 +42,15 @@ def compiled_loop(
     return dispatcher
 
 
+def are_built_in(functions: Iterable[Any]) -> bool:
+    return all(_package_of(function) == jit.__package__ for function in functions)
+
+
+def _package_of(value: Any) -> str:
+    home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return str(home).partition(".")[0]
+
+
 class _CodeDigest(Digest):
     """Reads this package's functions too. It is incomplete if anyone else's take part."""
 
@@ -55,8 +64,7 @@ class _CodeDigest(Digest):
         if is_jitted(value):
             return [value.py_func, repr(sorted(value.targetoptions))]
         if isinstance(value, ModuleType) or callable(value):
-            home = value.__name__ if isinstance(value, ModuleType) else value.__module__
-            if (package := str(home).partition(".")[0]) == jit.__package__:
+            if (package := _package_of(value)) == jit.__package__:
                 return function_parts(value) if inspect.isfunction(value) else [value.__name__]
             if package not in _VERSIONED:
                 return self._unknown(value)

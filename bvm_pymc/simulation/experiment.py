@@ -33,9 +33,9 @@ from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Trajectory
 
-#: Nanoseconds of Python, about what a process takes to load its first compiled loop. Only a run's
-#: size decides, and never what is already compiled, so that a seed always gives the same digits.
-COMPILE_ABOVE = 6e8
+#: Nanoseconds of Python past which a run is compiled; the second if its loop is kept on disk. Size
+#: alone decides, and never what is already compiled, so that a seed always gives the same digits.
+COMPILE_ABOVE, LOAD_ABOVE = 6e8, 1e7
 _LANES = 32
 _UNROLLED_ARMS = 6
 _NO_STEPS = np.empty(0, np.int64)
@@ -114,9 +114,11 @@ class Experiment:
     @keeping_ctrl_c()
     def compiled_loop(self) -> Callable[..., Any] | None:
         """The compiled loop; None if the run is too short to repay compiling, or numba cannot."""
-        if self.replicates * self._python_effort <= COMPILE_ABOVE:
-            return None
         environment, policy = self.environment, self.policy
+        parts = getattr(policy, "choose", None), environment.design.family.draw, environment.respond
+        limit = min(COMPILE_ABOVE, LOAD_ABOVE) if compiler.are_built_in(parts) else COMPILE_ABOVE
+        if self.replicates * self._python_effort <= limit:
+            return None
         is_plain = not (self.keep_rows or policy.reads_rows or policy.burn_in or policy.floor)
         is_small = environment.design.is_bandit and environment.action_size <= _UNROLLED_ARMS
         arms = environment.action_size if is_plain and is_small else 0

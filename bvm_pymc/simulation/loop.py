@@ -8,7 +8,7 @@ import numpy as np
 
 from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.jit import inlined, position
-from bvm_pymc.simulation.history import FIELDS, IN_ACTION, STEP, Fault, State, history_of
+from bvm_pymc.simulation.history import DRAWN, FIELDS, IN_ACTION, STEP, Fault, State, history_of
 from bvm_pymc.simulation.weights import fill, raise_to_floor
 
 #: A policy returns this when its answer cannot be played.
@@ -93,7 +93,7 @@ def _loop(
                 else:
                     history = history_of(state, lane, step, schedule.horizon)
                     arm = _choose(history, rng, settings, action)
-                if arm == INVALID:
+                if arm == INVALID or not DRAWN - len(action) < arm < len(action):
                     return Fault.BAD_ACTION, step
                 if not _arms and schedule.floor > 0:
                     if arm != IN_ACTION:

@@ -39,7 +39,7 @@ def _state_of(context: Any, bits: Any) -> Any:
     return pointer(bits), generate
 
 
-def _sfc64(rng: Any) -> int:
+def _sfc64(rng: Any) -> Any:
     """Return what `randomness.digits` would for a `stream`, without the call through a pointer."""
     word = np.uint64
     state = _state_of(rng.bit_generator)

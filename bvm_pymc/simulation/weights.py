@@ -58,7 +58,10 @@ def raise_to_floor(weights: Floats, floor: float) -> None:
 
 @inlined
 def settle(arm: int, weights: Floats, rng: np.random.Generator) -> tuple[int, float]:
-    """Return the arm to pull, drawing it if the policy gave weights, and its chance or NaN."""
+    """Return the arm to pull, drawing it if the policy gave weights, and its chance or NaN.
+
+    The arm is negative if no weight is positive.
+    """
     if arm >= 0:
         return arm, np.nan
     if arm != IN_ACTION:

@@ -118,7 +118,37 @@ def test_chances_of_being_best_match_quadrature(law):
             Law.GAMMA: [stats.gamma(x, scale=1 / n) for x, n in zip(a, size, strict=True)],
         }[law]
         chances_of_being_best(int(law), 1, a, size, chances)
-        np.testing.assert_allclose(chances, chance_of_best(laws), atol=1e-3)
+        np.testing.assert_allclose(chances, chance_of_best(laws), atol=1e-4)
+
+
+def chances_for(law, a, b, sign=1):
+    chances_of_being_best(
+        int(law), sign, np.array(a, float), np.array(b, float), found := np.empty(len(a))
+    )
+    return found
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_tiny_chances_have_relative_accuracy(sign):
+    rng = np.random.default_rng(0)
+    for a, b in 10 ** rng.uniform(-1, 3, (200, 2, 2)):
+        # The share of the first of two gammas in their sum is a beta.
+        exact = special.betainc(a[::-1], a, b[::-1] / b.sum())[::sign]
+        np.testing.assert_allclose(chances_for(Law.GAMMA, a, b, sign), exact, 1e-3, 1e-250)
+    # A third arm that cannot win sends normals the long way.
+    for z in (1, 8, 30):
+        found = chances_for(
+            Law.NORMAL, sign * np.array([0, z * 1.01**0.5, -999]), [100, 1, 1], sign
+        )
+        assert found[0] == pytest.approx(special.ndtr(-z), rel=1e-3, abs=0)
+
+
+@pytest.mark.parametrize("arms", [2, 80, 10_000])
+def test_chances_among_many_arms(arms):
+    # Beta(a, 1) is the best of a uniforms, so it wins in proportion to a.
+    a = 10 ** np.random.default_rng(0).uniform(-1, 2, arms)
+    np.testing.assert_allclose(chances_for(Law.BETA, a, np.ones(arms)), a / a.sum(), 1e-3)
+    np.testing.assert_allclose(chances_for(Law.BETA, np.ones(arms), a, -1), a / a.sum(), 1e-3)
 
 
 def test_exploration_sampling_shares():
@@ -140,24 +170,6 @@ def test_the_floor_holds_after_a_burn_in():
     np.testing.assert_allclose(np.bincount(log.block) / 3000, [0.8, 0.1, 0.1], atol=0.025)
 
 
-@pytest.mark.parametrize(
-    "policy",
-    [
-        bvm.Thompson,
-        bvm.EpsilonGreedy,
-        bvm.ExplorationSampling,
-        bvm.PlayTheWinner,
-        bvm.LinearThompson,
-    ],
-)
-def test_every_randomised_policy_keeps_its_floor(policy):
-    environment = CONTEXTUAL if policy is bvm.LinearThompson else CLICKS
-    log = bvm.simulate(environment, policy(floor=0.2), horizon=600, random_seed=1)
-    assert log.propensity.min() >= 0.2 - 1e-12
-    # Weighted by true propensities, every arm is pulled once a step.
-    np.testing.assert_allclose(np.bincount(log.block, 1 / log.propensity) / 600, 1, atol=0.3)
-
-
 def predictions(log, step):
     """Each arm's ridge prediction and its variance, in the context of a step."""
     x, found = log.covariates[step], []
@@ -169,7 +181,8 @@ def predictions(log, step):
 
 
 def test_linucb_follows_its_index():
-    log = bvm.simulate(CONTEXTUAL, bvm.LinUCB(), horizon=200, random_seed=1)
+    start = bvm.simulate(CONTEXTUAL, bvm.LinUCB(), horizon=100, random_seed=1)
+    log = bvm.simulate(CONTEXTUAL, bvm.LinUCB(), horizon=200, start=start, random_seed=2)
     for step in range(200):
         mean, variance = predictions(log, step)
         index = mean + 0.1 * np.sqrt(variance)

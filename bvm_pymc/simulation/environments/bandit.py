@@ -9,7 +9,7 @@ import numpy as np
 from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family, as_family
-from bvm_pymc.jit import inlined, position
+from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.arguments import array
 from bvm_pymc.simulation.environments.base import Environment, by_arm
 from bvm_pymc.simulation.history import LARGEST_SIGNAL, Action, Fault, State, record
@@ -92,7 +92,9 @@ def _one_pull(pull: Callable[..., Fault]) -> Callable[..., Fault]:
         state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
     ) -> Fault:
         arm, chance = settle(arm, action, rng)
-        return pull(state, lane, rng, world, position(arm), 1, chance)
+        if arm < 0:
+            return Fault.BAD_ACTION
+        return pull(state, lane, rng, world, arm, 1, chance)
 
     return respond
 

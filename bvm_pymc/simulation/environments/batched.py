@@ -84,6 +84,6 @@ def _one_batch(pull: Callable[..., Fault]) -> Callable[..., Fault]:
             if own > 0 and pull(state, lane, rng, world, arm, own, chance) != Fault.NONE:
                 return Fault.LOST_REWARD
             pulls -= own
-        return Fault.NONE
+        return Fault.BAD_ACTION if pulls else Fault.NONE
 
     return respond

@@ -70,6 +70,8 @@ def _respond(
 ) -> Fault:
     theta, sigma, pool = world
     arm, chance = settle(arm, action, rng)
+    if arm < 0:
+        return Fault.BAD_ACTION
     for column in range(theta.shape[2]):
         state.row[column] = state.context[lane, column]
     _offer(state.context[lane], rng, pool)
