@@ -64,3 +64,11 @@ def printed(result):
     """Return a result after making its text, as some figures are computed only for that."""
     str(result)
     return result
+
+
+def true_means(arms, family="bernoulli"):
+    return np.random.default_rng([14, arms]).uniform(*REWARDS[family][0], arms)
+
+
+def true_effects(arms, width):
+    return np.random.default_rng([15, arms, width]).normal(size=(arms, width))
