@@ -9,6 +9,16 @@ from typing import Any
 MAX_LENGTH = 1_000_000
 
 
+def _name(called: ast.expr) -> str | None:
+    """Return Beta for ``Beta``, and for ``pm.Beta.dist`` pasted from a script."""
+    match called:
+        case ast.Name(name) | ast.Attribute(ast.Name("pm" | "pymc" | "bvm"), name):
+            return name
+        case ast.Attribute(owner, "dist"):
+            return _name(owner)
+    return None
+
+
 def parse_call(text: str, build: Callable[[str, list[Any], dict[str, Any]], Any]) -> Any:
     """Return ``build(name, args, kwargs)`` for text that is one call with literal arguments.
 
@@ -29,7 +39,9 @@ def parse_call(text: str, build: Callable[[str, list[Any], dict[str, Any]], Any]
                 return -number if isinstance(sign, ast.USub) else number
             case ast.List(items) | ast.Tuple(items):
                 return [value(item) for item in items]
-            case ast.Call(ast.Name(name), args, keywords) if all(k.arg for k in keywords):
+            case ast.Call(called, args, keywords) if (name := _name(called)) and all(
+                keyword.arg for keyword in keywords
+            ):
                 named = {str(keyword.arg): value(keyword.value) for keyword in keywords}
                 if len(named) < len(keywords):
                     raise SyntaxError("an argument is given twice")

@@ -1,7 +1,37 @@
 """Short phrases shared by error messages and printouts."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import SupportsFloat
+
+_as_flags = ContextVar("as_flags", default=False)
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """Have messages name arguments as the command's flags."""
+    token = _as_flags.set(True)
+    try:
+        yield
+    finally:
+        _as_flags.reset(token)
+
+
+def by_interface(python: str, command: str) -> str:
+    """Return the phrase for the interface in use."""
+    return command if _as_flags.get() else python
+
+
+def argument(name: str, value: str | bool | None = None) -> str:
+    """Return an argument as the user would type it: missing='drop', or --missing drop."""
+    flag = name.replace("_", "-")
+    if value is None:
+        return by_interface(name, f"--{flag}")
+    if isinstance(value, bool):
+        return by_interface(f"{name}={value}", f"--{flag}" if value else f"--no-{flag}")
+    return by_interface(f"{name}={value!r}", f"--{flag} {shlex.quote(value)}")
 
 
 def shown(label: object, width: int = 40) -> str:

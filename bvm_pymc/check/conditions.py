@@ -20,6 +20,7 @@ from bvm_pymc.wording import counted, listed, shown
 
 #: "Near the estimate" means within this many standard errors.
 NEAR = 3.0
+_POSITIVE = "the prior is positive at the truth"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Theorem:
     def covers(self) -> bool:
         """Whether the theorem fits the setting and no evidence goes against it."""
         return self.number is not None and all(c.consistent is not False for c in self.conditions)
+
+    @property
+    def rules_out_an_estimate(self) -> bool:
+        """Whether the prior is 0 at an estimate, which more data may never mend."""
+        return any(c.requirement == _POSITIVE and c.consistent is False for c in self.conditions)
 
 
 class _Regularity(NamedTuple):
@@ -135,7 +141,7 @@ _REQUIREMENTS = (
     "the prior is bounded",
     "the prior is continuous",
     "the prior is continuous at the truth",
-    "the prior is positive at the truth",
+    _POSITIVE,
 )
 
 

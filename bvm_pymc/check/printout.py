@@ -9,7 +9,7 @@ import pandas as pd
 from bvm_pymc.display import Section
 from bvm_pymc.posterior.base import Gap
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import counted, listed, shown
+from bvm_pymc.wording import argument, by_interface, counted, listed, shown
 
 if TYPE_CHECKING:
     from bvm_pymc.check.result import Washout
@@ -22,9 +22,11 @@ CAUTION = (
 )
 
 
-def printout(check: "Washout") -> list[Section]:
-    parts = (_heading, _verdict, _reasons, _rows, _theory, _closing)
-    return [section for part in parts for section in part(check)]
+def printout(check: "Washout", rest_in: str = "") -> list[Section]:
+    """Return the whole printout. `rest_in` says where to find the rows that it leaves out."""
+    rows = _rows(check, rest_in or by_interface("summary()", "--table or --json"))
+    opening = [*_heading(check), *_verdict(check), *_reasons(check)]
+    return [*opening, *rows, *_theory(check), *_closing(check)]
 
 
 def brief(check: "Washout") -> list[Section]:
@@ -89,6 +91,11 @@ def next_step(check: "Washout") -> str:
     """Return what to do about the verdict."""
     worst = f"'{shown(check.bottleneck, 24)}'"
     match check.verdict:
+        case "prior still matters" if check.theorem.rules_out_an_estimate:
+            return (
+                "The prior rules out an estimate. Check that it is in the estimates' units, and "
+                f"that {argument('scale')} is right. If rows are totals, set {argument('trials')}."
+            )
         case "no normal" if any("column" in reason for reason in check.no_normal.values()):
             return "Drop a dependent column, or collect rows that tell those columns apart."
         case "no normal":
@@ -198,7 +205,7 @@ def _cells(rows: pd.DataFrame, most: int, label_width: int, noun: str) -> pd.Dat
     )
 
 
-def _rows(check: "Washout") -> list[Section]:
+def _rows(check: "Washout", rest_in: str) -> list[Section]:
     ranking, noun = check.ranking, check.subject.noun
     if ranking.empty:
         return []
@@ -206,7 +213,7 @@ def _rows(check: "Washout") -> list[Section]:
     title += _precision(check)
     sections = [Section("Marginal", title, _cells(ranking, MAX_ROWS, 24, noun))]
     if len(ranking) > MAX_ROWS:
-        rest = f"and {len(ranking) - MAX_ROWS:,} more, in summary() or --json"
+        rest = f"and {len(ranking) - MAX_ROWS:,} more, in {rest_in}"
         sections.append(Section("", rest))
     if check.leading_contrast:
         sections.append(contrast_section(*check.leading_contrast, "the two highest estimates"))

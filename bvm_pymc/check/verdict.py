@@ -4,6 +4,7 @@ from typing import Literal
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.tv.distance import Distance
+from bvm_pymc.wording import argument
 
 type Verdict = Literal[
     "no normal", "prior still matters", "not yet normal", "washed out", "undecided"
@@ -27,4 +28,6 @@ def verdict_of(tv: Distance | None, prior_effect: Distance | None, threshold: fl
 
 def require_threshold(threshold: float) -> None:
     if not 0 < threshold < 1:
-        raise InputError(f"threshold must lie between 0 and 1, such as 0.05; it is {threshold}.")
+        raise InputError(
+            f"{argument('threshold')} must lie between 0 and 1, such as 0.05; it is {threshold}."
+        )

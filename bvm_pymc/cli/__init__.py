@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from bvm_pymc.cli import check, reproduce
 from bvm_pymc.errors import InputError
 from bvm_pymc.progress import waiting
+from bvm_pymc.wording import command_line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A label that the terminal cannot show must not lose the result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        with waiting("Working"):
+        with command_line(), waiting("Working"):
             arguments.run(arguments)
     except InputError as error:
         print(f"bvm: error: {error}", file=sys.stderr)

@@ -2,15 +2,16 @@
 
 import argparse
 import json
-import runpy
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import bvm_pymc as bvm
+from bvm_pymc.cli.own_files import blaming, given
+from bvm_pymc.cli.terminal import Once, count, share, show
 from bvm_pymc.errors import InputError, LogError
 from bvm_pymc.progress import waiting
+from bvm_pymc.wording import argument
 
 
 def add_to(commands: Any) -> None:
@@ -21,17 +22,24 @@ def add_to(commands: Any) -> None:
         epilog="Example: bvm check log.csv --reward click --arm item --prior 'Beta(1, 1)'",
     )
     parser.set_defaults(run=run)
+    parser.register("action", None, Once)
     add = parser.add_argument
     add("log", nargs="+", help="CSV, TSV, JSON Lines, Parquet or Excel files, or a glob")
     add("--prior", required=True, help="such as 'Beta(1, 1)', or a .py file that defines prior")
     add("--scale", choices=["mean", "natural"], default="mean", help="of the prior (default: mean)")
-    add("--threshold", type=float, default=0.05, help="on total variation (default: 0.05)")
-    add("--contrast", nargs=2, metavar=("A", "B"), help="add the difference A - B")
+    add("--threshold", type=share, default=0.05, help="on total variation (default: 0.05)")
+    add(
+        "--contrast",
+        nargs=2,
+        action="append",
+        metavar=("A", "B"),
+        help="add the difference A - B; may be repeated",
+    )
     add(
         "--curve",
         nargs="?",
         const=100,
-        type=int,
+        type=count,
         metavar="N",
         help="also check N points along the log (default: 100)",
     )
@@ -40,7 +48,7 @@ def add_to(commands: Any) -> None:
     add("--table", metavar="FILE.csv", help="also write each parameter's figures for a spreadsheet")
 
     add = parser.add_argument_group("intervals").add_argument
-    add("--ci-prob", type=float, default=0.95, metavar="P", help="their level (default: 0.95)")
+    add("--ci-prob", type=share, default=0.95, metavar="P", help="their level (default: 0.95)")
     add("--mixing", metavar="TEXT", help="for the valid interval; choose it before seeing data")
     add(
         "--bounds",
@@ -52,14 +60,20 @@ def add_to(commands: Any) -> None:
 
     add = parser.add_argument_group("audit and forecast").add_argument
     add("--policy", help="run both: text such as 'UCB(bonus=2)', or a .py file that defines policy")
-    add("--batch-size", type=int, metavar="N", help="pulls between the policy's updates")
-    add("--replicates", type=int, metavar="N", help="for each truth in the audit")
-    add("--max-steps", type=int, metavar="N", help="how far the forecast looks ahead")
+    add("--batch-size", type=count, metavar="N", help="pulls between the policy's updates")
+    add("--replicates", type=count, metavar="N", help="for each truth in the audit")
+    add("--max-steps", type=count, metavar="N", help="how far the forecast looks ahead")
 
     add = parser.add_argument_group("columns").add_argument
     add("--reward", required=True, metavar="COLUMN", help="the reward; with --trials, its total")
     add("--arm", metavar="COLUMN", help="the arm played")
-    add("--covariates", nargs="+", metavar="COLUMN", help="for a contextual or linear design")
+    add(
+        "--covariates",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="for a contextual or linear design",
+    )
     add("--trials", metavar="COLUMN", help="pulls per row, if rows are aggregated")
     add("--time", metavar="COLUMN", help="what to order rows by")
     add("--batch", metavar="COLUMN", help="each row's batch")
@@ -74,6 +88,7 @@ def add_to(commands: Any) -> None:
     add(
         "--sigma",
         nargs="+",
+        action="extend",
         help="Gaussian noise: one value, LABEL=VALUE for each arm, or pooled (default: unknown)",
     )
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="in dates such as 01/02/2024")
@@ -89,10 +104,10 @@ def run(arguments: argparse.Namespace) -> None:
     from bvm_pymc.cli.outputs import require_outputs, write_outputs
 
     options = {name: getattr(arguments, name) for name in ("batch_size", "replicates", "max_steps")}
-    if given := [name for name, x in options.items() if x is not None and not arguments.policy]:
-        raise InputError(f"--{given[0].replace('_', '-')} needs --policy. Give both, or neither.")
+    if stray := [name for name, x in options.items() if x is not None and not arguments.policy]:
+        raise InputError(f"{argument(stray[0])} needs --policy. Give both, or neither.")
     require_outputs(arguments)
-    prior, policy = _given(arguments.prior, "prior"), _given(arguments.policy, "policy")
+    prior, policy = given(arguments.prior, "prior"), given(arguments.policy, "policy")
     passed_on = (
         "reward arm covariates family trials time batch propensity dayfirst decimal missing totals "
         "similar_arms sheet encoding"
@@ -109,31 +124,16 @@ def run(arguments: argparse.Namespace) -> None:
 
     found: list[Finding] = []
     # Text is printed as it is found, so that a slow or failed audit loses nothing.
-    for finding in findings(log, prior, policy, arguments):
-        if not arguments.json:
-            print(f"\n{finding.text}" if found else finding.text, flush=True)
-        found.append(finding)
+    with blaming(arguments.prior, arguments.policy):
+        for finding in findings(log, prior, policy, arguments):
+            is_read = arguments.json or show(f"\n{finding.text}" if found else finding.text)
+            if not (is_read or arguments.report or arguments.table):
+                return
+            found.append(finding)
     if arguments.json:
         whole = {name: value for finding in found for name, value in finding.values().items()}
-        print(json.dumps(whole, indent=2, allow_nan=False, default=str))
+        show(json.dumps(whole, indent=2, allow_nan=False, default=str))
     write_outputs(log, found, arguments)
-
-
-def _given(text: str | None, name: str) -> Any:
-    return defined_in(text, name) if text and text.endswith(".py") else text
-
-
-def defined_in(path: str, name: str) -> Any:
-    """Run the user's Python file and return what it calls `name`."""
-    if not Path(path).is_file():
-        raise InputError(f"There is no file at '{path}'. Check the path.")
-    try:
-        namespace = runpy.run_path(path)
-    except Exception as error:
-        raise InputError(f"'{path}' failed with {type(error).__name__}: {error}") from error
-    if name not in namespace:
-        raise InputError(f"'{path}' does not define {name}. Assign it, or define it as a function.")
-    return namespace[name]
 
 
 def _sigma(words: list[str] | None) -> Any:

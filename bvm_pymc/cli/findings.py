@@ -34,23 +34,19 @@ def findings(
 
         policy = as_policy(policy)
     check = bvm.washout(log, prior, scale=scale, threshold=threshold)
-    sections, more, contrasts = check.sections(), {}, []
-    if arguments.contrast:
-        first, second = arguments.contrast
-        contrasts, distance = [(first, second)], check.contrast(first, second)
+    sections, asked = check.sections(), []
+    contrasts = list(dict.fromkeys(map(tuple, arguments.contrast or ())))
+    for first, second in contrasts:
+        distance = check.contrast(first, second)
         sections.append(contrast_section(first, second, distance, "as asked"))
-        more["contrast"] = {
-            "between": arguments.contrast,
-            "tv": distance.value,
-            "tv_error": distance.error,
-        }
-    elif log.design.is_bandit and len(log.arms) == 2:
+        asked.append({"between": [first, second], "tv": distance.value, "tv_error": distance.error})
+    if not contrasts and log.design.is_bandit and len(log.arms) == 2:
         # Among more arms, a pair picked by its estimates would not have the stated coverage.
         contrasts = [(log.arms[1], log.arms[0])]
     table = intervals_with(
         check.comparison, log, prior, contrasts, ci_prob, scale, arguments.mixing, arguments.bounds
     )
-    yield Finding(check, sections, lambda: check.to_dict() | more)
+    yield Finding(check, sections, lambda: check.to_dict() | {"contrasts": asked})
     yield Finding(table, table.sections(MAX_ROWS), lambda: {"intervals": table.as_dict()})
     if arguments.curve is not None:
         curve = curve_along(log, prior, arguments.curve, scale, threshold)

@@ -37,6 +37,7 @@ def write_outputs(
     if arguments.report is not None:
         asked = found[0].sections[len(check.sections()) :]
         given = vars(arguments) | {"log": find_files(arguments.log)}
+        given["contrast"] = arguments.contrast and list(map(" - ".join, arguments.contrast))
         settings = {
             name.replace("_", "-"): value
             for name, value in given.items()

@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from bvm_pymc.cli.terminal import show
+
 
 def add_to(commands: Any) -> None:
     parser = commands.add_parser(
@@ -43,4 +45,4 @@ def run(arguments: argparse.Namespace) -> None:
         cores=arguments.cores,
     )
     for path in reproduce(arguments.out, arguments.figure, paper):
-        print(path, flush=True)
+        show(str(path))

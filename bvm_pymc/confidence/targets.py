@@ -8,6 +8,7 @@ from scipy import special
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.normal import RepresentativeNormal
+from bvm_pymc.wording import argument
 
 
 class Ends(NamedTuple):
@@ -27,7 +28,9 @@ class Ends(NamedTuple):
 
 def require_level(ci_prob: float) -> None:
     if not (isinstance(ci_prob, float | np.floating) and 0 < ci_prob < 1 - 1e-6):
-        raise InputError(f"ci_prob must lie between 0 and 1, such as 0.95; it is {ci_prob!r}.")
+        raise InputError(
+            f"{argument('ci_prob')} must lie between 0 and 1, such as 0.95; it is {ci_prob!r}."
+        )
 
 
 def values_of(theta: Floats, contrasts: Floats) -> Floats:

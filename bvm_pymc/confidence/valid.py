@@ -24,6 +24,7 @@ from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.trajectory import Design
 from bvm_pymc.tv.quadrature import integrate
+from bvm_pymc.wording import argument, by_interface
 
 _ARMS_AT_ONCE = 1024
 
@@ -164,14 +165,18 @@ def _as_bounds(bounds: Any, design: Design, scale: Scale, mixing: Any) -> tuple[
         lower, upper = map(float, bounds)
     except (TypeError, ValueError):
         lower = upper = np.nan
+    name = argument("bounds")
     if isinstance(bounds, str) or not -1e150 < lower < upper < 1e150:
         raise InputError(
-            "bounds must be the least and the most that one reward can be, such as (0, 500)."
+            f"{name} must be the least and the most that one reward can be, such as "
+            f"{by_interface('(0, 500)', '0 500')}."
         )
     if mixing is not None:
-        raise InputError("bounds= brings its own mixing distribution. Leave mixing out.")
+        raise InputError(
+            f"{name} brings its own mixing distribution. Leave {argument('mixing')} out."
+        )
     if not design.is_bandit:
-        raise InputError("bounds= is for bandits without covariates. Leave it out.")
+        raise InputError(f"{name} is for bandits without covariates. Leave it out.")
     if scale != "mean" and not design.family.has_sigma:
-        raise InputError("bounds= gives intervals for means. Use scale='mean'.")
+        raise InputError(f"{name} gives intervals for means. Use {argument('scale', 'mean')}.")
     return lower, upper

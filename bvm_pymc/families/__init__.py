@@ -13,6 +13,7 @@ from bvm_pymc.families.gaussian import Gaussian
 from bvm_pymc.families.geometric import Geometric
 from bvm_pymc.families.poisson import Poisson
 from bvm_pymc.literals import parse_call
+from bvm_pymc.wording import argument, by_interface
 
 __all__ = [
     "Bernoulli",
@@ -38,11 +39,14 @@ def as_family(family: str | Family) -> Family:
     """Return the family itself, or the one that text such as ``gamma(shape=2)`` names."""
     if isinstance(family, Family):
         return family
-    advice = f"Use one of {', '.join(BY_NAME)}, or an instance of a Family subclass."
+    own = by_interface(", or an instance of a Family subclass", "")
+    advice = f"Use one of {', '.join(BY_NAME)}{own}."
 
     def build(name: str, args: list[Any], kwargs: dict[str, Any]) -> Family:
         if (chosen := BY_NAME.get(name.lower())) is None:
-            raise LogError(f"There is no reward family {name!r}. {advice}")
+            binomial = f"Use bernoulli, with {argument('trials')} if rows are totals."
+            remedy = binomial if name.lower() == "binomial" else advice
+            raise LogError(f"There is no reward family {name!r}. {remedy}")
         try:
             return chosen(*args, **kwargs)
         except TypeError as error:
@@ -53,4 +57,4 @@ def as_family(family: str | Family) -> Family:
     try:
         return parse_call(str(family), build)
     except SyntaxError as error:
-        raise LogError(f"Cannot read family={family!r}. {advice}") from error
+        raise LogError(f"Cannot read the family {family!r}. {advice}") from error

@@ -10,6 +10,7 @@ from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.families.base import Family, Range
 from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.wording import argument
 
 _NEWTON_STEPS = 60
 
@@ -30,7 +31,10 @@ class Beta(Family):
 
     def __post_init__(self) -> None:
         if (self.alpha is None) == (self.beta is None):
-            raise LogError("The beta family needs one known shape, as in family='beta(beta=2)'.")
+            raise LogError(
+                f"The beta family needs one known shape, as in "
+                f"{argument('family', 'beta(beta=2)')}."
+            )
         super().__post_init__()
 
     @property

@@ -13,7 +13,7 @@ from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.parts import Parts
-from bvm_pymc.wording import listed, shown
+from bvm_pymc.wording import argument, listed, shown
 
 
 def read_arms(
@@ -30,8 +30,8 @@ def read_arms(
     if clashes and similar is None:
         raise LogError(
             f"Column '{shown(column.name)}' has {listed(clashes[0])}, which differ only in case, "
-            "spacing or a final .0. Set similar_arms='merge' if they are one arm, or 'keep' if "
-            "they are not (--similar-arms)."
+            f"spacing or a final .0. Set {argument('similar_arms', 'merge')} if they are one arm, "
+            f"or {argument('similar_arms', 'keep')} if they are not."
         )
     if clashes and similar == "merge":
         spellings = [next(iter(groups[_likeness(label)])) for label in spellings]

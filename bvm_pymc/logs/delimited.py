@@ -22,7 +22,7 @@ from bvm_pymc.logs.table import (
     matched,
     point_is_decimal,
 )
-from bvm_pymc.logs.text import NAME_THE_ENCODING, TextFile
+from bvm_pymc.logs.text import TextFile, name_the_encoding
 from bvm_pymc.threads import mapped
 from bvm_pymc.wording import counted, shown
 
@@ -60,7 +60,7 @@ def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
         return Table(take(_batches(file, layout)), delimiter)
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
-            raise LogError(f"It is not all UTF-8. {NAME_THE_ENCODING}") from error
+            raise LogError(f"It is not all UTF-8. {name_the_encoding()}") from error
         _require_closed_quotes(file, delimiter)
         raise
 

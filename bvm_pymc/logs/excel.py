@@ -8,7 +8,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.table import HEADER_ROWS, Batch, from_cells, header_score, matched
-from bvm_pymc.wording import listed, shown
+from bvm_pymc.wording import argument, listed, shown
 
 
 def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Batch:
@@ -36,7 +36,7 @@ def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Batch:
     if len(fitting) > 1:
         raise LogError(
             f"The sheets {listed([*fitting])} each have these columns. Choose one, with "
-            "sheet= (--sheet)."
+            f"{argument('sheet', 'NAME')}."
         )
     name, number = max(scores, key=scores.__getitem__)
     header, rows = [str(_value(x) or "") for x in sheets[name][number]], sheets[name][number + 1 :]

@@ -16,7 +16,7 @@ from bvm_pymc.logs.excel import read_excel
 from bvm_pymc.logs.json_lines import read_json_lines
 from bvm_pymc.logs.parts import part_rows
 from bvm_pymc.logs.table import Batch, Request, Table, Take, matched
-from bvm_pymc.logs.text import COMPRESSIONS, NAME_THE_ENCODING, TextFile
+from bvm_pymc.logs.text import COMPRESSIONS, TextFile, name_the_encoding
 from bvm_pymc.wording import shown
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -41,7 +41,8 @@ def read_file(path: Path, request: Request, take: Take) -> Table:
         if isinstance(error, LogError):
             cause = str(error)
         elif isinstance(error, UnicodeError):
-            cause = f"Its text cannot be decoded ({error}). {NAME_THE_ENCODING}"
+            cause = f"Its text cannot be decoded ({error}). {name_the_encoding()}"
+            cause += " If it is not text, give it the extension of its format."
         else:
             cause = f"{shown(error, 300).rstrip('.')}. Repair it, or export it again."
         raise LogError(f"Cannot read '{path}'. {cause}") from error

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.wording import shown
+from bvm_pymc.wording import argument, shown
 
 MAX_ARMS = 20_000
 MAX_COVARIATES = 1000
@@ -33,5 +33,6 @@ def require_repeated_arms(name: Any, arms: int, rows: int) -> None:
     if arms > max(_MOST_LONE_ARMS, 0.9 * rows):
         raise LogError(
             f"Column '{shown(name)}' has {arms:,} different values in {rows:,} rows. {_IDENTIFIER} "
-            "If each row does stand for an arm, set trials to a column of its number of pulls."
+            f"If each row does stand for an arm, set {argument('trials')} to a column of its "
+            "number of pulls."
         )

@@ -13,14 +13,15 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.parts import Parts
 from bvm_pymc.logs.table import point_is_decimal
-from bvm_pymc.wording import shown
+from bvm_pymc.wording import argument, shown
 
 _SPACE = "[ '\u00a0\u2009\u202f\u2019]"
 _CURRENCY = r"(?P<sign>\p{Sc})"
+_YES, _NO = "true|yes|y|t", "false|no|n|f"
 _RESPELLINGS = {
     "\u2212": "-",
-    "^(true|yes|y|t)$": "1",
-    "^(false|no|n|f)$": "0",
+    f"^({_YES})$": "1",
+    f"^({_NO})$": "0",
     rf"^([(+-]?)\p{{Sc}}{_SPACE}?": r"\1",
     rf"{_SPACE}?\p{{Sc}}(\)?)$": r"\1",
     r"^\(([^+-]+)\)$": r"-\1",
@@ -67,16 +68,34 @@ def _parsed(column: Column, decimal: str | None) -> Parts[Floats]:
     misfits = sum(by_mark.map(lambda part: np.isnan(part).sum(axis=1)), np.zeros(len(marks)))
     best = by_mark.map(itemgetter(misfits.argmin()))
     if misfits.all():
+        column.refuse(best.map(np.isnan), _why_not_numbers(column, best))
+    if not all(best.map(lambda part: np.all((part == 0) | (part == 1)))):
         column.refuse(
-            best.map(np.isnan), ", which is not a number like the others. Correct or remove it."
+            distinct.map(lambda x: _matches(x[0], f"(?i)^({_YES}|{_NO})$")[x[1]]),
+            ", among numbers other than 1 and 0. Write it as a number, or remove it.",
         )
     if not misfits.any():
         column.refuse(
             by_mark.map(lambda part: part[0] != part[-1]),
             ", where the mark may be a decimal mark or a thousands separator. Say which is the "
-            "decimal mark, with decimal='.' or decimal=',' (--decimal).",
+            f"decimal mark, with {argument('decimal', '.')} or {argument('decimal', ',')}.",
         )
     return best
+
+
+def _why_not_numbers(column: Column, numbers: Parts[Floats]) -> str:
+    unread = column.values.map(lambda text, own: text.filter(np.isnan(own)), numbers)
+    if next(part for part in unread if len(part))[0].as_py().endswith("%"):
+        return (
+            ", which is a percentage. Write it as a plain number, such as 0.12 for 12%. In place "
+            f"of a rate over many pulls, give their total, with {argument('trials')}."
+        )
+    if all(numbers.map(lambda part: np.isnan(part).all())):
+        return (
+            ", and no numbers at all. Check that it is the right column. Write an outcome as 1 or "
+            "0, and a covariate's categories as a column of 1 or 0 each."
+        )
+    return ", which is not a number like the others. Correct or remove it."
 
 
 def _require_one_currency(column: Column, distinct: Parts[tuple[Any, Ints]]) -> None:
@@ -108,6 +127,10 @@ def _is_number(text: Any, mark: str) -> Bools:
     lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if mark == "." else ""
     plain = rf"(\d+([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?"
     pattern = rf"^[+-]?({plain}|({grouped}{lakhs})([{mark}]\d*)?)$"
+    return _matches(text, pattern)
+
+
+def _matches(text: Any, pattern: str) -> Bools:
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 

@@ -21,7 +21,7 @@ from bvm_pymc.logs.times import read_times
 from bvm_pymc.normal import representative_normal
 from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
-from bvm_pymc.wording import listed
+from bvm_pymc.wording import argument, by_interface, listed
 
 _CHOICES = {
     "dayfirst": (True, False),
@@ -127,7 +127,9 @@ def read_log(
         if family is None:
             is_binary = sigma is None and all(rewards.map(lambda y: np.all((y == 0) | (y == 1))))
             family = Bernoulli() if is_binary else Gaussian()
-            notes.append(f"The rewards were taken to be {family}. Set family to change that.")
+            notes.append(
+                f"The rewards were taken to be {family}. Set {argument('family')} to change that."
+            )
         family = as_family(family)
         _require_family(family, bool(names), columns[reward], rewards, counts)
         design = Design(family, labels, tuple(map(str, names)), as_sigma(sigma, family, labels))
@@ -151,11 +153,14 @@ def _require_settings(
     reward: str, arm: str | None, covariates: list[str], family: Any, trials: Any
 ) -> None:
     if arm is None and not covariates:
-        raise LogError("Name the column of arms (arm=), the covariates (covariates=), or both.")
+        raise LogError(
+            f"Name the column of arms ({by_interface('arm=', '--arm')}), the covariates "
+            f"({by_interface('covariates=', '--covariates')}), or both."
+        )
     if trials is not None and family is None:
         raise LogError(
             "Aggregated rows need a family, since totals do not show what single rewards were. "
-            f"Set family to one of {', '.join(BY_NAME)}."
+            f"Set {argument('family')} to one of {', '.join(BY_NAME)}."
         )
     distinct = [reward, *covariates, *(x for x in (arm, trials) if x is not None)]
     if repeated := [name for name in dict.fromkeys(distinct) if distinct.count(name) > 1]:
@@ -192,7 +197,8 @@ def _read_propensity(data: Rows, name: str) -> Parts[Floats]:
     propensity = data.numbers(name)
     data.columns[name].refuse(
         propensity.map(lambda p: (p <= 0) | (p > 1)),
-        ", but a propensity is above 0 and at most 1. Give the chosen arm's probability.",
+        ", but a propensity is above 0 and at most 1. Give the chosen arm's probability, "
+        "not a percentage or a weight.",
     )
     return propensity
 
@@ -206,12 +212,15 @@ def _require_family(
 ) -> None:
     if has_covariates and not family.has_sigma:
         raise LogError(
-            f"Covariates need Gaussian rewards, and these are {family}. Set family='gaussian' for "
-            "a linear model, or check a PyMC model of your own with tv_distance."
+            f"Covariates need Gaussian rewards, and these are {family}. Set "
+            f"{argument('family', 'gaussian')} for a linear model, or check a PyMC model of your "
+            "own in Python, with bvm.tv_distance."
         )
     rule = f"{family} rewards are {family.rewards}"
     if trials is None:
-        advice = "Correct it, choose another family, or set trials if rows are totals."
+        advice = (
+            f"Correct it, choose another family, or set {argument('trials')} if rows are totals."
+        )
         column.refuse(
             rewards.map(lambda y: ~family.accepts(y, np.ones(1))), f", but {rule}. {advice}"
         )
@@ -238,5 +247,6 @@ def _require_information(log: Trajectory) -> None:
         if not sigma.any():
             raise LogError(
                 "sigma cannot be estimated for any arm: that takes more rows than parameters, "
-                "with rewards that vary. Set sigma to the noise level of a single reward."
+                f"with rewards that vary. Set {argument('sigma')} to the noise level of a single "
+                f"reward or, if rows are totals, set {argument('trials')} and {argument('family')}."
             )

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
-from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.numbers import is_missing, read_numbers
 from bvm_pymc.logs.parts import Parts, Selection, Shelf
+from bvm_pymc.logs.table import key
 from bvm_pymc.logs.totals import find_totals, names_a_total
-from bvm_pymc.wording import counted, listed
+from bvm_pymc.wording import argument, counted, listed
 
 
 @dataclass
@@ -38,6 +41,22 @@ class Rows:
             first, *others = (column.is_blank for column in self.columns.values())
             empty = first.map(lambda *blank: np.logical_and.reduce(blank), *others)
             self._leave_out(empty, "with nothing in any column used")
+        if all(column.is_text for column in self.columns.values()):
+            self._require_one_header()
+
+    def _require_one_header(self) -> None:
+        """Refuse the header of a second file. Names such as y and n would pass for 1 and 0."""
+        names = list(map(key, self.columns))
+
+        def is_name(part: Any) -> Bools:
+            text, position = distinct_in(part)
+            return np.asarray(pc.is_in(pc.utf8_lower(text), pa.array(names, text.type)))[position]
+
+        reward, other, *_ = self.columns.values()
+        reward.refuse(
+            reward.parts.map(lambda *parts: is_name(parts[0]) & is_name(parts[1]), other.parts),
+            ", which repeats the header. Remove it or, if files were joined, give them separately.",
+        )
 
     def numbers(self, name: Any) -> Parts[Floats]:
         if name not in self._numbers:
@@ -52,8 +71,8 @@ class Rows:
             if choice is None:
                 self.columns[reward].refuse(
                     missing,
-                    ". Fill in the missing rewards, or leave such rows out with missing='drop' "
-                    "(--missing drop).",
+                    ". Fill in the missing rewards, or leave such rows out with "
+                    f"{argument('missing', 'drop')}.",
                 )
             if arm is not None:
                 self.unrewarded = [x for x in self._labels(arm, missing) if not names_a_total(x)]
@@ -76,8 +95,8 @@ class Rows:
         if choice is None:
             self.columns[reward if arm is None else arm].refuse(
                 totals,
-                ", which looks like a totals row. Set totals='drop' to leave it out, or 'keep' if "
-                "it is data (--totals).",
+                f", which looks like a totals row. Set {argument('totals', 'drop')} to leave it "
+                f"out, or {argument('totals', 'keep')} if it is data.",
             )
         labels = [] if arm is None else self._labels(arm, totals)
         self._leave_out(totals, f"of totals ({listed(labels)})" if labels else "of totals")

@@ -9,15 +9,17 @@ import chardet
 import pyarrow as pa
 
 from bvm_pymc.errors import LogError
+from bvm_pymc.wording import argument
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-NAME_THE_ENCODING = (
-    "Name its encoding, as in encoding='cp1252' (--encoding cp1252), or save it as UTF-8."
-)
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SAMPLE_BYTES = 2**20
 # A sample that is all ASCII says nothing of the rest. Arrow skips a UTF-8 mark by itself.
 _READ_AS = {"ascii": "utf-8", "utf-8-sig": "utf-8"}
+
+
+def name_the_encoding() -> str:
+    return f"Name its encoding, as in {argument('encoding', 'cp1252')}, or save it as UTF-8."
 
 
 class TextFile(NamedTuple):
@@ -37,12 +39,12 @@ class TextFile(NamedTuple):
         if encoding is None:
             raise LogError(
                 "It does not look like text. Give it the extension of its format, such as .xlsx, "
-                f".parquet or .csv.gz. Is it text after all? {NAME_THE_ENCODING}"
+                f".parquet or .csv.gz. Is it text after all? {name_the_encoding()}"
             )
         try:
             "a".encode(encoding)
         except LookupError as error:
-            raise LogError(f"There is no encoding {encoding!r}. {NAME_THE_ENCODING}") from error
+            raise LogError(f"There is no encoding {encoding!r}. {name_the_encoding()}") from error
         name = codecs.lookup(encoding).name
         return cls(path, _READ_AS.get(name, name))
 

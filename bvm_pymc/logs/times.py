@@ -16,7 +16,7 @@ from bvm_pymc.logs.numbers import read_numbers
 from bvm_pymc.logs.order import in_time_order
 from bvm_pymc.logs.parts import Parts, Shelf
 from bvm_pymc.logs.table import EXACT_TYPES
-from bvm_pymc.wording import shown
+from bvm_pymc.wording import argument, shown
 
 _NUMBER = r"[+-]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)"
 _YEAR_LAST = r"^(?P<first>\d{1,2})[-/.](?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d\d)\b(?P<rest>.*)"
@@ -119,8 +119,8 @@ def _read_dates(column: Column, dayfirst: bool | None) -> Parts[Ints]:
     ):
         column.refuse(
             differs,
-            ", where the day or the month may come first. Say which, with dayfirst=True or "
-            "dayfirst=False (--dayfirst or --no-dayfirst).",
+            ", where the day or the month may come first. Say which, with "
+            f"{argument('dayfirst', True)} or {argument('dayfirst', False)}.",
         )
     return best
 

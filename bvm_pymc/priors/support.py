@@ -7,7 +7,7 @@ from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.structure import independent_marginals, structure_of
-from bvm_pymc.wording import shown
+from bvm_pymc.wording import argument, shown
 
 #: A prior may have this much mass outside the range, which is cut off.
 MAX_OUTSIDE = 0.01
@@ -29,11 +29,11 @@ def require_within_range(prior: Prior, scale: Scale) -> None:
         name = f"a {family.name} mean"
         remedy = (
             f"If the prior is meant for {family.natural_name}, use the natural scale: "
-            "scale='natural', or --scale natural."
+            f"{argument('scale', 'natural')}."
         )
     else:
         name = f"the {family.name} family's natural parameter ({family.natural_name})"
-        remedy = "If the prior is meant for the mean, use scale='mean'."
+        remedy = f"If the prior is meant for the mean, use {argument('scale', 'mean')}."
     raise PriorError(
         f"The prior{whose} has {outside[worst]:.1%} of its mass outside ({lower:g}, {upper:g}), "
         f"the range of {name}. {remedy} Otherwise choose a prior on that range, or truncate it."

@@ -55,7 +55,9 @@ def _build(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return constructor(*map(_array, args), **{k: _array(v) for k, v in kwargs.items()})
     # PyMC reports bad arguments with many exception types, assertions among them.
     except Exception as error:
-        raise PriorError(f"PyMC cannot build this {name} prior: {error}. {takes}") from error
+        raise PriorError(
+            f"PyMC cannot build this {name} prior: {str(error).rstrip('.')}. {takes}"
+        ) from error
 
 
 def _array(argument: Any) -> Any:

@@ -18,7 +18,7 @@ from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
 from bvm_pymc.trust.interval_table import Intervals, assumptions
-from bvm_pymc.wording import listed
+from bvm_pymc.wording import argument, listed
 
 
 def intervals(
@@ -158,7 +158,9 @@ def _misfit_note(log: Trajectory, contradiction: str, is_withheld: bool) -> str:
         note += "So the valid interval is withheld, and the others are in doubt. Choose a family"
         note += " that fits, check sigma" if log.design.sigma_is_known else " that fits"
         note += (
-            ", or give bounds on the rewards, to need no family." if log.design.is_bandit else "."
+            f", or give {argument('bounds')} on the rewards, to need no family."
+            if log.design.is_bandit
+            else "."
         )
     if not np.array_equal(log.statistics.rows, log.statistics.count):
         note += " If an arm's mean drifts from row to row, no interval here holds."

@@ -28,7 +28,7 @@ from bvm_pymc.statistics import Statistics, decompose
 from bvm_pymc.studies.parallel import one_blas_thread
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.truths import Plausible
-from bvm_pymc.wording import counted
+from bvm_pymc.wording import argument, counted
 
 _MOST_CONTEXTS = 100_000
 #: Rows that share a time are taken for a batch if there are this many to a time.
@@ -50,7 +50,9 @@ class Replay:
         self.sigma = _noise(log)
         self.plausible = Plausible(log, self.sigma)
         if batch_size is not None and not self.design.is_bandit:
-            raise InputError("batch_size is for bandits without covariates. Leave it out.")
+            raise InputError(
+                f"{argument('batch_size')} is for bandits without covariates. Leave it out."
+            )
         self.batch_sizes, self.schedule = self._batches(batch_size)
 
     @property
@@ -143,7 +145,8 @@ class Replay:
                     f"in {len(sizes):,} batches, one for each of the log's times (give a batch "
                     "size if the policy learnt more often)"
                 )
-        return None, "one pull at a time (give a batch size if rewards arrived in batches)"
+        advice = f"give {argument('batch_size')} if rewards arrived in batches"
+        return None, f"one pull at a time ({advice})"
 
 
 def _require_lagged(log: Trajectory) -> None:

@@ -120,4 +120,4 @@ def test_the_command_adds_a_curve(frame, tmp_path, capsys):
 
     assert main([*command, "4"]) == 0
     assert '"washed out" since 300 pulls, at 3 of 4 checkpoints' in capsys.readouterr().out
-    assert main([*command, "0"]) == 2
+    assert main([*command, "10001"]) == 2

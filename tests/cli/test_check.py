@@ -1,9 +1,11 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
+import bvm_pymc as bvm
 from bvm_pymc.cli import main
 from tests.helpers import ROOT
 
@@ -13,12 +15,15 @@ ODISHA += ["--trials", "calls", "--family", "bernoulli"]
 
 def test_json(capsys):
     arms = ["no SMS 10:00", "no SMS 18:30"]
-    assert main([*ODISHA, "--prior", "Beta(1, 1)", "--json", "--contrast", *arms]) == 0
+    contrasts = ["--contrast", *arms, "--contrast", *arms[::-1]]
+    assert main([*ODISHA, "--prior", "Beta(1, 1)", "--json", *contrasts]) == 0
     result = json.loads(capsys.readouterr().out)
     assert abs(result["tv"] - 0.06151) < result["tv_error"] + 5e-6
     assert (result["verdict"], result["theorem"]["number"]) == ("not yet normal", 3)
     assert len(result["parameters"]) == 6
-    assert 0 < result["contrast"]["tv"] < result["tv"]
+    assert [x["between"] for x in result["contrasts"]] == [arms, arms[::-1]]
+    assert 0 < result["contrasts"][0]["tv"] < result["tv"]
+    assert len(result["intervals"]["rows"]) == 8
 
 
 def test_a_prior_from_a_file(tmp_path, capsys):
@@ -42,6 +47,9 @@ def test_sigma_by_arm(tmp_path, capsys, sigma):
         (["--prior", "missing.py"], "no file"),
         (["--prior", "Beta(1, 1)", "--time", "day"], "no column 'day'"),
         (["--prior", "Beta(1, 1)", "--sigma", "big"], "--sigma takes"),
+        (["--prior", "Beta(1, 1)", "--threshold", "5"], "--threshold must"),
+        (["--prior", "Beta(1, 1)", "--ci-prob", "95"], "--ci-prob must"),
+        (["--prior", "Beta(1, 1)", "--policy", "Thompson(prior=Beta(1, 1))"], "prior=(1, 1)"),
     ],
 )
 def test_bad_input_exits_with_2(arguments, message, capsys):
@@ -84,3 +92,43 @@ def test_intervals_by_default_and_an_audit_and_forecast_with_a_policy(tmp_path, 
     assert main([*command, *quick, "--policy", str(tmp_path / "even.py")]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["audit"]["stable"], result["forecast"]["steps"]) == (True, 0)
+
+
+def test_a_message_speaks_of_the_interface_in_use(tmp_path, capsys):
+    path = tmp_path / "log.csv"
+    path.write_text("arm,y\na,1\na,\n")
+    assert main(["check", str(path), "--reward", "y", "--arm", "arm", "--prior", "Flat"]) == 2
+    assert capsys.readouterr().err.endswith("out with --missing drop.\n")
+    with pytest.raises(bvm.LogError, match=r"out with missing='drop'\.$"):
+        bvm.read_log(path, reward="y", arm="arm")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--prior", "Flat"], "--prior: is given twice"), (["--replicates", "0"], "whole number")],
+)
+def test_bad_flags_are_refused_before_any_work(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*ODISHA, "--prior", "Beta(1, 1)", *arguments])
+    assert message in capsys.readouterr().err
+
+
+def test_a_fault_inside_a_prior_function_names_its_line(tmp_path, capsys):
+    (tmp_path / "own.py").write_text("def prior(dims):\n    return pm.Beta('p', 1, 1)\n")
+    assert main([*ODISHA, "--prior", str(tmp_path / "own.py")]) == 2
+    assert "own.py' failed in line 2 with NameError" in capsys.readouterr().err
+
+
+def test_a_prior_in_other_units_is_not_blamed_on_the_data(capsys):
+    assert main([*ODISHA, "--prior", "pm.Beta.dist(1, 1)", "--scale", "natural"]) == 0
+    assert "The prior rules out an estimate" in capsys.readouterr().out
+
+
+def test_a_closed_pipe_loses_no_file(tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*ODISHA, "--prior", "Beta(1, 1)", "--ci-prob", "90%"]
+    with open(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert main([*command, "--table", str(tmp_path / "out.csv")]) == 0
+    assert len((tmp_path / "out.csv").read_text("utf-8").splitlines()) == 7

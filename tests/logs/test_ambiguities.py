@@ -108,3 +108,18 @@ def test_two_currencies(read):
 @pytest.mark.parametrize(("decimal", "first"), [(".", 1234), (",", 1.234)])
 def test_the_decimal_mark(read, decimal, first):
     assert read("arm;y\na;1,234\na;7\n", decimal=decimal).reward.tolist() == [first, 7]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        ("arm,y\na,1\nb,0\narm,y\na,0\n", {}, "row 3, which repeats the header"),
+        ("arm,y,n\na,0,1\nArm,N,Y\na,1,1\n", AGGREGATED, "row 2, which repeats the header"),
+        ("arm,y\na,12.5\na,3\na,N\n", {}, "'N' in data row 3, among numbers other than 1 and 0"),
+        ("arm,y\na,1\na,0\na,12%\n", {}, "'12%' in data row 3, which is a percentage"),
+        ("arm,y\na,won\na,lost\n", {}, "no numbers at all"),
+    ],
+)
+def test_text_does_not_pass_for_a_number(read, text, settings, message):
+    with pytest.raises(bvm.LogError, match=message):
+        read(text, **settings)

@@ -133,8 +133,8 @@ def test_files_whose_types_differ(tmp_path):
     [
         ("log.csv", 'arm,y,note\na,1,"5 inch\nb,0,x', {}, "quote in line 2"),
         ("log.csv", 'arm,y,note\na,1,\na,1,"5 inch\nb,0,x\nb,1,"7 inch\n', {}, "quote in line 3"),
-        ("log.csv", gzip.compress(TEXT.encode()), {}, "extension"),
-        ("log.csv.gz", gzip.compress(TEXT.encode())[:-12], {}, "export it again"),
+        ("log.csv", gzip.compress(TEXT.encode(), mtime=0), {}, "extension"),
+        ("log.csv.gz", gzip.compress(TEXT.encode(), mtime=0)[:-12], {}, "export it again"),
         ("log.csv", TEXT, {"encoding": "klingon"}, "no encoding"),
         ("log.csv", TEXT, {"encoding": "utf-16"}, "cannot be decoded"),
         ("log.csv", TEXT, {"sheet": "may"}, "not a workbook"),

@@ -11,6 +11,7 @@ from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, History
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.weights import fill, normalise
+from bvm_pymc.wording import argument
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class PlayTheWinner(Randomised):
         if environment.design.family.mean_range != (0, 1) or environment.action_size < 2:
             raise InputError(
                 f"{self} needs two or more arms with rewards from 0 to 1, not a "
-                f"{environment.design}. Use family='bernoulli', or another policy."
+                f"{environment.design}. Use {argument('family', 'bernoulli')}, or another policy."
             )
         if environment.is_batched and self.urn is None:
             raise InputError("A batch has no last reward to follow. Use PlayTheWinner(urn=1).")
