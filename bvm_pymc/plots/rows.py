@@ -14,6 +14,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.posterior import headline
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
+from bvm_pymc.trust.interval_table import leading_rows
 from bvm_pymc.wording import shown
 
 #: Each kind of interval, by the prefix of its columns.
@@ -98,8 +99,11 @@ def plot_intervals(
     """
     kinds = _kinds(table, var_names)
     rows = _limited(chosen_rows(coords, table.index.tolist()))
-    most = _MOST_ROWS if len(table) <= _MOST_ROWS else _ROWS_IN_COLUMN
-    part = table.iloc[rows or slice(most)]
+    if rows or len(table) <= _MOST_ROWS:
+        part = table.iloc[rows or slice(None)]
+    else:
+        room = _ROWS_IN_COLUMN - len(table.attrs.get("contrasts", ()))
+        part = leading_rows(table, max(room, 0)).head(_ROWS_IN_COLUMN)
     lower, upper = (
         part[[f"{kind}_{end}" for kind in kinds]].to_numpy(float, na_value=np.nan)
         for end in ("lower", "upper")
@@ -141,7 +145,9 @@ def plot_intervals(
     gaps = "a missing one does not exist or is withheld" * bool(
         np.isnan(lower + 0 * np.sign(upper)).any()
     )
-    cut = "" if rows else truncation(len(part), len(table), "row", "the first")
+    cut = (
+        "" if rows else truncation(len(part), len(table), "row", "highest estimates, any contrasts")
+    )
     return canvas.finish("; ".join(filter(None, [level or "Intervals", gaps])), cut)
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bvm_pymc.check.curve import has_history
 from bvm_pymc.check.curve_report import curve_section
-from bvm_pymc.check.printout import every_row
+from bvm_pymc.check.printout import every_row, printout
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import Section, as_html
 from bvm_pymc.errors import InputError
@@ -21,12 +21,14 @@ from bvm_pymc.plots.posterior import plot_posterior
 from bvm_pymc.plots.rows import plot_arms, plot_intervals
 from bvm_pymc.plots.washout import plot_washout
 from bvm_pymc.trajectory import Trajectory
-from bvm_pymc.trust.interval_table import Intervals
+from bvm_pymc.trust.interval_table import MAX_ROWS, Intervals
 
 #: Twice the density at which they are shown, to stay sharp on fine screens and on paper.
 _DPI, _SHOWN_DPI = 180, 90
 #: Longer tables are cut, and say so.
 MOST_ROWS = 200
+#: Longer tables are folded away, or they would bury the plots.
+_MOST_OPEN_ROWS = 30
 
 
 class Picture(NamedTuple):
@@ -40,6 +42,8 @@ class Part:
     body: str = ""
     #: By caption.
     pictures: Mapping[str, Picture] = field(default_factory=dict)
+    #: A long table, which opens on a click.
+    folded: str = ""
 
 
 def parts_of(result: Any) -> list[Part]:
@@ -49,15 +53,20 @@ def parts_of(result: Any) -> list[Part]:
             noun = result.subject.noun
             posterior = {"The posterior beside the normal": _drawn(plot_posterior, result)}
             distances = {f"What keeps each {noun} from its normal": _drawn(plot_arms, result)}
+            table = as_html(every_row(result, MOST_ROWS))
+            body, folded = ("", table) if len(result.summary()) > _MOST_OPEN_ROWS else (table, "")
             return [
-                Part("", as_html(result.sections()), posterior),
-                Part(f"Each {noun}", as_html(every_row(result, MOST_ROWS)), distances),
+                Part("", as_html(printout(result, "the table below")), posterior),
+                Part(f"Each {noun}", body, distances, folded),
             ]
         case Section():
             return [Part("", as_html([result]))]
         case Intervals():
             forest = {"The intervals side by side": _drawn(plot_intervals, result)}
-            return [Part("Intervals", as_html(result.sections(MOST_ROWS)), forest)]
+            table = as_html(result.sections(MOST_ROWS))
+            if len(result) <= _MOST_OPEN_ROWS:
+                return [Part("Intervals", table, forest)]
+            return [Part("Intervals", as_html(result.sections(MAX_ROWS)), forest, table)]
         case xr.Dataset():
             is_single = "verdict" in result and result.sizes.get("prior") == 1
             body = as_html([curve_section(result)]) if is_single else ""

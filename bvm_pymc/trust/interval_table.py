@@ -40,6 +40,13 @@ def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str
     return {kind: statements[kind] for kind in kinds}
 
 
+def leading_rows(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Return this many parameters with the highest estimates, and then every contrast."""
+    is_contrast = np.arange(len(table)) >= len(table) - len(table.attrs.get("contrasts", ()))
+    highest = np.argsort(-table["estimate"][~is_contrast].to_numpy(), kind="stable")
+    return table.iloc[np.r_[highest[:most], np.flatnonzero(is_contrast)]]
+
+
 class Intervals(Table):
     """What `intervals` returns: a DataFrame that prints with what each interval assumes."""
 
@@ -47,10 +54,12 @@ class Intervals(Table):
         """Describe the table. If it is too long, keep contrasts and the highest estimates."""
         kinds, rows, left_out = self.attrs["assumes"], self, ""
         if most_rows and len(self) > most_rows:
-            is_contrast = np.arange(len(self)) >= len(self) - len(self.attrs["contrasts"])
-            highest = np.argsort(-self["estimate"][~is_contrast].to_numpy(), kind="stable")
-            rows = self.iloc[np.r_[highest[:most_rows], np.flatnonzero(is_contrast)]]
-            left_out = f"; the {most_rows} highest estimates of {(~is_contrast).sum():,}"
+            rows, parameters = (
+                leading_rows(self, most_rows),
+                len(self) - len(self.attrs["contrasts"]),
+            )
+            if parameters > most_rows:
+                left_out = f"; the {most_rows} highest estimates of {parameters:,}"
         # The notes explain a kind that has no interval at all.
         columns = [x for n, x in enumerate(kinds) if n < 3 or rows[f"{x}_lower"].notna().any()]
         cells = pd.DataFrame(

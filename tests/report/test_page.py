@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 import bvm_pymc as bvm
 from bvm_pymc.cli import main
 from bvm_pymc.display import Displayed, Section
+from bvm_pymc.report.parts import parts_of
 from tests.browser import needs_chromium, new_page
 from tests.helpers import AWKWARD, ROOT
 
@@ -43,7 +44,7 @@ def written(tmp_path_factory):
 def test_the_page_tells_the_result_and_nothing_of_the_machine(written):
     folder, result = written
     page = (folder / "out.html").read_text("utf-8")
-    wanted = ["NO NORMAL: TV 1.0000", f"{result['contrast']['tv']:.4f}", "(as asked)", "Wald"]
+    wanted = ["NO NORMAL: TV 1.0000", f"{result['contrasts'][0]['tv']:.4f}", "(as asked)", "Wald"]
     wanted += [">log.csv<", ">firm.py<", f"pymc {version('pymc')}"]
     assert [text for text in wanted if text not in page] == []
     unwanted = [folder.name, str(ROOT), "<script", "<b>", "http:", "https:"]
@@ -123,3 +124,17 @@ def test_a_failed_write_keeps_the_old_page(tmp_path, monkeypatch):
     with pytest.raises(bvm.InputError, match="No space"):
         bvm.write_report(tmp_path / "a.html", Audit())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_many_arms_are_folded_and_the_forest_keeps_the_contrast(monkeypatch):
+    rows = pd.DataFrame({"arm": range(100), "y": range(100)})
+    log = bvm.read_log(rows, reward="y", arm="arm", sigma=1)
+    table = bvm.intervals(log, "Normal(0, 100)", contrasts=[(1, 0)])
+    figure = bvm.plot_intervals(table).get_viz("figure")
+    pyplot.close(figure)
+    labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    assert labels == [*map(str, range(99, 70, -1)), "1 - 0"]
+    monkeypatch.setattr("bvm_pymc.report.parts._drawn", lambda *_: None)
+    (part,) = parts_of(table)
+    assert (">50<" in part.body, ">50<" in part.folded) == (False, True)
+    assert "1 - 0" in part.body
