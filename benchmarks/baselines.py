@@ -45,7 +45,7 @@ def model_of_rows(log, prior):
             theta = prior(("parameter",))
         else:
             spread = pm.distributions.shape_utils.change_dist_size(prior, design.size)
-            theta = model.register_rv(spread, "theta", dims="parameter")
+            theta = model.register_rv(spread, "theta", dims=("parameter",))
         if log.covariates is None:
             mean = theta[log.block]
         elif design.shape[0] == 1:

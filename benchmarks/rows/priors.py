@@ -102,5 +102,6 @@ ROWS = [
     on_covariates("spike and slab", 10, rows=500),
     on_covariates("spike and slab", 30, rows=500),
     on_covariates("horseshoe", 10, rows=500, quick=True),
+    on_covariates("horseshoe", 30, rows=500),
     on_covariates("horseshoe", 100, rows=500),
 ]

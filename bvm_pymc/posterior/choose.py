@@ -43,7 +43,7 @@ type Seed = int | np.random.Generator | None
 
 #: Beyond this many parameters, only posteriors that factor over arms can be integrated.
 MAX_COUPLED = 300
-_MOST_COLLAPSED_ARMS = 100
+_MOST_COLLAPSED_ARMS, _MOST_SAMPLED_SCALES = 100, 20
 
 
 def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False) -> Comparison:
@@ -120,6 +120,15 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
             f"{MAX_COUPLED}. Use independent priors or up to {MAX_DIMENSIONS} shared "
             "hyperparameters on a bandit, or a normal prior with sigma given."
         )
+    # Where all the effects may vanish together, the closed form copes better with a few scales.
+    has_choice = closed_form and design.size <= _MOST_SAMPLED_SCALES
+    stands_out = (np.abs(data.normal.mean) > 5 * data.normal.sd)[kept].any()
+    with suppress(Unresolved, np.linalg.LinAlgError):
+        if not (is_quick or (has_choice and not stands_out)) and (scales := structure.global_local):
+            target = joint.global_local_target(likelihood, guess(), scales, rng)
+            posterior = joint.JointPosterior(target, kept, design.size, rng)
+            if posterior.error < 0.02 or not has_choice:
+                return posterior
     if closed_form:
         with suppress(Unresolved):
             return CollapsedNormal(data, closed_form, kept, rng)

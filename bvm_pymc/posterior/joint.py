@@ -9,7 +9,8 @@ from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.likelihood import LogLikelihood
 from bvm_pymc.priors.conditional import Conditional
-from bvm_pymc.priors.latent import LatentPrior
+from bvm_pymc.priors.global_local import GlobalLocal
+from bvm_pymc.priors.latent import LatentPrior, finite
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.tv.sampled import Density
 
@@ -69,22 +70,40 @@ def conditional_target(
 ) -> Target:
     """Return the posterior of θ and the hyperparameters, given where the likelihood lies."""
     size, prior = conditional.prior.size, conditional.prior
-
-    def log_density(points: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            logs = conditional.log_joint(points) + log_likelihood(points[:, :size])
-        return np.where(logs < np.inf, logs, -np.inf)
-
+    log_density = _posterior(conditional.log_joint, log_likelihood, size)
     draws = conditional.draw and conditional.draw(4096, rng).clip(-1e30, 1e30)
     if conditional.hyper.size:
         width = np.linalg.norm(guess.roots[0], axis=1)
-        own = robust_guess(conditional.plausible_hyper(guess.means[0], width, 4096, rng))
-        guess = Mixture.normal(
-            np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
-        )
+        guess = _extended(guess, conditional.plausible_hyper(guess.means[0], width, 4096, rng))
     cells = _cells(marginals) if marginals and not conditional.hyper.size else None
     log_prior = None if prior.potentials else conditional.log_joint
     return Target(log_density, guess, draws, log_prior, cells, scaled=size)
+
+
+def global_local_target(
+    log_likelihood: LogLikelihood, guess: Mixture, prior: GlobalLocal, rng: np.random.Generator
+) -> Target:
+    """Return the posterior of θ and the shared variables."""
+    draws = prior.draw(4096, rng).clip(-1e30, 1e30)
+    log_density = _posterior(prior.log_joint, log_likelihood, prior.size)
+    guess = _extended(guess, draws[:, prior.size :])
+    return Target(log_density, guess, draws, prior.log_joint, scaled=prior.size)
+
+
+def _posterior(log_prior: LogLikelihood, log_likelihood: LogLikelihood, size: int) -> LogLikelihood:
+    def log_density(points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return finite(log_prior(points) + log_likelihood(points[:, :size]))
+
+    return log_density
+
+
+def _extended(guess: Mixture, draws: Floats) -> Mixture:
+    """Return the guess with further coordinates, which are like these draws."""
+    own = robust_guess(draws)
+    return Mixture.normal(
+        np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
+    )
 
 
 def latent_target(

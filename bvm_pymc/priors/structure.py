@@ -9,6 +9,7 @@ from bvm_pymc.families import Range
 from bvm_pymc.priors.conditional import Conditional, conditional_prior
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.gaussian_form import GaussianForm, gaussian_form
+from bvm_pymc.priors.global_local import GlobalLocal, global_local
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.local import integrated_marginals
 from bvm_pymc.priors.marginals import Marginals, marginals_of
@@ -28,6 +29,11 @@ class Structure:
     @cached_property
     def gaussian(self) -> GaussianForm | None:
         return gaussian_form(self.latent)
+
+    @cached_property
+    def global_local(self) -> GlobalLocal | None:
+        form = None if self.latent.may_be_improper else self.gaussian
+        return global_local(form) if form else None
 
     def marginals(self, within: Range) -> Marginals | None:
         if within not in self._marginals:

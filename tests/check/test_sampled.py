@@ -8,6 +8,8 @@ import pytest
 from scipy import special, stats
 
 import bvm_pymc as bvm
+from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.priors.structure import structure_of
 from tests import random_problems, reference
 from tests.cases import EXACT, HIERARCHICAL, JOINT, pooled_means, pooled_rates
 from tests.helpers import assert_brackets, bandit, linear, noisy_bandit, open_bandit
@@ -64,19 +66,22 @@ def test_pooled_rates_where_most_arms_have_no_click():
     assert check.tv_rest > 0.99
 
 
-def test_a_global_horseshoe_on_ten_coefficients_against_tabulated_marginals():
-    mle = np.array([1, -0.7, 0.5, 0.4, 0.3, 0.6, -0.5, 1, 0.1, 0])
-    gram = 100 * (0.6 * np.eye(10) + 0.4)
+@pytest.mark.parametrize("size", [10, 30])
+def test_a_global_horseshoe_against_tabulated_marginals(size):
+    mle = np.resize([1, -0.7, 0.5, 0.4, 0.3, 0.6, -0.5, 1, 0.1, 0], size)
+    gram = 100 * (0.6 * np.eye(size) + 0.4)
     cov, overall = np.linalg.inv(gram), np.exp(np.arange(-4, 2.5, 0.25))
     # The horseshoe's density is e^x E1(x) / √(2π³), with x = θ² / 2.
     grid = np.linspace(-30, 12, 4001)
     table = np.log(special.hyperu(1, 1, np.exp(2 * grid) / 2))
 
     def log_prior(theta):
-        logs = [np.interp(np.log(np.abs(theta / x)), grid, table).sum(axis=1) for x in overall]
-        return special.logsumexp(logs + np.log(overall**-9 / (1 + overall**2))[:, None], axis=0)
+        logs, step = np.log(np.abs(theta)) - grid[0], grid[1] - grid[0]
+        each = [table[np.rint((logs - np.log(x)) / step).astype(int)].sum(axis=1) for x in overall]
+        weights = overall ** (1 - size) / (1 + overall**2)
+        return special.logsumexp(each + np.log(weights)[:, None], axis=0)
 
-    ratio = np.exp(log_prior(stats.qmc.MultivariateNormalQMC(mle, cov, rng=0).random(2**17)))
+    ratio = np.exp(log_prior(stats.qmc.MultivariateNormalQMC(mle, cov, rng=0).random(2**16)))
     truth = np.maximum(1 - ratio / ratio.mean(), 0).mean()
 
     def prior(dims):
@@ -84,6 +89,27 @@ def test_a_global_horseshoe_on_ten_coefficients_against_tabulated_marginals():
 
     check = bvm.washout(linear(gram, mle), prior)
     assert_brackets(check.tv, check.tv_error, truth, right_to=1e-3, allowed=5e-3)
+    assert check.tv_error < 6e-3
+
+
+def shrunk(local, centre=0):
+    def prior(dims):
+        return centre + pm.HalfCauchy("g", 1) * local(dims) * pm.Normal("z", dims=dims)
+
+    return structure_of(as_prior(prior, linear(np.eye(3), np.ones(3)).design)).global_local
+
+
+def test_local_scales_integrate_out_only_where_that_is_exact():
+    # A normal with an exponential variance is a Laplace.
+    form = shrunk(lambda dims: pt.sqrt(pm.Exponential("v", 0.5, dims=dims)))
+    points = np.random.default_rng(0).normal(size=(50, 4)) * [1, 1, 1, 0.3]
+    scale = np.exp(points[:, 3])
+    expected = stats.laplace.logpdf(points[:, :3].T, 0, scale).sum(axis=0)
+    expected += stats.halfcauchy.logpdf(scale) + points[:, 3]
+    assert np.ptp(form.log_joint(points) - expected) < 1e-3
+    assert shrunk(lambda dims: pm.HalfCauchy("l", 1, dims=dims), centre=1) is None
+    assert shrunk(lambda dims: pm.HalfCauchy("l", [1, 1, 2], dims=dims)) is None
+    assert shrunk(lambda dims: pm.Gamma("l", 0.05, 1, dims=dims)) is None
 
 
 def ordered_by_potential(dims):
