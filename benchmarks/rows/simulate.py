@@ -47,24 +47,22 @@ def _row(name, prepare, *arguments, quick=False, **options):
 
 ROWS = [
     _row("UCB, 2 arms, 1,000 steps", bandit, "ucb", 2, 1000, by_hand.ucb),
-    _row("UCB, 2 arms, 1,000 steps, again", bandit, "ucb", 2, 1000, "UCB1"),
+    _row("UCB, 2 arms, 1,000 steps, beside a library", bandit, "ucb", 2, 1000, "UCB1"),
     _row("UCB, 7 arms, 100,000 steps", bandit, "ucb", 7, 10**5, by_hand.ucb, quick=True),
     _row("UCB, 10,000 arms, 30,000 steps", bandit, "ucb", 10**4, 30_000, by_hand.ucb),
-    _row("Thompson, 80 arms, 20,000 steps", bandit, "thompson", 80, 20_000, "ThompsonSampling"),
+    _row("Thompson, 80 arms, 2,000 steps", bandit, "thompson", 80, 2000, "ThompsonSampling"),
     _row(
         "the same without propensities",
         bandit,
         "thompson",
         80,
-        20_000,
+        2000,
         by_hand.thompson,
         propensities=False,
     ),
-    _row("ε-greedy, 30 arms, 20,000 steps", bandit, "epsilon_greedy", 30, 20_000, "EpsilonGreedy"),
-    _row("Thompson, 80 arms, 300 batches", batched, "thompson", 80, 300),
-    _row(
-        "exploration sampling, 10,000 arms, 10 batches", batched, "exploration_sampling", 10**4, 10
-    ),
+    _row("ε-greedy, 30 arms, 2,000 steps", bandit, "epsilon_greedy", 30, 2000, "EpsilonGreedy"),
+    _row("Thompson, 80 arms, 100 batches", batched, "thompson", 80, 100),
+    _row("exploration sampling, 10,000 arms, 2 batches", batched, "exploration_sampling", 10**4, 2),
     _row("LinUCB, 3 arms, 2 covariates, 20,000 steps", contextual, "linucb", 3, 2, 20_000),
     _row("LinUCB, 5 arms, 100 covariates, 5,000 steps", contextual, "linucb", 5, 100, 5000),
     _row(
@@ -76,5 +74,5 @@ ROWS = [
         2000,
         "LinTS",
     ),
-    _row("NCEC, 6 states, 3,000 steps", control, 6, 3000),
+    _row("NCEC, 6 states, 1,000 steps", control, 6, 1000),
 ]

@@ -105,7 +105,7 @@ def interrupted(after=5):
     return Job(run, note=lambda seconds: f"stops in {seconds:.2f} s")
 
 
-_BETA, _GAMMA = "Beta(2, 3)", "Gamma(3, 1)"
+_BETA, _POSITIVE = "Beta(2, 3)", "Gamma(12, 3)"
 _SPIKE = partial(pm.NormalMixture.dist, w=[0.5, 0.5], mu=[0, 0], sigma=[0.01, 1])
 _PREPARE = {
     "2 arms, 100 × 100": partial(conjugate, "gaussian", 2, 100, 100, 5),
@@ -113,14 +113,14 @@ _PREPARE = {
     "the same with UCB as a function": partial(
         conjugate, "gaussian", 2, 10**4, 10**4, 100, policy=own_ucb
     ),
-    "2 arms, 1,000,000 × 100": partial(conjugate, "gaussian", 2, 100, 10**6, 10),
+    "2 arms, 200,000 × 100": partial(conjugate, "gaussian", 2, 100, 200_000, 10),
     "9 Bernoulli arms, 2,000 × 3,000": partial(conjugate, "bernoulli", 9, 3000, 2000, 20),
     "10,000 arms, 8 × 20,000": partial(conjugate, "gaussian", 10**4, 20_000, 8, 1),
     "LinUCB, 2 covariates, 1,000 × 1,000": partial(linear, 3, 2, 1000, 1000),
     "LinUCB, 100 covariates, 64 × 1,000": partial(linear, 2, 100, 1000, 64),
     **{
         f"1,000 cases, {family}": partial(
-            thousand, _BETA if ends[1] < 1 else _GAMMA, family, "thompson"
+            thousand, _BETA if ends[1] < 1 else _POSITIVE, family, "thompson"
         )
         for family, (ends, _) in REWARDS.items()
         if family != "gaussian"

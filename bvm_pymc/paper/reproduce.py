@@ -12,6 +12,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.files import unwritable, write_whole
 from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
 from bvm_pymc.paper.figures import FIGURES, draw
+from bvm_pymc.progress import waiting
 from bvm_pymc.wording import listed
 
 
@@ -54,7 +55,8 @@ class Paper:
                 f"There is no {listed([experiment])}. Choose from {', '.join(EXPERIMENTS)}."
             )
         if experiment not in self._results:
-            self._results[experiment] = EXPERIMENTS[experiment](self._settings)
+            with waiting(f"Running {experiment}"):
+                self._results[experiment] = EXPERIMENTS[experiment](self._settings)
         return self._results[experiment]
 
 

@@ -4,6 +4,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from bvm_pymc.progress import waiting
 from bvm_pymc.simulation import limits
 from bvm_pymc.simulation.arguments import entropy_of
 from bvm_pymc.simulation.environments.base import Environment
@@ -37,6 +38,7 @@ def simulate(
     propensities: bool | None = None,
     random_seed: Any = None,
 ) -> list[Trajectory]: ...
+@waiting("Simulating")
 def simulate(
     environment: Environment,
     policy: Any = None,

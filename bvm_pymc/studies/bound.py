@@ -13,12 +13,14 @@ from bvm_pymc.posterior.choose import posterior_density
 from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.posterior.sampled import DrawsOnly
 from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.tv.distance import Distance
 
 _DRAWS = 2048
 
 
+@waiting("Computing the bound")
 def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
     """Return E|π(κ)/π(β₀) − 1|, with κ from the representative normal and β₀ the truth.
 

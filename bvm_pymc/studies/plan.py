@@ -14,6 +14,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable, storable_text
 from bvm_pymc.priors.forms import as_prior, named_priors
+from bvm_pymc.progress import waiting
 from bvm_pymc.simulation import limits
 from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.base import Environment
@@ -69,6 +70,7 @@ class Plan:
     Tasks depend on the settings alone, so that sums are taken in one order on any machine.
     """
 
+    @waiting("Preparing the study")
     @keeping_ctrl_c()
     def __init__(self, settings: Settings, stop: Stop | None = None) -> None:
         self.settings = settings
