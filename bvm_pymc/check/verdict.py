@@ -1,5 +1,6 @@
 """From figures and their errors to a verdict."""
 
+from numbers import Real
 from typing import Literal
 
 from bvm_pymc.errors import InputError
@@ -27,7 +28,7 @@ def verdict_of(tv: Distance | None, prior_effect: Distance | None, threshold: fl
 
 
 def require_threshold(threshold: float) -> None:
-    if not 0 < threshold < 1:
+    if not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
         raise InputError(
             f"{argument('threshold')} must lie between 0 and 1, such as 0.05; it is {threshold}."
         )

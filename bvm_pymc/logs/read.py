@@ -98,6 +98,8 @@ def read_log(
     names = (
         [covariates] if isinstance(covariates, str) else [] if covariates is None else [*covariates]
     )
+    roles = [reward, arm, trials, time, batch, propensity, *names]
+    _require_names(roles)
     _require_settings(reward, arm, names, family, trials)
     _require_choices(
         dayfirst=dayfirst,
@@ -106,7 +108,6 @@ def read_log(
         totals=totals,
         similar_arms=similar_arms,
     )
-    roles = [reward, arm, trials, time, batch, propensity, *names]
     wanted = [name for name in dict.fromkeys(roles) if name is not None]
     request = Request(wanted, arm, batch, len(names), decimal, encoding, sheet)
     with closing(Shelf()) as shelf:
@@ -149,9 +150,19 @@ def read_log(
     return log
 
 
+def _require_names(roles: list[Any]) -> None:
+    if wrong := [type(x).__name__ for x in roles if not isinstance(x, Hashable)]:
+        raise LogError(
+            f"Expected one column's name, not a {wrong[0]}. Add the values to the frame as a "
+            "column, and name it, as in reward='click'."
+        )
+
+
 def _require_settings(
-    reward: str, arm: str | None, covariates: list[str], family: Any, trials: Any
+    reward: str | None, arm: str | None, covariates: list[str], family: Any, trials: Any
 ) -> None:
+    if reward is None:
+        raise LogError("Name the column of rewards, as in reward='click'.")
     if arm is None and not covariates:
         raise LogError(
             f"Name the column of arms ({by_interface('arm=', '--arm')}), the covariates "

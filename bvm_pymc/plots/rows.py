@@ -145,9 +145,7 @@ def plot_intervals(
     gaps = "a missing one does not exist or is withheld" * bool(
         np.isnan(lower + 0 * np.sign(upper)).any()
     )
-    cut = (
-        "" if rows else truncation(len(part), len(table), "row", "highest estimates, any contrasts")
-    )
+    cut = "" if rows else truncation(len(part), len(table), "row", "the highest, and any contrasts")
     return canvas.finish("; ".join(filter(None, [level or "Intervals", gaps])), cut)
 
 

@@ -43,6 +43,8 @@ def write_report(
     settings
         Anything else to record, by name. A path is shown without its folder.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError("The path comes first, as in write_report('report.html', check).")
     path = Path(path).expanduser()
     require_writable(path, ".html")
     results = results if isinstance(results, list | tuple) else [results]

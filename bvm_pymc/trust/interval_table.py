@@ -42,9 +42,9 @@ def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str
 
 def leading_rows(table: pd.DataFrame, most: int) -> pd.DataFrame:
     """Return this many parameters with the highest estimates, and then every contrast."""
-    is_contrast = np.arange(len(table)) >= len(table) - len(table.attrs.get("contrasts", ()))
-    highest = np.argsort(-table["estimate"][~is_contrast].to_numpy(), kind="stable")
-    return table.iloc[np.r_[highest[:most], np.flatnonzero(is_contrast)]]
+    is_contrast = table.index.isin(table.attrs.get("contrasts", ()))
+    highest = np.argsort(-table["estimate"].to_numpy(), kind="stable")
+    return table.iloc[np.r_[highest[~is_contrast[highest]][:most], np.flatnonzero(is_contrast)]]
 
 
 class Intervals(Table):

@@ -208,3 +208,9 @@ def test_categories_are_read_as_their_text():
     log = bvm.read_log(frame.astype("category"), reward="y", arm="arm", time="t")
     assert log.arms == ("a", "b")
     assert (log.block.tolist(), log.reward.tolist()) == ([1, 1, 0], [0.5, 1, 2])
+
+
+@pytest.mark.parametrize("reward", [pd.Series([1, 0]), ["y"], None])
+def test_a_column_is_given_by_name(reward):
+    with pytest.raises(bvm.LogError, match="as in reward='click'"):
+        bvm.read_log(pd.DataFrame({"arm": ["a", "b"], "y": [1, 0]}), reward=reward, arm="arm")

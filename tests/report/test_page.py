@@ -138,3 +138,8 @@ def test_many_arms_are_folded_and_the_forest_keeps_the_contrast(monkeypatch):
     (part,) = parts_of(table)
     assert (">50<" in part.body, ">50<" in part.folded) == (False, True)
     assert "1 - 0" in part.body
+
+
+def test_swapped_arguments():
+    with pytest.raises(bvm.InputError, match="path comes first"):
+        bvm.write_report([Audit()], "report.html")

@@ -166,7 +166,7 @@ def test_the_local_mle_is_near_the_mle(family):
         (lambda: bvm.BatchedBandit([0], batch_size=0), "batch_size must be a whole"),
         (lambda: bvm.LQR(np.eye(2), [[1, 0]]), "as many rows"),
         (lambda: bvm.EpsilonGreedy(2), "epsilon must be"),
-        (lambda: bvm.simulate(TWO, bvm.LinUCB(), horizon=9), "but a Bandit needs an arm"),
+        (lambda: bvm.simulate(TWO, bvm.LinUCB(), horizon=9), "a Bandit needs an arm.* or UCB or"),
         (lambda: bvm.simulate(TWO, bvm.PlayTheWinner(), horizon=9), "rewards from 0 to 1"),
         (lambda: bvm.simulate(TWO, bvm.UCB, horizon=9), "Call it first"),
         (lambda: bvm.simulate(TWO, horizon=9), "not a policy"),

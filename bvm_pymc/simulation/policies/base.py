@@ -57,10 +57,14 @@ class Policy(ABC):
 
     def require_fit(self, environment: Environment) -> None:
         if environment.asks_for not in self.chooses:
+            # That module imports every policy, and so this one.
+            from bvm_pymc.simulation.policies.text import built_in
+
+            suited = [x.__name__ for x in built_in().values() if environment.asks_for in x.chooses]
             raise InputError(
                 f"{self} chooses {self.chooses[0].value}, but a {type(environment).__name__} "
-                f"needs {environment.asks_for.value}. Use a policy made for it, or a function "
-                "policy(history, rng)."
+                f"needs {environment.asks_for.value}. Use "
+                f"{' or '.join([*sorted(suited), 'a function policy(history, rng)'])}."
             )
 
     def __str__(self) -> str:

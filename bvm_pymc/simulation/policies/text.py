@@ -52,7 +52,7 @@ def _build(name: str, args: list[Any], kwargs: dict[str, Any]) -> Policy:
         close = difflib.get_close_matches(_plain(name)[:80], built_in(), n=1)
         advice = f"Did you mean {built_in()[close[0]].__name__}?" if close else _advice()
         if name in ("Beta", "Gamma", "Normal"):
-            advice = "Give a policy's own prior as two numbers, such as 'Thompson(prior=(1, 1))'."
+            advice = "It is a prior. A policy's own prior is two numbers: 'Thompson(prior=(1, 1))'."
         raise InputError(f"There is no policy '{shown(name)}'. {advice}")
     signature = inspect.signature(chosen)
     try:
