@@ -81,7 +81,7 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
         count = min(most, count * 2 ** int(np.ceil(1.8 * np.log2(noise / target))))
     # The ratio's mean is at most 1. Any more shows that a normaliser is wrong by at least as much.
     capped = np.minimum(ratio, 4).mean(axis=1)
-    surplus = np.log(np.maximum(capped.mean() - 1.5 * sampling_error(capped), 1))
+    surplus = float(np.log(np.maximum(capped.mean() - 1.5 * sampling_error(capped), 1)))
     doubt = np.exp(min(max(p.error + q.error, 2 * surplus), 30.0))
     moved = [abs(_shortfall(ratio * x).mean() - plain.mean()) for x in (doubt, 1 / doubt)]
     from_normalisers = max(moved) + noise * min(doubt - 1, 150)
