@@ -125,7 +125,7 @@ class Plausible:
         for arms in groups:
             if self._is_plausible(theta := self._tied(arms), (len(arms) - 1) * design.shape[1]):
                 first, second = (f"'{design.arms[arm]}'" for arm in arms[:2])
-                name = f"{first} ties with {second if len(arms) == 2 else f'{len(arms) - 1} more'}"
+                name = f"tie of {first} and {second if len(arms) == 2 else f'{len(arms) - 1} more'}"
                 ties["all arms tie" if len(arms) == len(order) else name] = theta
         return ties
 

@@ -147,6 +147,8 @@ def logged(arms, propensity):
 def test_propensities_that_the_allocation_contradicts_are_refused():
     with pytest.raises(bvm.LogError, match="'0' has 190 of 200 pulls"):
         bvm.intervals(logged(np.repeat([0, 1], [190, 10]), 0.5), "Flat()")
+    with pytest.raises(bvm.LogError, match="not one arm's throughout"):
+        bvm.intervals(logged(np.arange(360) % 10 > 0, 0.9), "Flat()")
     rounded = bvm.intervals(logged(np.tile([0, 1, 2], 50_000), 0.33), "Flat()")
     assert rounded.weighted_lower.notna().all()
     certain = bvm.intervals(logged(np.tile([0, 1], 100), 1.0), "Flat()")
