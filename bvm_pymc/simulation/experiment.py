@@ -190,7 +190,8 @@ class Experiment:
             checkpoints,
             int(policy.burn_in),
             float(policy.floor),
-            1 if policy.reads_rows else _LANES,
+            # Side by side, large states would push one another out of the processor's cache.
+            1 if policy.reads_rows or self._opening.tally.size > 4096 else _LANES,
             self.stop.flag,
         )
         opening = self._opening

@@ -7,10 +7,15 @@ from bvm_pymc.families.randomness import uniform
 from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION
 
+#: Among more arms than this a new leader is rare, and ties may run to thousands.
+_MANY = 100
+
 
 @inlined
 def best_of(scores: Floats, rng: np.random.Generator) -> int:
     """Return the arm with the highest score. Ties are broken at random."""
+    if len(scores) > _MANY:
+        return _best_of_many(scores, rng)
     best, highest, is_tied = 0, scores[0], False
     for arm in range(1, len(scores)):
         # Arithmetic in place of a branch, which would be mispredicted half of the time.
@@ -24,6 +29,21 @@ def best_of(scores: Floats, rng: np.random.Generator) -> int:
                 ties += 1
                 if rng.random() * ties < 1:
                     best = arm
+    return best
+
+
+@inlined
+def _best_of_many(scores: Floats, rng: np.random.Generator) -> int:
+    best, highest, ties = 0, scores[0], 0
+    for arm in range(len(scores)):
+        if scores[arm] >= highest:
+            if scores[arm] > highest:
+                best, highest, ties = arm, scores[arm], 0
+            ties += 1
+    passed = int(rng.random() * ties) if ties > 1 else 0
+    while passed:
+        best += 1
+        passed -= int(scores[best] == highest)
     return best
 
 

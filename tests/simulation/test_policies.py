@@ -7,6 +7,7 @@ from scipy import integrate, linalg, special, stats
 import bvm_pymc as bvm
 from bvm_pymc.families.conjugate import Law
 from bvm_pymc.simulation.best_arm import chances_of_being_best
+from bvm_pymc.simulation.weights import best_of
 from tests.helpers import bandit
 
 CLICKS = bvm.Bandit([0.2, 0.5, 0.6], "bernoulli")
@@ -51,6 +52,14 @@ def test_ucb_follows_its_index():
 def test_ties_are_broken_evenly():
     shares = next_shares(CLICKS, bvm.UCB(), bandit([4, 4, 4], [2, 2, 2]))
     np.testing.assert_allclose(shares, 1 / 3, atol=0.03)
+
+
+def test_ties_among_many_arms_are_broken_evenly():
+    scores, rng = np.zeros(150), np.random.default_rng(0)
+    scores[[7, 70, 149]] = 1
+    shares = np.bincount([best_of(scores, rng) for _ in range(1500)])[[7, 70, 149]] / 1500
+    np.testing.assert_allclose(shares, 1 / 3, atol=0.04)
+    assert shares.sum() == pytest.approx(1)
 
 
 def test_epsilon_greedy_records_its_propensities():
