@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
-from bvm_pymc.wording import listed
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import listed
 
 
 def positions(

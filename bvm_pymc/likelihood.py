@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.families import Family, Range, Scale
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.trajectory import Design
 
 #: Maps parameter vectors ``(n, p)`` to logs ``(n,)``.

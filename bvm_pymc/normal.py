@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.families import Family, Scale
 from bvm_pymc.statistics import Directions, Statistics, decompose
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.trajectory import Design
 
 

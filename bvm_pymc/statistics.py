@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 
 #: A direction is unmeasured if its singular value, with columns scaled to length 1, is below this.
 RANK_TOLERANCE = 1e-11

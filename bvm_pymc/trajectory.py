@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError, LogError
 from bvm_pymc.families import Family
 from bvm_pymc.labels import in_label_order
-from bvm_pymc.spool import Spool, count_up_to, section, values_at
 from bvm_pymc.statistics import Chunk, Statistics, running_bandit, running_design
-from bvm_pymc.wording import counted
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.spool import Spool, count_up_to, section, values_at
+from bvm_pymc.support.wording import counted
 
 type Sigma = Floats | Literal["pooled"] | None
 

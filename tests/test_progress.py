@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bvm_pymc import progress
-from bvm_pymc.progress import progress_bar, waiting
+from bvm_pymc.support import progress
+from bvm_pymc.support.progress import progress_bar, waiting
 
 
 class Pipe(io.StringIO):

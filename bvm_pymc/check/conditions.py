@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools
 from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_prior
 from bvm_pymc.priors.structure import independent_marginals
-from bvm_pymc.wording import counted, listed, shown
+from bvm_pymc.support.arrays import Bools
+from bvm_pymc.support.wording import counted, listed, shown
 
 #: "Near the estimate" means within this many standard errors.
 NEAR = 3.0

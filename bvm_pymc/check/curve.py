@@ -14,8 +14,8 @@ from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.independent import IndependentArms
 from bvm_pymc.priors.forms import Prior, named_priors
-from bvm_pymc.progress import waiting
-from bvm_pymc.threads import mapped
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.threads import mapped
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
 FORMAT_VERSION = 1

@@ -11,9 +11,9 @@ from bvm_pymc.check.printout import MAX_ROWS, with_error
 from bvm_pymc.display import Section
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
+from bvm_pymc.support.wording import counted
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import counted
 
 MAX_POINTS = 10_000
 _FIGURES = ("tv", "prior_effect", "tv_rest")

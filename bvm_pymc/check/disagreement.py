@@ -10,10 +10,10 @@ from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed
 from bvm_pymc.posterior.two_priors import distance_between_posteriors
 from bvm_pymc.priors.forms import as_prior
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import listed
 
 
 @waiting("Comparing the two posteriors")

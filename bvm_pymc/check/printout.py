@@ -8,8 +8,8 @@ import pandas as pd
 
 from bvm_pymc.display import Section
 from bvm_pymc.posterior.base import Gap
+from bvm_pymc.support.wording import argument, by_interface, counted, listed, shown
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import argument, by_interface, counted, listed, shown
 
 if TYPE_CHECKING:
     from bvm_pymc.check.result import Washout

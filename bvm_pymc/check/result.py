@@ -14,7 +14,7 @@ from bvm_pymc.check.verdict import Verdict, verdict_of
 from bvm_pymc.display import Displayed, Section, Table
 from bvm_pymc.labels import contrast_weights
 from bvm_pymc.posterior.base import Comparison, Distances, Gap
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.progress import waiting
 from bvm_pymc.tv.distance import Distance
 
 #: Of `Washout.to_dict` and `bvm check --json`.

@@ -4,8 +4,8 @@ from numbers import Real
 from typing import Literal
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.support.wording import argument
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import argument
 
 type Verdict = Literal[
     "no normal", "prior still matters", "not yet normal", "washed out", "undecided"

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.conditions import theorem_for
 from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold
@@ -15,9 +14,10 @@ from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import Prior, as_prior
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import counted
 from bvm_pymc.trajectory import Trajectory, require_trajectory
-from bvm_pymc.wording import counted
 
 
 @waiting("Comparing the posterior with the normal")

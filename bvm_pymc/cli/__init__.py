@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from bvm_pymc.cli import check, reproduce
 from bvm_pymc.errors import InputError
-from bvm_pymc.progress import waiting
-from bvm_pymc.wording import command_line
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import command_line
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,8 +10,8 @@ import bvm_pymc as bvm
 from bvm_pymc.cli.own_files import blaming, given
 from bvm_pymc.cli.terminal import Once, count, share, show
 from bvm_pymc.errors import InputError, LogError
-from bvm_pymc.progress import waiting
-from bvm_pymc.wording import argument
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import argument
 
 
 def add_to(commands: Any) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import bvm_pymc as bvm
-from bvm_pymc.files import require_writable
 from bvm_pymc.logs.files import find_files
+from bvm_pymc.support.files import require_writable
 from bvm_pymc.trajectory import Trajectory
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.confidence.profile import Path, Terms
 from bvm_pymc.families import Bernoulli, Family, Scale
 from bvm_pymc.families.ranges import bounded, unbounded
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arrays import Floats, Ints
 
 #: Maps means ``(n, any)`` and their arms ``(n,)`` to the evidence against them.
 type Evidence = Callable[[Floats, Ints], Floats]

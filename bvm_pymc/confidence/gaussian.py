@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.confidence.profile import Path, Terms
 from bvm_pymc.statistics import Statistics, decompose
+from bvm_pymc.support.arrays import Floats, Ints
 
 #: Against a given mixing distribution, an unknown σ is mixed log-uniformly from 1/this to this.
 _SIGMA_REACH = 1e20

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.normal import family_estimate, representative_normal
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import shown
 from bvm_pymc.trajectory import Rows, Trajectory
-from bvm_pymc.wording import shown
 
 #: The sizes that matter: the variance over the family's, skewness, and excess kurtosis.
 _DISPERSION, _SKEWNESS, _KURTOSIS = 1.2, 0.5, 1.0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import elementwise
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Floats, Ints
 
 
 class Terms(NamedTuple):

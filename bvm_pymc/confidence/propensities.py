@@ -5,10 +5,10 @@ If an arm is chosen with probability π, then 1/π on its pulls and 0 on the oth
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.errors import LogError
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.wording import shown
 from bvm_pymc.trajectory import Trajectory
-from bvm_pymc.wording import shown
 
 _STAKES = 0.8 / 2.0 ** np.arange(10)
 #: Propensities may be rounded, or estimated, by this factor.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.normal import RepresentativeNormal
-from bvm_pymc.wording import argument
+from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.wording import argument
 
 
 class Ends(NamedTuple):

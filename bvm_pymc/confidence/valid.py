@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.confidence import arms, gaussian
 from bvm_pymc.confidence.profile import Path, Terms, highest_sums
 from bvm_pymc.confidence.targets import Ends
@@ -22,9 +21,10 @@ from bvm_pymc.priors.normal import NormalPrior, normal_prior
 from bvm_pymc.priors.structure import independent_marginals
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.wording import argument, by_interface
 from bvm_pymc.trajectory import Design
 from bvm_pymc.tv.quadrature import integrate
-from bvm_pymc.wording import argument, by_interface
 
 _ARMS_AT_ONCE = 1024
 

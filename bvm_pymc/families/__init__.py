@@ -12,8 +12,8 @@ from bvm_pymc.families.gamma import Gamma
 from bvm_pymc.families.gaussian import Gaussian
 from bvm_pymc.families.geometric import Geometric
 from bvm_pymc.families.poisson import Poisson
-from bvm_pymc.literals import parse_call
-from bvm_pymc.wording import argument, by_interface
+from bvm_pymc.support.literals import parse_call
+from bvm_pymc.support.wording import argument, by_interface
 
 __all__ = [
     "Bernoulli",

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import InputError, LogError
 from bvm_pymc.families.conjugate import Conjugate
+from bvm_pymc.support.arrays import Bools, Floats
 
 type Scale = Literal["mean", "natural"]
 type Range = tuple[float, float]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.families.base import Family, Range
 from bvm_pymc.families.conjugate import Conjugate, Law
-from bvm_pymc.wording import argument
+from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.wording import argument
 
 _NEWTON_STEPS = 60
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.gamma import Gamma
+from bvm_pymc.support.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
 from bvm_pymc.families.randomness import normal
+from bvm_pymc.support.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.support.arrays import Floats
 
 # Marsaglia and Tsang's ziggurat: layers of equal area under exp(−x²/2), and where the tail starts.
 _LAYERS, _TAIL = 256, 3.6541528853610088

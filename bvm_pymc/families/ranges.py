@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.families.base import Range
+from bvm_pymc.support.arrays import Floats
 
 
 def unbounded(average: Floats, within: Range) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.support.arrays import Floats
 
 
 def log_gamma_ratio(x: Floats, shift: float) -> Floats:

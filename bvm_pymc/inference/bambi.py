@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvm_pymc.arrays import Floats
+from bvm_pymc.support.arrays import Floats
 
 CENTRED = "Bambi centres the predictors, so the intercept is the one at their means."
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.check.result import Subject
 from bvm_pymc.posterior.base import Comparison
-from bvm_pymc.wording import counted, listed
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.wording import counted, listed
 
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100

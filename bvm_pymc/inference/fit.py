@@ -25,9 +25,9 @@ from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
-from bvm_pymc.wording import listed
 
 _log = logging.getLogger("bvm_pymc")
 _NUTPIE_NAMES = {"max_treedepth": "maxdepth"}

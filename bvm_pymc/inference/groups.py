@@ -6,7 +6,6 @@ import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.integration.points import resample
 from bvm_pymc.labels import storable
@@ -15,6 +14,7 @@ from bvm_pymc.posterior.base import Data
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import THETA, Prior
 from bvm_pymc.priors.latent import finite, replaced, total
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.trajectory import Trajectory
 
 SAMPLE = ("chain", "draw")

@@ -11,7 +11,6 @@ import pandas as pd
 import pytensor.tensor as pt
 import xarray as xr
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.errors import InputError, PriorError
@@ -31,7 +30,8 @@ from bvm_pymc.posterior.sampled import SampledComparison
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, replaced
 from bvm_pymc.priors.structure import Structure
-from bvm_pymc.wording import counted, listed
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import counted, listed
 
 _OUTSIDE = (
     "A hand-written model lies outside the theorems of Du, Nair and Janson (their Appendix F), so "

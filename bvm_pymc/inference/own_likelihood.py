@@ -11,11 +11,11 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.traversal import walk
 from pytensor.tensor.shape import Shape, Shape_i
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import finite, replaced, total
-from bvm_pymc.wording import listed
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import listed
 
 _NEWTON_STEPS = 100
 _VALUES_AT_ONCE = 2**16

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.check.conditions import Condition, Theorem
 from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.errors import InputError
@@ -18,6 +17,7 @@ from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.estimated import FromDraws
 from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.priors.forms import THETA
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import marginal_distance
 

@@ -13,7 +13,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.inference import stored
 from bvm_pymc.inference.hand_written import check_model
 from bvm_pymc.posterior.choose import Seed
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.progress import waiting
 
 
 @waiting("Comparing the posterior with the normal")

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import GROUPS, resample, sampling_error
+from bvm_pymc.support.arrays import Floats
 
 _CAP = 12.0
 

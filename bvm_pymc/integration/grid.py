@@ -10,8 +10,8 @@ from itertools import product
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import log_sum
+from bvm_pymc.support.arrays import Floats
 
 MAX_DIMENSIONS = 3
 _FINER = 1.6

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import normals, resample
+from bvm_pymc.support.arrays import Floats, Ints
 
 _WIDE_SHARE, _WIDE_SCALE = 1 / 16, 2.0
 

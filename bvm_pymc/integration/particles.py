@@ -12,9 +12,9 @@ from itertools import permutations
 import numpy as np
 from scipy import optimize
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.points import resample
+from bvm_pymc.support.arrays import Bools, Floats
 
 _MAX_TEMPERATURES = 300
 _BINS = 128

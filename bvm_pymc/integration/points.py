@@ -5,7 +5,7 @@ from cachetools import LRUCache, cached
 from scipy import special
 from scipy.stats import qmc
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Floats, Ints
 
 #: Sampling errors come from the spread among this many independent groups.
 GROUPS = 16

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.points import normals
+from bvm_pymc.support.arrays import Floats
 
 _TOLERANCE = 1e-4
 _MOST_TERMS, _HELD_OUT = 1400, 256

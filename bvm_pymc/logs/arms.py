@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.parts import Parts
-from bvm_pymc.wording import argument, listed, shown
+from bvm_pymc.support.arrays import Ints
+from bvm_pymc.support.wording import argument, listed, shown
 
 
 def read_arms(

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bvm_pymc.arrays import Bools, Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.parts import Parts, Selection, Shelf
-from bvm_pymc.wording import counted, shown
+from bvm_pymc.support.arrays import Bools, Ints
+from bvm_pymc.support.wording import counted, shown
 
 
 class Origin(NamedTuple):

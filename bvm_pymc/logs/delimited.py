@@ -23,8 +23,8 @@ from bvm_pymc.logs.table import (
     point_is_decimal,
 )
 from bvm_pymc.logs.text import TextFile, name_the_encoding
-from bvm_pymc.threads import mapped
-from bvm_pymc.wording import counted, shown
+from bvm_pymc.support.threads import mapped
+from bvm_pymc.support.wording import counted, shown
 
 _DELIMITERS = ",;\t|"
 BLOCK_BYTES = 2**22

@@ -8,7 +8,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.table import HEADER_ROWS, Batch, from_cells, header_score, matched
-from bvm_pymc.wording import argument, listed, shown
+from bvm_pymc.support.wording import argument, listed, shown
 
 
 def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Batch:

@@ -17,7 +17,7 @@ from bvm_pymc.logs.json_lines import read_json_lines
 from bvm_pymc.logs.parts import part_rows
 from bvm_pymc.logs.table import Batch, Request, Table, Take, matched
 from bvm_pymc.logs.text import COMPRESSIONS, TextFile, name_the_encoding
-from bvm_pymc.wording import shown
+from bvm_pymc.support.wording import shown
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

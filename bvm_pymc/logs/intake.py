@@ -13,8 +13,8 @@ from bvm_pymc.logs.column import decoded, is_text
 from bvm_pymc.logs.limits import require_few_arms
 from bvm_pymc.logs.parts import Shelf, part_rows
 from bvm_pymc.logs.table import Batch, Part, Request
-from bvm_pymc.threads import mapped
-from bvm_pymc.wording import shown
+from bvm_pymc.support.threads import mapped
+from bvm_pymc.support.wording import shown
 
 # Spaces of every kind, and what exports leave unseen around a value: NUL, BOM, direction marks.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"

@@ -10,7 +10,7 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.parts import part_rows
 from bvm_pymc.logs.table import Batch, from_cells, key, matched, spellings
 from bvm_pymc.logs.text import TextFile
-from bvm_pymc.wording import listed, shown
+from bvm_pymc.support.wording import listed, shown
 
 _ADVICE = "Write one JSON object on each line."
 

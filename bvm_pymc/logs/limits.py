@@ -3,7 +3,7 @@
 from typing import Any
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.wording import argument, shown
+from bvm_pymc.support.wording import argument, shown
 
 MAX_ARMS = 20_000
 MAX_COVARIATES = 1000

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.parts import Parts
 from bvm_pymc.logs.table import point_is_decimal
-from bvm_pymc.wording import argument, shown
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.wording import argument, shown
 
 _SPACE = "[ '\u00a0\u2009\u202f\u2019]"
 _CURRENCY = r"(?P<sign>\p{Sc})"

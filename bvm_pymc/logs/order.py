@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.logs.parts import Parts, Shelf
-from bvm_pymc.spool import Spool
-from bvm_pymc.threads import mapped
+from bvm_pymc.support.spool import Spool
+from bvm_pymc.support.threads import mapped
 
 #: Consecutive rows: their times, and then any other columns.
 type Block = list[np.ndarray]

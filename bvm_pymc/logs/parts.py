@@ -8,9 +8,9 @@ from operator import call, getitem
 from threading import Lock
 from typing import Any
 
-from bvm_pymc.arrays import Bools
-from bvm_pymc.spool import Scratch
-from bvm_pymc.threads import mapped
+from bvm_pymc.support.arrays import Bools
+from bvm_pymc.support.spool import Scratch
+from bvm_pymc.support.threads import mapped
 
 PART_ROWS = 2**18
 _PART_CELLS = 2**21

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import BY_NAME, Bernoulli, Family, Gaussian, as_family
 from bvm_pymc.logs.arms import read_arms, read_batches
@@ -19,9 +18,10 @@ from bvm_pymc.logs.sources import load
 from bvm_pymc.logs.table import Request
 from bvm_pymc.logs.times import read_times
 from bvm_pymc.normal import representative_normal
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import argument, by_interface, listed
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
-from bvm_pymc.wording import argument, by_interface, listed
 
 _CHOICES = {
     "dayfirst": (True, False),

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.numbers import is_missing, read_numbers
 from bvm_pymc.logs.parts import Parts, Selection, Shelf
 from bvm_pymc.logs.table import key
 from bvm_pymc.logs.totals import find_totals, names_a_total
-from bvm_pymc.wording import argument, counted, listed
+from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.wording import argument, counted, listed
 
 
 @dataclass

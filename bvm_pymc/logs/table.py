@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.wording import listed, shown
+from bvm_pymc.support.wording import listed, shown
 
 #: A header is looked for in this many rows, below any title.
 HEADER_ROWS = 50

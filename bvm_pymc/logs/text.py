@@ -9,7 +9,7 @@ import chardet
 import pyarrow as pa
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.wording import argument
+from bvm_pymc.support.wording import argument
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]

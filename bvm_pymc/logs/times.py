@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bvm_pymc.arrays import Bools, Ints
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.numbers import read_numbers
 from bvm_pymc.logs.order import in_time_order
 from bvm_pymc.logs.parts import Parts, Shelf
 from bvm_pymc.logs.table import EXACT_TYPES
-from bvm_pymc.wording import argument, shown
+from bvm_pymc.support.arrays import Bools, Ints
+from bvm_pymc.support.wording import argument, shown
 
 _NUMBER = r"[+-]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)"
 _YEAR_LAST = r"^(?P<first>\d{1,2})[-/.](?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d\d)\b(?P<rest>.*)"

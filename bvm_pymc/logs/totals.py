@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.numbers import read_numbers
 from bvm_pymc.logs.parts import Parts
+from bvm_pymc.support.arrays import Bools, Floats
 
 _TOTAL = re.compile(
     r"(?:(?P<of>.+?)\W+)??(?:grand\W*|sub\W*|overall )?totals?\W*(?:[:(].*| g[eé]n[eé]ral)?"

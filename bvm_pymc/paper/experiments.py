@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 import bvm_pymc as bvm
-from bvm_pymc.arrays import Ints
+from bvm_pymc.support.arrays import Ints
 
 NORMAL = "Normal(0, 1)"
 #: For each family: the prior, and the pairs of means.

@@ -9,11 +9,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.files import unwritable, write_whole
 from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
 from bvm_pymc.paper.figures import FIGURES, draw
-from bvm_pymc.progress import waiting
-from bvm_pymc.wording import listed
+from bvm_pymc.support.files import unwritable, write_whole
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import listed
 
 
 class Paper:

@@ -11,10 +11,10 @@ from arviz_base import rcParams
 from arviz_base.labels import BaseLabeller
 from arviz_plots import PlotCollection
 
-from bvm_pymc.arrays import Bools
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.backends import Entry, backend_named
-from bvm_pymc.wording import listed, shown
+from bvm_pymc.support.arrays import Bools
+from bvm_pymc.support.wording import listed, shown
 
 type Selection = dict[str, Any]
 type Visuals = Mapping[str, Mapping[str, Any] | bool]

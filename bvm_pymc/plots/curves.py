@@ -10,7 +10,7 @@ from arviz_plots import PlotCollection
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import Canvas, Options, Selection
 from bvm_pymc.plots.selection import Coords, truncation
-from bvm_pymc.wording import listed
+from bvm_pymc.support.wording import listed
 
 MOST_SERIES, MOST_PANELS = 7, 6
 #: A curve of up to this many points gets a marker at each.

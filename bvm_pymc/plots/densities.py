@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.result import Washout
 from bvm_pymc.labels import positions
 from bvm_pymc.posterior.laws import Law, Laws
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.tv.distance import Distance
 
 _LEVELS = np.array([5e-4, 0.05, 0.95, 1 - 5e-4])

@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.printout import with_error
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
@@ -17,8 +16,9 @@ from bvm_pymc.labels import storable
 from bvm_pymc.plots.canvas import DASHED, DOTTED, GREY, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.densities import cell_sizes, marginal_curves, pair_surfaces
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import counted, shown
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.wording import counted, shown
 
 _USUAL_PANELS, _MOST_PANELS = 6, 40
 _LAWS = ("posterior", "normal", "prior")

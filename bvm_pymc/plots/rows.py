@@ -8,14 +8,14 @@ import pandas as pd
 import xarray as xr
 from arviz_plots import PlotCollection
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.posterior import headline
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import shown
 from bvm_pymc.trust.interval_table import leading_rows
-from bvm_pymc.wording import shown
 
 #: Each kind of interval, by the prefix of its columns.
 INTERVALS = {

@@ -9,7 +9,7 @@ import xarray as xr
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.labels import positions
-from bvm_pymc.wording import listed
+from bvm_pymc.support.wording import listed
 
 type Coords = Mapping[str, Any] | None
 

@@ -13,7 +13,7 @@ from bvm_pymc.plots.canvas import DOTTED, INK, Options, Selection, Visuals
 from bvm_pymc.plots.curves import CurvePlot, against, limits_of, worst_few
 from bvm_pymc.plots.rows import INTERVALS
 from bvm_pymc.plots.selection import Coords, as_list, require_variables, selected
-from bvm_pymc.wording import listed
+from bvm_pymc.support.wording import listed
 
 _COVERAGES = {"coverage" if x == "credible" else f"{x}_coverage": y for x, y in INTERVALS.items()}
 

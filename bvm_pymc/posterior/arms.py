@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.propriety import improper_posterior
 from bvm_pymc.priors.survey import FAR, Survey
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.tv.normals import NORMAL_BREAKS
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families import Scale
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.normal import RepresentativeNormal, local_normal, representative_normal
 from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.trajectory import Design
 from bvm_pymc.tv.distance import Distance
 

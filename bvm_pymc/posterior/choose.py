@@ -7,7 +7,6 @@ from functools import cache, partial
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import PriorError
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Unresolved
@@ -37,6 +36,7 @@ from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
 from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.sampled import Density
 
 type Seed = int | np.random.Generator | None

@@ -10,7 +10,6 @@ from itertools import cycle
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.bridge import Integral, bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Grid, Unresolved, cover
 from bvm_pymc.integration.mixture import Mixture
@@ -22,6 +21,7 @@ from bvm_pymc.posterior.least_squares import Update
 from bvm_pymc.posterior.many_normals import ManyNormals
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import finite
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.sampled import Density, target_for
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.posterior.least_squares import Update
 from bvm_pymc.priors.normal import NormalPrior
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.normals import against_standard
 

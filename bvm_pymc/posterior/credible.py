@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.posterior.base import Comparison, Data
 from bvm_pymc.posterior.choose import Seed, posterior_density
 from bvm_pymc.posterior.sampled import quantiles_of
 from bvm_pymc.priors.forms import Prior
+from bvm_pymc.support.arrays import Floats
 
 
 def credible_ends(

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.least_squares import Update
 from bvm_pymc.priors.normal import NormalMixturePrior
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.tv.sampled import Density
 
 #: The most combinations of one component for each parameter that are summed.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import interpolate, ndimage, special, stats
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families import Range
 from bvm_pymc.posterior.laws import SCORES, Law
 from bvm_pymc.priors import variables
 from bvm_pymc.priors.latent import LatentPrior
+from bvm_pymc.support.arrays import Floats, Ints
 
 #: The gain in log likelihood that earns a knot. Chance alone seldom gives it.
 _GAIN = 6.0

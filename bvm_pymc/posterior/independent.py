@@ -5,7 +5,6 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
@@ -14,6 +13,7 @@ from bvm_pymc.posterior.references import ProductDensity
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.survey import Survey
 from bvm_pymc.priors.survey import survey as survey_of
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.tv.contrast import contrast_distance
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.normals import NORMAL_BREAKS

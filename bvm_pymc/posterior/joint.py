@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Target
@@ -12,6 +11,7 @@ from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.global_local import GlobalLocal
 from bvm_pymc.priors.latent import LatentPrior, finite
 from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.sampled import Density
 
 #: How many numbers the evaluations of one posterior may work through.

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families import Range
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 
 #: Normal scores at whose quantiles a smooth density is drawn.

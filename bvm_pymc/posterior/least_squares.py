@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats
-from bvm_pymc.jit import vector_kernel
+from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.jit import vector_kernel
 
 #: Up to this many columns, a call to LAPACK costs more than the work.
 _MOST_ROTATED = 40

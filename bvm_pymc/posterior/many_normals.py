@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import Mixture, log_sum
-from bvm_pymc.jit import vector_kernel
 from bvm_pymc.priors.skeleton import Skeleton
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import vector_kernel
 
 # A component narrower than this share of the frame's width overlaps nothing.
 _NARROWEST = 1e-5

@@ -4,13 +4,13 @@ from itertools import product
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import PriorError
 from bvm_pymc.integration.bridge import Integral
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.likelihood import LogLikelihood
 from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.support.arrays import Floats
 
 _MOST_SCALES = 12
 

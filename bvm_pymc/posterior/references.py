@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import normals, uniforms
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.laws import Normals
 from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.quadrature import Mesh
 from bvm_pymc.tv.sampled import Density

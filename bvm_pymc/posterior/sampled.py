@@ -5,13 +5,13 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.posterior.base import Comparison, Distances, Gap
 from bvm_pymc.posterior.enumerated import EnumeratedMixture
 from bvm_pymc.posterior.estimated import FromDraws
 from bvm_pymc.posterior.laws import Law, Laws, Normals
 from bvm_pymc.posterior.references import NormalReference, Reference
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.integration.grid import Grid, Unresolved, cover
 from bvm_pymc.integration.mixture import log_sum
 from bvm_pymc.integration.points import resample, uniforms
@@ -24,6 +23,7 @@ from bvm_pymc.priors.local import conditional_rows
 from bvm_pymc.priors.marginals import Marginals, landmarks
 from bvm_pymc.priors.skeleton import Skeleton
 from bvm_pymc.priors.survey import Survey, survey
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.quadrature import integrate
 from bvm_pymc.tv.sampled import Density, target_for

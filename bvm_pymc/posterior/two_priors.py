@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.posterior.base import Data
@@ -12,6 +11,7 @@ from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.structure import independent_marginals
 from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.product import Pair
 from bvm_pymc.tv.quadrature import WEIGHTS, integrate

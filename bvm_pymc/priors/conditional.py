@@ -13,9 +13,9 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV, NormalRV
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
+from bvm_pymc.support.arrays import Bools, Floats
 
 
 class Conditional:

@@ -17,14 +17,14 @@ from pymc.distributions.mixture import _HurdleRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
-from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import PriorError
 from bvm_pymc.labels import in_label_order, storable
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.per_arm import PerArm
 from bvm_pymc.priors.text import parse_prior
+from bvm_pymc.support.arrays import Ints
+from bvm_pymc.support.wording import counted, shown
 from bvm_pymc.trajectory import Design
-from bvm_pymc.wording import counted, shown
 
 DIMS = ("parameter",)
 THETA = "theta"

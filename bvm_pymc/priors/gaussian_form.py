@@ -8,9 +8,9 @@ import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
+from bvm_pymc.support.arrays import Floats, Ints
 
 
 class GaussianForm:

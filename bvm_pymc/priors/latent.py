@@ -9,10 +9,10 @@ import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pytensor.graph.replace import graph_replace
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import PriorError
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import THETA, Prior
+from bvm_pymc.support.arrays import Floats
 
 # Each batch size is compiled separately.
 _BATCHES = (64, 4096)

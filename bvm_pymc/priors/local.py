@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.marginals import Marginals, by_column, landmarks
 from bvm_pymc.priors.survey import LogDensity, place_in_row, survey
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.quadrature import integrate, interpolant
 
 _STEPS = np.array([2.5, 6, 15, 40, 300])

@@ -9,12 +9,12 @@ import numpy as np
 import pytensor.tensor as pt
 from cachetools import LRUCache, cached
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import Part, Prior
 from bvm_pymc.priors.survey import LogDensity, Survey, place_in_row, survey
+from bvm_pymc.support.arrays import Floats, Ints
 
 _DRAWS = 2_000_000
 _MAX_SHARED_LANDMARKS = 64

@@ -6,10 +6,10 @@ import numpy as np
 from pymc.distributions.mixture import MixtureRV
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import PriorError
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.forms import Prior
+from bvm_pymc.support.arrays import Floats
 
 
 class NormalPrior(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Floats, Ints
 
 _MOST_TERMS = 12
 #: A column is matched to within this, plus a share of its size that allows for rounding.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.structure import independent_marginals, structure_of
-from bvm_pymc.wording import argument, shown
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import argument, shown
 
 #: A prior may have this much mass outside the range, which is cut off.
 MAX_OUTSIDE = 0.01

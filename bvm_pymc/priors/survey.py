@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.tv.quadrature import MAX_NEW_PANELS, Mesh, integrate
 
 #: Maps points ``(n, any)`` and their rows ``(n,)`` to log densities.

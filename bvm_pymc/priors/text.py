@@ -9,8 +9,8 @@ import numpy as np
 import pymc as pm
 
 from bvm_pymc.errors import PriorError
-from bvm_pymc.literals import parse_call
-from bvm_pymc.wording import shown
+from bvm_pymc.support.literals import parse_call
+from bvm_pymc.support.wording import shown
 
 _EXAMPLE = "Write a PyMC distribution with numbers for arguments, such as 'Beta(1, 1)'."
 # These take functions.

@@ -9,10 +9,10 @@ from typing import Any
 
 from bvm_pymc.display import Section, as_html, rendered
 from bvm_pymc.errors import InputError
-from bvm_pymc.files import require_writable, write_whole
-from bvm_pymc.progress import waiting
 from bvm_pymc.report.parts import Part, parts_of, picture_of
-from bvm_pymc.wording import shown
+from bvm_pymc.support.files import require_writable, write_whole
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import shown
 
 FORMAT_VERSION = 1
 _PACKAGES = ("bvm_pymc", "pymc", "pytensor", "arviz", "numpy", "scipy")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import Table
-from bvm_pymc.files import write_whole
+from bvm_pymc.support.files import write_whole
 
 FORMAT_VERSION = 1
 

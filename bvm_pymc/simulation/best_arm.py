@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.families.conjugate import Law
-from bvm_pymc.jit import inlined, vector_kernel
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import inlined, vector_kernel
 
 NORMAL, BETA, GAMMA = map(int, Law)
 #: The rows of a table of arms. The drop is LEVEL + A · u(x) + B · v(x), or a parabola.

@@ -17,9 +17,9 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from bvm_pymc import jit
 from bvm_pymc.simulation import loop, streams
-from bvm_pymc.simulation.digest import Digest, function_parts
+from bvm_pymc.support import jit
+from bvm_pymc.support.digest import Digest, function_parts
 
 #: Code from these is known by their versions.
 _VERSIONED = ("builtins", "math", "numba", "numpy")
@@ -43,7 +43,7 @@ def compiled_loop(
 
 
 def are_built_in(functions: Iterable[Any]) -> bool:
-    return all(_package_of(function) == jit.__package__ for function in functions)
+    return all(_package_of(function) == jit.PACKAGE for function in functions)
 
 
 def _package_of(value: Any) -> str:
@@ -64,7 +64,7 @@ class _CodeDigest(Digest):
         if is_jitted(value):
             return [value.py_func, repr(sorted(value.targetoptions))]
         if isinstance(value, ModuleType) or callable(value):
-            if (package := _package_of(value)) == jit.__package__:
+            if (package := _package_of(value)) == jit.PACKAGE:
                 return function_parts(value) if inspect.isfunction(value) else [value.__name__]
             if package not in _VERSIONED:
                 return self._unknown(value)

@@ -9,11 +9,8 @@ import numba
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
-from bvm_pymc.progress import waiting
 from bvm_pymc.simulation import compiler, limits, loop
-from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import (
     COUNT,
@@ -28,9 +25,12 @@ from bvm_pymc.simulation.history import (
 )
 from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.rows import opening_state
-from bvm_pymc.simulation.stop import Stop, keeping_ctrl_c
 from bvm_pymc.simulation.streams import DATA, stream
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arguments import whole
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.stop import Stop, keeping_ctrl_c
 from bvm_pymc.trajectory import Trajectory
 
 #: Nanoseconds of Python past which a run is compiled; the second if its loop is kept on disk. Size

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.matrices import add_row
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import inlined
 
 #: A policy returns this in place of an arm when its answer is in the `action` array.
 IN_ACTION = -1

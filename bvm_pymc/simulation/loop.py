@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
-from bvm_pymc.jit import inlined, position
 from bvm_pymc.simulation.history import DRAWN, FIELDS, IN_ACTION, STEP, Fault, State, history_of
 from bvm_pymc.simulation.weights import fill, raise_to_floor
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.jit import inlined, position
 
 #: A policy returns this when its answer cannot be played.
 INVALID = -2

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
-from bvm_pymc.jit import inlined, kernel
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import inlined, kernel
 
 _MAX_DOUBLINGS = 40
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
-from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import History
 from bvm_pymc.simulation.matrices import rotate_in
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import inlined
 
 
 def ridge_memory(environment: Environment) -> int:

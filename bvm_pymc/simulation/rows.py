@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.simulation import history
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import BLOCK, COVARIATES, PROPENSITY, REWARD, STEP, TRIALS, State
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.trajectory import Trajectory
 
 

@@ -4,13 +4,13 @@ from typing import Any, overload
 
 import numpy as np
 
-from bvm_pymc.progress import waiting
 from bvm_pymc.simulation import limits
-from bvm_pymc.simulation.arguments import entropy_of
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.rows import trajectory_of
-from bvm_pymc.simulation.stop import threads
+from bvm_pymc.support.arguments import entropy_of
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.stop import threads
 from bvm_pymc.trajectory import Trajectory
 
 _MOST_EFFORT = 3e10

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from bvm_pymc.families import randomness
-from bvm_pymc.jit import inlined
+from bvm_pymc.support.jit import inlined
 
 #: What the streams of one seed are for.
 DATA, TRUTHS, ANALYSIS, NOISE = range(4)

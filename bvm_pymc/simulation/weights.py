@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.families.randomness import uniform
-from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import inlined
 
 #: Among more arms than this a new leader is rare, and ties may run to thousands.
 _MANY = 100

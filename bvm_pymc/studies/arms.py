@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import normals
-from bvm_pymc.jit import kernel
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.survey import Survey
 from bvm_pymc.studies.cases import Cases, Figures, Question, across
 from bvm_pymc.studies.table import SCORES, Entries, Table
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import kernel
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh, integrate
 
 _CORE = np.array([-7.5, -4.5, -2.2, 0, 2.2, 4.5, 7.5])

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.integration.points import GROUPS, sampling_error
 from bvm_pymc.posterior.base import Data
@@ -13,7 +12,8 @@ from bvm_pymc.posterior.choose import posterior_density
 from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.posterior.sampled import DrawsOnly
 from bvm_pymc.priors.forms import as_prior
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.tv.distance import Distance
 

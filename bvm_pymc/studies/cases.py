@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.families import Scale
 from bvm_pymc.normal import RepresentativeNormal, representative_normal
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.trajectory import Design
 
 

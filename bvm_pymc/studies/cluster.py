@@ -13,11 +13,11 @@ import cloudpickle
 from cachetools import LRUCache
 
 from bvm_pymc.errors import InputError, PriorError
-from bvm_pymc.simulation.stop import Stop
 from bvm_pymc.studies.fingerprint import differences, fingerprint
-from bvm_pymc.studies.parallel import in_order, one_blas_thread
 from bvm_pymc.studies.plan import Plan
 from bvm_pymc.studies.summary import Summary
+from bvm_pymc.support.stop import Stop
+from bvm_pymc.support.threads import in_order, one_blas_thread
 
 #: Seconds to wait for workers to confirm that they have stopped.
 _PATIENCE = 1.0

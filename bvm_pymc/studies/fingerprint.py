@@ -12,10 +12,10 @@ from pytensor.graph.type import Type
 
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.simulation.digest import Digest, outside_values
-from bvm_pymc.simulation.stop import threads
 from bvm_pymc.studies.plan import Plan
-from bvm_pymc.wording import shown
+from bvm_pymc.support.digest import Digest, outside_values
+from bvm_pymc.support.stop import threads
+from bvm_pymc.support.wording import shown
 
 type Fingerprint = dict[str, str]
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.normal import NormalPrior
 from bvm_pymc.studies.cases import Cases, Figures, Method, Question, in_parts
+from bvm_pymc.support.arrays import Bools, Floats
 
 _NODES_BY_DIMENSION = {0: 1, 1: 128, 2: 64}
 _TOLERANCE = 1e-3

@@ -4,13 +4,13 @@ import threading
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import posterior_density
 from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.posterior.sampled import distance_between
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.studies.cases import Cases, Figures, Method, Question
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.tv.distance import Distance
 
 #: Sampling noise averages out over replicates, so each needs far less than a single log does.

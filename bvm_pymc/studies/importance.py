@@ -6,7 +6,6 @@ the prior has mass, and goes to a slower method if the posterior is high there.
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.likelihood import log_likelihood
 from bvm_pymc.posterior.base import Data
@@ -16,6 +15,7 @@ from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.studies.cases import Cases, Figures, Method, Question
+from bvm_pymc.support.arrays import Floats
 
 _POINTS = (1024, 1024, 4096, 4096, 16384)
 _TV_POINTS, _PROBES = 128, 512

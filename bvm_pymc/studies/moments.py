@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
-from bvm_pymc.jit import kernel
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import kernel
 
 
 class Moments(NamedTuple):

@@ -7,22 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.confidence.targets import Ends, require_level
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable, storable_text
 from bvm_pymc.priors.forms import as_prior, named_priors
-from bvm_pymc.progress import waiting
 from bvm_pymc.simulation import limits
-from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import FIELDS
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.policies.rule import as_policy
-from bvm_pymc.simulation.stop import Stop, keeping_ctrl_c
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies.cases import Cases, Question
@@ -30,6 +26,10 @@ from bvm_pymc.studies.methods import method_for
 from bvm_pymc.studies.other_intervals import OtherIntervals
 from bvm_pymc.studies.summary import Summary, as_dataset, summarise
 from bvm_pymc.studies.truths import truth_sampler
+from bvm_pymc.support.arguments import whole
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.stop import Stop, keeping_ctrl_c
 from bvm_pymc.trajectory import Trajectory
 
 FORMAT_VERSION = 1

@@ -11,7 +11,6 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.confidence.targets import values_of
 from bvm_pymc.families.ranges import bounded, unbounded
 from bvm_pymc.integration.points import uniforms
@@ -19,6 +18,7 @@ from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.local import conditional_rows
 from bvm_pymc.studies.cases import Cases, Figures, Method
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 
 _MOST_HYPERPARAMETERS = 3
 _NODES, _PILOT_NODES, _PILOT_CASES = 2**12, 2**10, 48

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.integration.points import resample
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.studies.cases import Cases, Figures, Method, in_parts
 from bvm_pymc.studies.gaussian import mixture_widths
+from bvm_pymc.support.arrays import Bools, Floats
 
 _STEP, _MOST_NODES, _MOST_NORMALS = 1 / 8, 600, 1200
 _TOLERANCE = 1e-3

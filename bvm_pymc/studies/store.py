@@ -17,11 +17,11 @@ import xarray as xr
 from filelock import FileLock, Timeout
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.files import unwritable, write_whole
 from bvm_pymc.studies.fingerprint import PROBE, Fingerprint, differences, fingerprint, probe
 from bvm_pymc.studies.moments import Moments
 from bvm_pymc.studies.plan import FORMAT_VERSION, Plan
 from bvm_pymc.studies.summary import Summary
+from bvm_pymc.support.files import unwritable, write_whole
 
 _GROUP, _KIND = "progress", "bvm_pymc study"
 #: Saves are at least this many seconds apart, and take at most this share of the time.

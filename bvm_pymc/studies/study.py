@@ -1,20 +1,25 @@
 """Run many replicates of a design, and analyse each under several priors."""
 
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bvm_pymc.families import Scale
-from bvm_pymc.progress import progress_bar
-from bvm_pymc.simulation.arguments import entropy_of
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.studies.cluster import on_cluster, require_client
-from bvm_pymc.studies.parallel import on_threads, one_blas_thread, usable_cores
 from bvm_pymc.studies.plan import Plan, Settings
 from bvm_pymc.studies.store import Progress, Store
+from bvm_pymc.studies.summary import Summary
+from bvm_pymc.support.arguments import entropy_of
+from bvm_pymc.support.progress import progress_bar
+from bvm_pymc.support.stop import threads
+from bvm_pymc.support.threads import in_order, one_blas_thread, usable_cores
 from bvm_pymc.trajectory import Trajectory
 
 
@@ -126,7 +131,7 @@ def study(
             progress = saved.progress
         tasks = range(progress.done, plan.tasks)
         summaries = stack.enter_context(
-            on_threads(plan, tasks, cores) if client is None else on_cluster(plan, tasks, client)
+            _on_threads(plan, tasks, cores) if client is None else on_cluster(plan, tasks, client)
         )
         bar = progress_bar("Replicates", plan.tasks, progressbar, tasks.start)
         advance = stack.enter_context(bar)
@@ -137,3 +142,13 @@ def study(
                 saved.advance(plan, progress)
     assert progress.summary
     return plan.dataset(progress.summary)
+
+
+@contextmanager
+def _on_threads(plan: Plan, tasks: range, cores: int) -> Iterator[Iterator[Summary]]:
+    # Freeing one large block stops glibc from returning every task's arrays to the system.
+    np.empty(31 * 2**20, np.uint8)
+    if plan.experiment.compiled_loop is None:
+        cores = 1
+    with threads(cores, plan.experiment.stop) as submit:
+        yield in_order(partial(submit, plan.task), tasks, lambda: 2 * cores, deque())

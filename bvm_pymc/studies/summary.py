@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.confidence.targets import estimates_of, values_of
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.studies.cases import Cases, Figures
 from bvm_pymc.studies.moments import Moments
+from bvm_pymc.support.arrays import Floats, Ints
 
 _Z_EDGES = np.linspace(-5, 5, 51)
 

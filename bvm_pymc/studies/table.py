@@ -15,11 +15,11 @@ from cachetools import LRUCache, cached
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.families.ranges import bounded, unbounded
-from bvm_pymc.jit import kernel, vector_kernel
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.studies.cases import Question
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import kernel, vector_kernel
 
 _X_ORDER, _Y_ORDER = 8, 12
 _NODES = [chebyshev.chebpts1(order) for order in (_X_ORDER, _Y_ORDER)]

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.priors.structure import structure_of
 from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.trajectory import Design
 
 # PyTensor's samplers keep their generator in themselves.

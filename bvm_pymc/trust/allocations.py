@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,23 +8,23 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.confidence.targets import estimates_of, require_level, spreads_of, values_of
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable
 from bvm_pymc.priors.forms import as_prior
-from bvm_pymc.simulation.arguments import entropy_of, whole
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import Action
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.studies.cases import Cases, Question
 from bvm_pymc.studies.methods import method_for
-from bvm_pymc.studies.parallel import usable_cores
+from bvm_pymc.support.arguments import entropy_of, whole
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.threads import usable_cores
+from bvm_pymc.support.wording import argument, counted, listed
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.trust.audit_result import Audit, standard_error
 from bvm_pymc.trust.replay import Replay, workers
-from bvm_pymc.wording import argument, counted, listed
 
 #: The default replicates spend about this many nanoseconds of effort on the search.
 _BUDGET = 4e9

@@ -12,7 +12,7 @@ import xarray as xr
 from scipy import special
 
 from bvm_pymc.display import Displayed, Section, Table
-from bvm_pymc.wording import percent, shown
+from bvm_pymc.support.wording import percent, shown
 
 #: A design looks stable if a standard error varies by at most this share between replicates.
 STABLE_WITHIN = 0.1

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold, verdict_of
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
@@ -17,15 +16,16 @@ from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import compare
 from bvm_pymc.priors.forms import Prior, as_prior
-from bvm_pymc.simulation.arguments import entropy_of, whole
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import Action
-from bvm_pymc.simulation.stop import Stop
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies.cases import Cases, Method, Question
 from bvm_pymc.studies.methods import method_for
-from bvm_pymc.studies.parallel import usable_cores
+from bvm_pymc.support.arguments import entropy_of, whole
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.stop import Stop
+from bvm_pymc.support.threads import usable_cores
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.trust.allocations import topped_up, uniform
 from bvm_pymc.trust.forecast_result import Forecast

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bvm_pymc.display import Displayed, Section, Table
-from bvm_pymc.wording import shown
+from bvm_pymc.support.wording import shown
 
 _LEVELS = {"steps": 0.5, "lower": 0.1, "upper": 0.9}
 _ALLOCATIONS = {"policy": "this policy", "uniform": "uniform", "top up": "top up thin arms"}

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bvm_pymc.arrays import Bools, Floats
 from bvm_pymc.confidence import reweighted
 from bvm_pymc.confidence.propensities import neglected_arms
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import Gaussian, Scale
 from bvm_pymc.statistics import Statistics
+from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.wording import counted, listed
 from bvm_pymc.trajectory import Design, Trajectory
-from bvm_pymc.wording import counted, listed
 
 #: Batched least squares holds a block's statistics for each batch, and at most this many numbers.
 _MOST_BATCH_NUMBERS = 10_000_000

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.display import Section, Table, as_html, as_text
-from bvm_pymc.wording import percent, shown
+from bvm_pymc.support.wording import percent, shown
 
 MAX_ROWS = 8
 _NAMES = {"wald": "Wald"}

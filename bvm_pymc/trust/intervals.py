@@ -14,11 +14,11 @@ from bvm_pymc.posterior.base import Comparison, Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.credible import credible_ends
 from bvm_pymc.priors.forms import as_prior
-from bvm_pymc.progress import waiting
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import argument, listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
 from bvm_pymc.trust.interval_table import Intervals, assumptions
-from bvm_pymc.wording import argument, listed
 
 
 def intervals(

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError, LogError
-from bvm_pymc.progress import progress_bar
 from bvm_pymc.simulation.environments.autoregression import Autoregression
 from bvm_pymc.simulation.environments.bandit import Bandit
 from bvm_pymc.simulation.environments.base import Environment
@@ -22,13 +20,15 @@ from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import Action
 from bvm_pymc.simulation.policies.base import Policy, Randomised
 from bvm_pymc.simulation.policies.rule import as_policy
-from bvm_pymc.simulation.stop import Stop, threads
 from bvm_pymc.simulation.streams import NOISE, stream
 from bvm_pymc.statistics import Statistics, decompose
-from bvm_pymc.studies.parallel import one_blas_thread
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.progress import progress_bar
+from bvm_pymc.support.stop import Stop, threads
+from bvm_pymc.support.threads import one_blas_thread
+from bvm_pymc.support.wording import argument, counted
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.truths import Plausible
-from bvm_pymc.wording import argument, counted
 
 _MOST_CONTEXTS = 100_000
 #: Rows that share a time are taken for a batch if there are this many to a time.

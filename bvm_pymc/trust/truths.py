@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.likelihood import ArmLikelihoods, log_likelihood
 from bvm_pymc.normal import representative_normal
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.independent import FLAT, IndependentArms
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.wording import counted, listed
 from bvm_pymc.trajectory import Trajectory
-from bvm_pymc.wording import counted, listed
 
 #: A truth is ruled out if a likelihood-ratio test rejects it at this level.
 RULED_OUT = 1e-3

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 from scipy import fft, special
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.quadrature import Mesh
 

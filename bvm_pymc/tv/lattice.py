@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.jit import kernel, vector_kernel
-from bvm_pymc.threads import mapped
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import kernel, vector_kernel
+from bvm_pymc.support.threads import mapped
 from bvm_pymc.tv import quadrature
 
 _ROUNDED_P, _ROUNDED_Q, _SPREAD_P = 0, 1, 2

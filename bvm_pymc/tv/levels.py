@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.integration.points import uniforms
-from bvm_pymc.jit import kernel
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import kernel
 
 #: Strata are made of so many equal cells.
 _CELLS = 2**16

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.product import Pair
 from bvm_pymc.tv.quadrature import integrate
 

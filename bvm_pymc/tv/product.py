@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
-from bvm_pymc.jit import kernel, vector_kernel
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import kernel, vector_kernel
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.lattice import Lattice, bounds, law_of_rows
 from bvm_pymc.tv.quadrature import WEIGHTS, Mesh, integration, interpolation, roughness

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from bvm_pymc.arrays import Bools, Floats, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 
 #: Maps points ``(panels, nodes)`` and each panel's row to logs ``(densities, panels, nodes)``.
 type LogDensities = Callable[[Floats, Ints], Floats]

@@ -9,9 +9,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import ndimage
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.integration.mixture import best_mixture
 from bvm_pymc.integration.points import GROUPS, sampling_error
+from bvm_pymc.support.arrays import Floats
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.levels import OnLevels
 

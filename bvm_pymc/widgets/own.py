@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.support.wording import listed, shown
 from bvm_pymc.widgets.menu import Choice, Slider
 from bvm_pymc.widgets.notches import by_ratio, evenly, is_finite_number
-from bvm_pymc.wording import listed, shown
 
 #: A pair of ends, or a list of the values themselves.
 type Ranges = Mapping[str, Any]

@@ -12,11 +12,11 @@ from bvm_pymc.check.printout import brief
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import Section, as_html, as_text, rendered
 from bvm_pymc.errors import InputError, PriorError
+from bvm_pymc.support.wording import listed, shown
 from bvm_pymc.widgets.checker import Checker
 from bvm_pymc.widgets.menu import Choice, Slider
 from bvm_pymc.widgets.notches import is_finite_number, written
 from bvm_pymc.widgets.picture import as_image, picture
-from bvm_pymc.wording import listed, shown
 
 #: After a move that took more seconds than this, the next one first clears the result.
 _NOTICEABLE = 0.3

@@ -8,14 +8,14 @@ from markupsafe import Markup
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.check.printout import with_error
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import rendered
 from bvm_pymc.plots.densities import Curves, marginal_curves
 from bvm_pymc.plots.posterior import quantity
 from bvm_pymc.plots.selection import worst_first
-from bvm_pymc.wording import shown
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import shown
 
 MOST_PANELS = 12
 _ACROSS = 4

@@ -1,8 +1,8 @@
 import pytest
 
 import bvm_pymc as bvm
-from bvm_pymc import spool
 from bvm_pymc.logs import delimited, parts
+from bvm_pymc.support import spool
 
 
 @pytest.fixture

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import bvm_pymc as bvm
-from bvm_pymc import spool, trajectory
+from bvm_pymc import trajectory
 from bvm_pymc.logs import limits
+from bvm_pymc.support import spool
 from bvm_pymc.trajectory import Rows
 
 ROLES = {"reward": "y", "arm": "arm", "time": "t", "batch": "day", "propensity": "p"}

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import bvm_pymc as bvm
-from bvm_pymc import jit
 from bvm_pymc.families import randomness
 from bvm_pymc.simulation import compiler, history, weights
 from bvm_pymc.simulation.policies import ucb
+from bvm_pymc.support import jit
 
 
 @pytest.fixture

@@ -24,10 +24,10 @@ import bvm_pymc as bvm
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.simulation import compiler, loop
 from bvm_pymc.simulation.experiment import Experiment
-from bvm_pymc.simulation.stop import Stop, threads
 from bvm_pymc.studies.fingerprint import _text
 from bvm_pymc.studies.plan import Plan
 from bvm_pymc.studies.store import Store
+from bvm_pymc.support.stop import Stop, threads
 from tests.studies.test_study import CONTEXTUAL, CORRELATED, GAUSSIAN, study
 
 SMALL = {"horizon": 12, "replicates": 6, "checkpoints": 2}

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
-from bvm_pymc.simulation.arguments import number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.environments.linear import LinearModel
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.support.arguments import number
+from bvm_pymc.support.arrays import Floats
 
 
 class Autoregression(LinearModel):

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family, as_family
-from bvm_pymc.jit import inlined
-from bvm_pymc.simulation.arguments import array
 from bvm_pymc.simulation.environments.base import Environment, by_arm
 from bvm_pymc.simulation.history import LARGEST_SIGNAL, Action, Fault, State, record
 from bvm_pymc.simulation.weights import settle
+from bvm_pymc.support.arguments import array
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import inlined
 
 
 class Bandit(Environment):

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family
 from bvm_pymc.simulation.history import Action, Fault
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.wording import listed
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma, require_trajectory
-from bvm_pymc.wording import listed
 
 
 class Environment(ABC):

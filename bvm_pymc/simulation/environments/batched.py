@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats, Ints
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family
-from bvm_pymc.jit import inlined
-from bvm_pymc.simulation.arguments import whole
 from bvm_pymc.simulation.environments.bandit import Bandit
 from bvm_pymc.simulation.history import IN_ACTION, Fault, State
 from bvm_pymc.simulation.limits import MAX_BATCHES, require_at_most
+from bvm_pymc.support.arguments import whole
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.jit import inlined
 
 
 class BatchedBandit(Bandit):

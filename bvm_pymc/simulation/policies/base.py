@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.jit import inlined
-from bvm_pymc.simulation.arguments import number, whole
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action
+from bvm_pymc.support.arguments import number, whole
+from bvm_pymc.support.jit import inlined
 
 
 class Policy(ABC):

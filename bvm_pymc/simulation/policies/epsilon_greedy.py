@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
-from bvm_pymc.simulation.arguments import number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, History
 from bvm_pymc.simulation.policies.base import Randomised
+from bvm_pymc.support.arguments import number
+from bvm_pymc.support.arrays import Floats
 
 
 @dataclass(frozen=True)

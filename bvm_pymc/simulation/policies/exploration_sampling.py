@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.simulation.best_arm import chances_of_being_best
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, History
 from bvm_pymc.simulation.policies.thompson import CHANCES, Beliefs, Thompson, updated
 from bvm_pymc.simulation.weights import normalise
+from bvm_pymc.support.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
-from bvm_pymc.simulation.arguments import number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import History
 from bvm_pymc.simulation.policies.base import Policy
 from bvm_pymc.simulation.weights import best_of
+from bvm_pymc.support.arguments import number
+from bvm_pymc.support.arrays import Floats
 
 
 @dataclass(frozen=True)

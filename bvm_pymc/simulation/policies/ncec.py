@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
-from bvm_pymc.jit import kernel
-from bvm_pymc.simulation.arguments import array, number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.matrices import riccati_gain
 from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.support.arguments import array, number
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import kernel
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
-from bvm_pymc.simulation.arguments import number
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, History
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.weights import fill, normalise
-from bvm_pymc.wording import argument
+from bvm_pymc.support.arguments import number
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import argument
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,16 @@ from cachetools import LRUCache
 from numba.core.errors import TypingError
 from numba.extending import overload
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
-from bvm_pymc.jit import inlined
-from bvm_pymc.simulation.arguments import whole
-from bvm_pymc.simulation.digest import Digest, function_parts
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.loop import INVALID
 from bvm_pymc.simulation.policies.base import Policy, Randomised
 from bvm_pymc.simulation.policies.text import parse_policy
+from bvm_pymc.support.arguments import whole
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.digest import Digest, function_parts
+from bvm_pymc.support.jit import inlined
 
 _TALLIES = set(History._fields) - {"arms", "rewards", "trials", "covariates"}
 #: Compiled functions, each with the objects whose ids are in its key.

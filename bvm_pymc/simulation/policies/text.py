@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.literals import parse_call
 from bvm_pymc.simulation import policies
 from bvm_pymc.simulation.policies.base import Policy
-from bvm_pymc.wording import shown
+from bvm_pymc.support.literals import parse_call
+from bvm_pymc.support.wording import shown
 
 
 @cache

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
 from bvm_pymc.families.conjugate import Law
 from bvm_pymc.families.randomness import normal
-from bvm_pymc.jit import inlined
 from bvm_pymc.simulation.best_arm import GAMMA, NORMAL, chances_of_being_best
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION, History
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.weights import best_of
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import inlined
 
 #: One draw from each belief will do; probabilities are needed; or a draw, and its probability.
 DRAW, CHANCES, DRAW_AND_CHANCES = range(3)

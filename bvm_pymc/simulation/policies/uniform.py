@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.weights import fill
+from bvm_pymc.support.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
+PACKAGE = __name__.partition(".")[0]
+
 
 def compiled[F: Callable[..., Any]](function: F, is_kept: bool, **options: Any) -> F:
     """Compile a function when it is first called, and keep it on disk if there is a place.
@@ -40,7 +42,7 @@ def inlined[F: Callable[..., Any]](function: F, allocates: bool = False) -> F:
 
 @cache
 def _register(function: Callable[..., Any], allocates: bool) -> None:
-    if "<locals>" in function.__qualname__ and function.__module__.startswith(__package__):
+    if "<locals>" in function.__qualname__ and function.__module__.startswith(PACKAGE):
         # Machine code is linked by name, so closures over different functions must not share one.
         inner = (cell.cell_contents for cell in function.__closure__ or ())
         names = (f"_{x.__module__}_{x.__qualname__}" for x in inner if isfunction(x))

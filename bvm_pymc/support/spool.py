@@ -13,8 +13,8 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from bvm_pymc.arrays import Ints
 from bvm_pymc.errors import LogError
+from bvm_pymc.support.arrays import Ints
 
 MEMORY_BYTES = 2**23
 

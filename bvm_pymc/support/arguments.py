@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.arrays import Floats
 from bvm_pymc.errors import InputError
+from bvm_pymc.support.arrays import Floats
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of statistics: messages, files, threads and compilation."""

@@ -1,0 +1,53 @@
+"""Run calls side by side, and hand their results back in order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from bvm_pymc.support.arguments import whole
+
+#: Each thread holds its own part of a stream in memory.
+_MOST_THREADS = 4
+
+
+def usable_cores(cores: int | None = None) -> int:
+    if cores is not None:
+        return whole("cores", cores)
+    # A container or a batch job may be allowed fewer than the machine has.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def one_blas_thread() -> Any:
+    """BLAS rounds differently on several threads, and tasks keep the cores busy anyway."""
+    return threadpool_limits(1)
+
+
+def in_order[T](
+    submit: Callable[[T], Any], items: Iterable[T], ahead: Callable[[], int], pending: deque[Any]
+) -> Iterator[Any]:
+    """Yield each item's result. Only about `ahead()` futures wait in `pending` at any time."""
+
+    def down_to(most: int) -> Iterator[Any]:
+        while len(pending) > most:
+            yield pending[0].result()
+            pending.popleft()
+
+    for item in items:
+        pending.append(submit(item))
+        yield from down_to(ahead())
+    yield from down_to(0)
+
+
+def mapped[T, R](function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
+    """Map over a stream on a few threads."""
+    threads = min(usable_cores(), _MOST_THREADS)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from in_order(partial(pool.submit, function), items, lambda: threads + 1, deque())
+    finally:
+        pool.shutdown(cancel_futures=True)
