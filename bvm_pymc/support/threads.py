@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -48,6 +47,6 @@ def mapped[T, R](function: Callable[[T], R], items: Iterable[T]) -> Generator[R]
     threads = min(usable_cores(), _MOST_THREADS)
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from in_order(partial(pool.submit, function), items, lambda: threads + 1, deque())
+        yield from in_order(lambda x: pool.submit(function, x), items, lambda: threads + 1, deque())
     finally:
         pool.shutdown(cancel_futures=True)
