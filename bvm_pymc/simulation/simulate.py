@@ -11,6 +11,7 @@ from bvm_pymc.simulation.rows import trajectory_of
 from bvm_pymc.support.arguments import entropy_of
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.stop import threads
+from bvm_pymc.support.threads import result_of
 from bvm_pymc.trajectory import Trajectory
 
 _MOST_EFFORT = 3e10
@@ -95,7 +96,7 @@ def simulate(
         if experiment.compiled_loop:
             # Compiled code cannot be interrupted, so this thread only waits for it.
             with threads(1, experiment.stop) as submit:
-                state = submit(experiment.run, entropy, chunk, truths).result().state
+                state = result_of(submit(experiment.run, entropy, chunk, truths)).state
         else:
             state = experiment.run(entropy, chunk, truths).state
         for rows, filled in zip(state.rows, state.filled, strict=True):

@@ -15,6 +15,7 @@ from bvm_pymc.priors.forms import Prior
 from bvm_pymc.studies.plan import Plan
 from bvm_pymc.support.digest import Digest, outside_values
 from bvm_pymc.support.stop import threads
+from bvm_pymc.support.threads import result_of
 from bvm_pymc.support.wording import shown
 
 type Fingerprint = dict[str, str]
@@ -56,7 +57,7 @@ def probe(plan: Plan) -> str:
     count = np.clip(_PROBE_ROUNDS // experiment.rounds, 1, _PROBE_REPLICATES)
     truths = np.tile(experiment.environment.truth, (count, 1))
     with threads(1, experiment.stop) as submit:
-        state = submit(experiment.run, 0, 0, truths).result().state
+        state = result_of(submit(experiment.run, 0, 0, truths)).state
     # In single precision, since another machine may round differently.
     with np.errstate(over="ignore"):
         return _text(state.tally.astype(np.float32))

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -26,6 +27,15 @@ def one_blas_thread() -> Any:
     return threadpool_limits(1)
 
 
+def result_of(future: Any) -> Any:
+    """Wait in short spells. Once Polars is imported, Ctrl-C does not end a wait with no limit."""
+    while True:
+        with suppress(TimeoutError):
+            future.exception(timeout=0.2)
+            break
+    return future.result()
+
+
 def in_order[T](
     submit: Callable[[T], Any], items: Iterable[T], ahead: Callable[[], int], pending: deque[Any]
 ) -> Iterator[Any]:
@@ -33,7 +43,7 @@ def in_order[T](
 
     def down_to(most: int) -> Iterator[Any]:
         while len(pending) > most:
-            yield pending[0].result()
+            yield result_of(pending[0])
             pending.popleft()
 
     for item in items:

@@ -25,7 +25,7 @@ from bvm_pymc.statistics import Statistics, decompose
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.progress import progress_bar
 from bvm_pymc.support.stop import Stop, threads
-from bvm_pymc.support.threads import one_blas_thread
+from bvm_pymc.support.threads import one_blas_thread, result_of
 from bvm_pymc.support.wording import argument, counted
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.truths import Plausible
@@ -190,6 +190,6 @@ def workers(
 
         def mapped(function: Callable[..., Any], *columns: Any) -> list[Any]:
             futures = list(map(partial(submit, function), *columns))
-            return [(future.result(), advance())[0] for future in futures]
+            return [(result_of(future), advance())[0] for future in futures]
 
         yield mapped

@@ -288,6 +288,8 @@ def test_odd_labels_survive_saving(arms, tmp_path):
 
 
 def test_ctrl_c_ends_a_compiled_run_that_would_take_hours(monkeypatch):
+    # Its signal handler restarts any wait that Ctrl-C interrupts.
+    pytest.importorskip("polars")
     run = Experiment.run
 
     def run_and_press(*arguments):
