@@ -11,7 +11,7 @@ import pandas as pd
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
-from bvm_pymc.display import Displayed, Section, Table
+from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.labels import contrast_weights
 from bvm_pymc.posterior.base import Comparison, Distances, Gap
 from bvm_pymc.support.progress import waiting
@@ -139,8 +139,6 @@ class Washout(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain values, fit for JSON. What is unavailable is None."""
         figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_error")]
-        table = self._table.reset_index(names="label").astype(object)
-        is_present = table.notna() & ~table.isin([np.inf, -np.inf])
         return {
             "format_version": FORMAT_VERSION,
             **{name: getattr(self, name) for name in ("verdict", *figures, "threshold", "scale")},
@@ -152,7 +150,7 @@ class Washout(Displayed):
             "theorem": {**asdict(self.theorem), "covers": self.theorem.covers},
             "diagnostics": self.diagnostics,
             "notes": list(self.notes),
-            "parameters": table.where(is_present, None).to_dict("records"),
+            "parameters": records(self._table),
         }
 
     @cached_property

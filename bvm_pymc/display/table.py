@@ -1,6 +1,7 @@
 """A DataFrame whose labels stay text when it is shown or exported."""
 
 import csv
+import math
 import re
 from typing import Any
 
@@ -53,6 +54,18 @@ class Table(_Exported, pd.DataFrame):
     def _repr_html_(self) -> str | None:
         with pd.option_context("display.html.use_mathjax", False):
             return super()._repr_html_()
+
+
+def records(table: pd.DataFrame, keeps_infinite: bool = False) -> list[dict[str, Any]]:
+    """Return the rows as JSON can hold them. NaN is None, and an infinity is None or text."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, float) or math.isfinite(value):
+            return value
+        return str(value) if keeps_infinite and math.isinf(value) else None
+
+    rows = table.reset_index(names="label").to_dict("records")
+    return [{name: plain(value) for name, value in row.items()} for row in rows]
 
 
 def _inert(table: Any, formula: re.Pattern[str]) -> Any:

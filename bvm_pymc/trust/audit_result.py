@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.display import Displayed, Section, Table
+from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.support.wording import percent, shown
 
 #: A design looks stable if a standard error varies by at most this share between replicates.
@@ -100,12 +100,11 @@ class Audit(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain values, fit for JSON. What is unavailable is None."""
-        rows = self._table.reset_index(names="label").astype(object)
         names = "undercovers", "stable", "corrected_level", "ci_prob", "design", "notes"
         return {
             **{name: getattr(self, name) for name in names},
             "truths": {name: row.tolist() for name, row in self.truths.iterrows()},
-            "rows": rows.where(rows.notna(), None).to_dict("records"),
+            "rows": records(self._table),
         }
 
     def sections(self) -> list[Section]:

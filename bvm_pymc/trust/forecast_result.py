@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bvm_pymc.display import Displayed, Section, Table
+from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.support.wording import shown
 
 _LEVELS = {"steps": 0.5, "lower": 0.1, "upper": 0.9}
@@ -57,7 +57,7 @@ class Forecast(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain values, fit for JSON. More than `max_steps` is None."""
-        rows = self.summary().astype(object).replace({np.inf: None}).to_dict("index")
+        rows = {row.pop("label"): row for row in records(self.summary())}
         names = "max_steps", "threshold", "design", "notes"
         return {**rows["policy"], **{name: getattr(self, name) for name in names}, "rows": rows}
 

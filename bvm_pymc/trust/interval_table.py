@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bvm_pymc.confidence.valid import ValidIntervals
-from bvm_pymc.display import Section, Table, as_html, as_text
+from bvm_pymc.display import Section, Table, as_html, as_text, records
 from bvm_pymc.support.wording import percent, shown
 
 MAX_ROWS = 8
@@ -85,9 +85,7 @@ class Intervals(Table):
 
     def as_dict(self) -> dict[str, Any]:
         """Return the table and its statements as plain values. An end at infinity is text."""
-        rows = self.reset_index(names="label").astype(object)
-        rows = rows.where(rows.notna(), None).replace({np.inf: "inf", -np.inf: "-inf"})
-        return {**self.attrs, "rows": rows.to_dict("records")}
+        return {**self.attrs, "rows": records(self, keeps_infinite=True)}
 
     def _is_whole(self) -> bool:
         """Whether the user has left the table as it came, so that `sections` tells all of it."""
