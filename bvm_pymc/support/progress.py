@@ -56,8 +56,9 @@ def progress_bar(
     console = Console(stderr=True)
     # Elsewhere, rich would leave an empty line behind.
     drawn = shown and (console.is_terminal or console.is_jupyter)
-    with (
-        waiting(None if drawn else description) if shown else nullcontext(),
-        Progress(console=console, transient=True, disable=not drawn) as bar,
-    ):
+    if not drawn:
+        with waiting(description) if shown else nullcontext():
+            yield lambda: None
+        return
+    with waiting(None), Progress(console=console, transient=True) as bar:
         yield partial(bar.advance, bar.add_task(description, total=total, completed=done))
