@@ -22,7 +22,7 @@ from bvm_pymc.posterior.many_normals import ManyNormals
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import finite
 from bvm_pymc.support.arrays import Floats, Ints
-from bvm_pymc.tv.sampled import Density, target_for
+from bvm_pymc.tv.sampled import Density
 
 
 class CollapsedNormal(Density):
@@ -60,7 +60,7 @@ class CollapsedNormal(Density):
         self.method = "closed form given the hyperparameters, which are " + (
             "put on a grid" if self.grid else "sampled"
         )
-        self.target = target_for(len(kept)) if self.grid else 4e-3
+        self.target = Density.target if self.grid else 4e-3
         draws = np.vstack([self.draw(group, 64 + 4 * len(kept), rng) for group in range(2)])
         self._frame = Mixture.fit(draws, 1, rng)
         self._prepare()

@@ -26,7 +26,7 @@ from bvm_pymc.priors.survey import Survey, survey
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.quadrature import integrate
-from bvm_pymc.tv.sampled import Density, target_for
+from bvm_pymc.tv.sampled import Density
 
 _SCORES = np.linspace(-4.5, 4.5, 73)
 _CORE = np.array([-7.5, -3.5, 0, 3.5, 7.5])
@@ -104,7 +104,7 @@ class SharedSigma(_MixtureOfProducts):
         super().__init__(data, kept)
         self._marginals = marginals
         self.most_points = int(np.clip(2**20 // len(kept), 2**10, 2**15))
-        self.target = target_for(len(kept)) if len(kept) > 4 else 5e-5
+        self.target = Density.target if len(kept) > 4 else 5e-5
         width = (2 * data.statistics.rows.sum()) ** -0.5
         steps = np.r_[-width, 0, width, np.arange(0.5, 6, 0.5)]
         self._cover(np.log(data.normal.sigma[0]) + steps[:, None], 1e-6)

@@ -56,11 +56,6 @@ class Density(ABC):
         return False
 
 
-def target_for(width: int) -> float:
-    """Return the error to aim for. In many dimensions, Sobol points are little better than any."""
-    return Density.target if width <= 32 else 2e-3
-
-
 def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     """Return TV, from draws of q, checked against draws of p."""
     target, most = max(p.target, q.target), min(p.most_points, q.most_points)
