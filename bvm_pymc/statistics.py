@@ -55,6 +55,11 @@ class Statistics:
         return Statistics(*(x.reshape(*shape, *x.shape[axes:]) for x in vars(self).values()))
 
     @property
+    def is_aggregated(self) -> bool:
+        """Whether rows and pulls differ in number, as they do if rows hold totals."""
+        return not np.array_equal(self.rows, self.count)
+
+    @property
     def gram(self) -> Floats:
         """XᵀX for each block."""
         return self.factor.mT @ self.factor

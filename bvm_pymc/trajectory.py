@@ -94,6 +94,10 @@ class Rows(NamedTuple):
     batch: Ints | None
     propensity: Floats | None
 
+    @property
+    def pulls(self) -> Floats:
+        return np.ones(len(self.block)) if self.trials is None else self.trials
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectory:

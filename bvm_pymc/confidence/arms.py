@@ -115,7 +115,7 @@ def bounded_evidence(shares: Statistics) -> tuple[ArmLikelihoods, Evidence]:
     arms = ArmLikelihoods(Bernoulli(), "mean", shares.count, shares.estimate[:, 0].clip(0, 1))
     as_bernoulli = centred_evidence(arms)
     # The squares of an aggregated row do not show how its single rewards varied.
-    if not np.array_equal(shares.rows, shares.count):
+    if shares.is_aggregated:
         return arms, as_bernoulli
 
     def evidence(means: Floats, row: Ints) -> Floats:

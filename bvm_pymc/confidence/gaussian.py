@@ -60,7 +60,7 @@ def uses_own_sequences(blocks: Statistics, is_bandit: bool) -> bool:
     That is the narrowest form, but a policy sees more than those ratios. It holds all the same for
     single pulls, as the nth reward of an arm does not depend on when the policy asks for it.
     """
-    return is_bandit and np.array_equal(blocks.rows, blocks.count)
+    return is_bandit and not blocks.is_aggregated
 
 
 def _scale_free(share: Floats, half: Floats) -> Floats:

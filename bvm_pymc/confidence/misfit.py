@@ -36,7 +36,7 @@ class _Sums(NamedTuple):
 def misfit(log: Trajectory) -> str | None:
     """Return what contradicts the log's family, in a clause; None if nothing clearly does."""
     design, statistics = log.design, log.statistics
-    if design.family.fits_any_single_reward and np.array_equal(statistics.rows, statistics.count):
+    if design.family.fits_any_single_reward and not statistics.is_aggregated:
         return None
     sums, rows, width = _sums(log), statistics.rows, design.shape[1]
     freedom = np.where(sums.squares > 0, np.maximum(rows - width, 0), 0)
@@ -101,7 +101,7 @@ def _sums(log: Trajectory) -> _Sums:
         average = family.statistic(rows.reward) / trials
         fitted = statistics.estimate[block]
         fit = fitted[:, 0] if rows.covariates is None else np.vecdot(fitted, rows.covariates)
-        is_row = np.ones(len(block), bool) if rows.trials is None else rows.trials > 0
+        is_row = rows.pulls > 0
         residual = (average - fit) * inverse[block] * np.sqrt(trials) * is_row
         squares = residual**2
         far = np.flatnonzero(squares > 9)

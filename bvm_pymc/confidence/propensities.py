@@ -28,7 +28,7 @@ def neglected_arms(log: Trajectory) -> Bools:
     least, most, certain = 1.0, 0.0, np.zeros(arms)
     for rows in log.rows():
         assert rows.propensity is not None
-        trials = np.ones(len(rows.block)) if rows.trials is None else rows.trials
+        trials = rows.pulls
         implied += np.bincount(rows.block, trials / rows.propensity, arms)
         certain += np.bincount(rows.block, trials * (rows.propensity > 0.999), arms)
         least, most = min(least, rows.propensity.min()), max(most, rows.propensity.max())

@@ -146,7 +146,7 @@ def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats
 
 
 def _weighted(rows: Rows, weight: Floats | float) -> Chunk:
-    trials = np.ones(len(rows.block)) if rows.trials is None else rows.trials
+    trials = rows.pulls
     return Chunk(rows.block, rows.reward * weight, trials * weight, rows.covariates)
 
 

@@ -14,7 +14,6 @@ from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.simulation.experiment import Experiment
-from bvm_pymc.simulation.history import Action
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.studies.cases import Cases, Question
 from bvm_pymc.studies.methods import method_for
@@ -100,8 +99,7 @@ def audit(
         has_pair = design.is_bandit and design.size > 1
         contrasts = [[design.arms[arm] for arm in replay.plausible.leaders]] if has_pair else []
     named = named_contrasts(contrasts, design.parameters)
-    has_rivals = len(design.arms) > 1 and environment.asks_for is not Action.CONTROL
-    scenarios = replay.plausible.scenarios(named, has_rivals, stream(seed, TRUTHS, 0))
+    scenarios = replay.plausible.scenarios(named, replay.has_rivals, stream(seed, TRUTHS, 0))
     truths = np.array(list(scenarios.values()))
 
     horizon = environment.steps_in(log)

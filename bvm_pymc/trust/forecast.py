@@ -17,7 +17,6 @@ from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import compare
 from bvm_pymc.priors.forms import Prior, as_prior
 from bvm_pymc.simulation.experiment import Experiment
-from bvm_pymc.simulation.history import Action
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies.cases import Cases, Method, Question
@@ -101,7 +100,7 @@ def forecast(
         replicates = int(np.clip(_BUDGET / 64 / effort // 16 * 16, _FEWEST, _MOST))
     if whole("replicates", replicates, 2) * design.size > 2_000_000:
         raise InputError(f"A forecast has room for {2_000_000 // design.size:,} replicates here.")
-    has_rivals = len(design.arms) > 1 and environment.asks_for is not Action.CONTROL
+    has_rivals = replay.has_rivals
     in_batches = design.is_bandit and design.family.summable
     if max_steps is None:
         effort = Experiment(environment, replay.policy, first + 10**6, _MOST, log).effort

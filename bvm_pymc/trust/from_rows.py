@@ -93,7 +93,7 @@ def of_rewards(log: Trajectory) -> Statistics:
 
 def require_within(log: Trajectory, lower: float, upper: float) -> None:
     for rows in log.rows():
-        trials = np.ones(len(rows.reward)) if rows.trials is None else rows.trials
+        trials = rows.pulls
         slack = 1e-12 * max(abs(lower), abs(upper)) * trials
         outside = (rows.reward < lower * trials - slack) | (rows.reward > upper * trials + slack)
         if outside.any():

@@ -162,6 +162,6 @@ def _misfit_note(log: Trajectory, contradiction: str, is_withheld: bool) -> str:
             if log.design.is_bandit
             else "."
         )
-    if not np.array_equal(log.statistics.rows, log.statistics.count):
+    if log.statistics.is_aggregated:
         note += " If an arm's mean drifts from row to row, no interval here holds."
     return note

@@ -56,6 +56,11 @@ class Replay:
         self.batch_sizes, self.schedule = self._batches(batch_size)
 
     @property
+    def has_rivals(self) -> bool:
+        """Whether the policy chooses among arms. An LQR's blocks are its state's coordinates."""
+        return len(self.design.arms) > 1 and self.environment(None).asks_for is not Action.CONTROL
+
+    @property
     def notes(self) -> list[str]:
         """What the replay assumes beyond the family."""
         notes = list(self.plausible.notes)
@@ -105,8 +110,7 @@ class Replay:
         """Run a replicate for each truth, and return its statistics at these steps."""
         found = experiment.statistics([experiment.run(seed, task, truths, steps).snapshots])
         own = self.log.statistics
-        is_aggregated = not np.array_equal(own.rows, own.count)
-        if not self.design.sigma_is_unknown or (is_aggregated and keep_rows_whole):
+        if not self.design.sigma_is_unknown or (own.is_aggregated and keep_rows_whole):
             return found
         # A batch is drawn as totals, but single rewards tell of σ too. No policy has seen that.
         hidden = (
