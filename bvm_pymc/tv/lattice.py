@@ -54,16 +54,16 @@ class Law(NamedTuple):
     infinite: Floats
 
 
-type _PlainLaw = tuple[Floats, int, Floats]
-
-
 def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> Law:
     """Return the law of the sum over some rows, given both densities on every row's panels."""
 
+    def of_row(row: int) -> Law:
+        own = slice(starts[row], starts[row + 1])
+        cells = _cells(p[own], q[own], *lattice, _AT_EDGES, _UP_TO_EDGES)
+        return _trimmed(*_binned(cells, *lattice), lattice)
+
     def of_part(first: int) -> Law:
-        own = rows[first : first + _ROWS_AT_ONCE]
-        laws = _partial_sums(p, q, starts, own, *lattice, _AT_EDGES, _UP_TO_EDGES)
-        return _summed((Law(*law) for law in laws), lattice)
+        return _summed(map(of_row, rows[first : first + _ROWS_AT_ONCE]), lattice)
 
     firsts = range(0, len(rows), _ROWS_AT_ONCE)
     return _summed(mapped(of_part, firsts), lattice) if len(firsts) > 1 else of_part(0)
@@ -75,13 +75,25 @@ def _summed(laws: Iterable[Law], lattice: Lattice) -> Law:
     # Shortest first keeps the total work linear in the rows, however unequal they are.
     while len(queue) > 1:
         (_, order, a), (_, _, b) = heapq.heappop(queue), heapq.heappop(queue)
-        points = a.masses.shape[1] + b.masses.shape[1] - 1
-        size = fft.next_fast_len(points, real=True)
-        masses = fft.irfft(fft.rfft(a.masses, size) * fft.rfft(b.masses, size), size)
-        masses = np.ascontiguousarray(masses[:, :points])
-        law = Law(*_of_sum(masses, a[:], b[:], *lattice))
+        infinite = _infinite_in_sum(a.masses, a.infinite, b.masses, b.infinite)
+        law = _trimmed(_convolved(a.masses, b.masses), a.first + b.first, infinite, lattice)
         heapq.heappush(queue, (law.masses.size, order, law))
     return queue[0][2]
+
+
+def _convolved(short: Floats, long: Floats) -> Floats:
+    if short.shape[1] * long.shape[1] <= _MOST_PRODUCTS:
+        return _convolved_directly(short, long)
+    points = short.shape[1] + long.shape[1] - 1
+    size = fft.next_fast_len(points, real=True)
+    masses = fft.irfft(fft.rfft(short, size) * fft.rfft(long, size), size)
+    return np.ascontiguousarray(masses[:, :points])
+
+
+def _trimmed(masses: Floats, first: int, infinite: Floats, lattice: Lattice) -> Law:
+    """Send the tails to ±∞, so that repeated convolution does not lengthen the lattice."""
+    start, stop = _fold_tails(masses, first, infinite, *lattice)
+    return Law(masses[:, start:stop].copy(), first + start, infinite)
 
 
 def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
@@ -93,40 +105,8 @@ def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
     return float(lower), float(upper)
 
 
-@kernel
-def _partial_sums(
-    p: Floats,
-    q: Floats,
-    starts: Ints,
-    rows: Ints,
-    step: float,
-    reach: float,
-    tail: float,
-    at: Floats,
-    up_to: Floats,
-) -> list[_PlainLaw]:
-    """Return the rows' laws, with the short ones already summed."""
-    laws = []
-    for row in rows:
-        start, stop = starts[row], starts[row + 1]
-        cells = _cells(p[start:stop], q[start:stop], step, reach, tail, at, up_to)
-        laws.append(_binned(cells, step, reach, tail))
-    # A law that has been used stays in the list, as numba's `pop` frees an item that holds arrays.
-    lengths = np.array([float(law[0].shape[1]) for law in laws])
-    for _ in range(len(laws) - 1):
-        a = lengths.argmin()
-        shortest, lengths[a] = lengths[a], np.inf
-        b = lengths.argmin()
-        if shortest * lengths[b] > _MOST_PRODUCTS:
-            lengths[a] = shortest
-            break
-        laws[b] = _of_sum(_convolved(laws[a][0], laws[b][0]), laws[a], laws[b], step, reach, tail)
-        lengths[b] = laws[b][0].shape[1]
-    return [laws[index] for index in range(len(laws)) if lengths[index] < np.inf]
-
-
 @vector_kernel
-def _convolved(short: Floats, long: Floats) -> Floats:
+def _convolved_directly(short: Floats, long: Floats) -> Floats:
     masses = np.zeros((3, short.shape[1] + long.shape[1] - 1))
     for kind in range(3):
         source = long[kind]
@@ -139,16 +119,19 @@ def _convolved(short: Floats, long: Floats) -> Floats:
     return masses
 
 
-@kernel
-def _of_sum(
-    masses: Floats, a: _PlainLaw, b: _PlainLaw, step: float, reach: float, tail: float
-) -> _PlainLaw:
-    """Return the law of the sum of two independent log ratios, given their convolved masses."""
+@vector_kernel
+def _infinite_in_sum(a: Floats, infinite_a: Floats, b: Floats, infinite_b: Floats) -> Floats:
+    """Return the mass at +∞ of the sum of two independent log ratios."""
     infinite = np.empty(3)
     for kind in range(3):
-        finite_a, finite_b = a[0][kind].sum(), b[0][kind].sum()
-        infinite[kind] = a[2][kind] * (finite_b + b[2][kind]) + b[2][kind] * finite_a
-    return _trimmed(masses, a[1] + b[1], infinite, step, reach, tail)
+        finite_a = finite_b = 0.0
+        for point in range(a.shape[1]):
+            finite_a += a[kind, point]
+        for point in range(b.shape[1]):
+            finite_b += b[kind, point]
+        infinite[kind] = infinite_a[kind] * (finite_b + infinite_b[kind])
+        infinite[kind] += infinite_b[kind] * finite_a
+    return infinite
 
 
 @vector_kernel
@@ -156,7 +139,7 @@ def _cells(
     p: Floats, q: Floats, step: float, reach: float, tail: float, at: Floats, up_to: Floats
 ) -> Floats:
     """Cut panels into cells: rows of p mass, q mass, and the log ratio's mean, least and most."""
-    counts = np.ones(len(p), np.int64)
+    counts, cell = np.empty(len(p), np.int64), 0
     for panel in range(len(p)):
         shared, least, most = 0.0, math.inf, 0.0
         for node in range(p.shape[1]):
@@ -166,11 +149,12 @@ def _cells(
         span = min(math.log(most), reach) - max(math.log(least), -reach)
         # A panel's error is its mass times the square of a cell's span: hence the cube root.
         wanted = 2 * span / step * shared ** (1 / 3) if shared > tail / 100 else 1
+        counts[panel] = 1
         while counts[panel] < min(wanted, _MAX_CELLS):
             counts[panel] *= 2
+        cell += counts[panel]
 
-    cells = np.empty((counts.sum(), 5))
-    cell = 0
+    cells, cell = np.empty((cell, 5)), 0
     for panel in range(len(p)):
         p_before, q_before = 0.0, 0.0
         left = math.log((p[panel, 0] + _TINY) / (q[panel, 0] + _TINY))
@@ -193,7 +177,7 @@ def _cells(
 
 
 @kernel
-def _binned(cells: Floats, step: float, reach: float, tail: float) -> _PlainLaw:
+def _binned(cells: Floats, step: float, reach: float, tail: float) -> tuple[Floats, int, Floats]:
     least, most = 0.0, 0.0
     for cell in range(len(cells)):
         if min(cells[cell, 0], cells[cell, 1]) > tail / len(cells):
@@ -226,14 +210,14 @@ def _binned(cells: Floats, step: float, reach: float, tail: float) -> _PlainLaw:
                 above = mass * math.expm1(below * step - log_ratio) / whole_step
                 masses[_SPREAD_P, below - first] += mass - above
                 masses[_SPREAD_P, below - first + 1] += above
-    return _trimmed(masses, first, infinite, step, reach, tail)
+    return masses, first, infinite
 
 
 @kernel
-def _trimmed(
+def _fold_tails(
     masses: Floats, first: int, infinite: Floats, step: float, reach: float, tail: float
-) -> _PlainLaw:
-    """Send the tails to ±∞, so that repeated convolution does not lengthen the lattice."""
+) -> tuple[int, int]:
+    """Move the tails' mass, in place, and return the range of points that is left."""
     start, stop = 0, masses.shape[1] - 1
     cut = masses[_ROUNDED_P, start] + masses[_SPREAD_P, start]
     while start < stop and (cut < tail or (first + start) * step < -reach):
@@ -249,4 +233,4 @@ def _trimmed(
         masses[_SPREAD_P, stop - 1] += masses[_SPREAD_P, stop] * kept
         stop -= 1
         cut += masses[_ROUNDED_Q, stop]
-    return masses[:, start : stop + 1].copy(), first + start, infinite
+    return start, stop + 1

@@ -102,7 +102,9 @@ def _excess(gap: Floats, at: Floats, up_to: Floats) -> tuple[Floats, Floats]:
     cells = len(edges) - 1
     for panel in range(len(gap)):
         values, before = gap[panel], 0.0
-        least, most = values.min(), values.max()
+        least = most = values[0]
+        for value in values:
+            least, most = min(least, value), max(most, value)
         if least < 0.1 * most and most > 0.1 * least:
             edges[:] = 0
             for node in range(len(values)):
