@@ -12,8 +12,11 @@ import numpy as np
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.parts import Parts
+from bvm_pymc.logs.table import TYPED
 from bvm_pymc.support.arrays import Ints
 from bvm_pymc.support.wording import argument, listed, shown
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d")
 
 
 def read_arms(
@@ -37,15 +40,29 @@ def read_arms(
         spellings = [next(iter(groups[_likeness(label)])) for label in spellings]
         merged = listed([label for clash in clashes for label in clash])
         notes.append(f"Merged similar labels into their first spelling: {merged}.")
-    codes, labels = _ranked(spellings, from_text=column.origin.delimiter is not None)
-    return position.map(codes.take), labels
+    labels = _sorted(spellings)
+    codes = _positions(spellings, labels)
+    labels = labels if column.origin.format == TYPED else _typed(labels)
+    return position.map(codes.take), tuple(labels)
 
 
-def read_batches(column: Column) -> Parts[Ints]:
-    """Return each row's position in the sorted labels."""
+def read_batches(column: Column, times: Parts[Any] | None) -> Parts[Ints]:
+    """Return each row's batch, numbered in the order in which the batches ran."""
     column.require_values()
     distinct, position = column.distinct
-    return position.map(_ranked(list(map(_tidied, distinct)), from_text=False)[0].take)
+    spellings = list(map(_tidied, distinct))
+    # The alphabet says nothing of names such as wave10 or April, so they stay as they first appear.
+    labels = list(dict.fromkeys(spellings))
+    if not column.is_text or all(_as_number(x) is not None or _ISO_DATE.match(x) for x in labels):
+        labels = _sorted(labels)
+    batches = position.map(_positions(spellings, labels).take)
+    if times is None:
+        return batches
+    starts = np.full(len(labels), max(times.map(np.max)))
+    for batch, time in zip(batches, times, strict=True):
+        np.minimum.at(starts, batch, time)
+    ranks: Any = starts.argsort(kind="stable").argsort().astype(np.int32)
+    return batches.map(ranks.take)
 
 
 def _tidied(label: Any) -> Any:
@@ -61,13 +78,16 @@ def _likeness(label: Any) -> Any:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(label.split()).casefold())
 
 
-def _ranked(spellings: list[Any], from_text: bool) -> tuple[Ints, tuple[Hashable, ...]]:
+def _sorted(spellings: list[Any]) -> list[Any]:
     labels = sorted(set(spellings))
     if all(_as_number(label) is not None for label in labels):
         labels.sort(key=_as_number)  # type: ignore[arg-type]
-    rank = {label: index for index, label in enumerate(labels)}
-    codes = np.array([rank[label] for label in spellings], np.int32)
-    return codes, tuple(_typed(labels) if from_text else labels)
+    return labels
+
+
+def _positions(spellings: list[Any], labels: list[Any]) -> Ints:
+    place = {label: index for index, label in enumerate(labels)}
+    return np.array([place[label] for label in spellings], np.int32)
 
 
 def _typed(labels: list[str]) -> list[Any]:

@@ -20,8 +20,8 @@ from bvm_pymc.support.wording import counted, shown
 class Origin(NamedTuple):
     """Where a log's rows came from."""
 
-    #: The delimiter, if they came from delimited text.
-    delimiter: str | None
+    #: As in a `Table`.
+    format: str
     paths: tuple[Path, ...]
     #: The position of each file's first row.
     starts: tuple[int, ...]
@@ -37,7 +37,7 @@ class Column:
     name: str
     #: The Arrow type of `values`.
     kind: Any
-    #: The values, some parts of which are dictionary-encoded.
+    #: The values as stored: labels are dictionary-encoded, and whole numbers may be narrower.
     parts: Parts[Any]
     #: Each row's position in the source.
     rows: Parts[Ints]
@@ -48,7 +48,7 @@ class Column:
     @property
     def values(self) -> Parts[Any]:
         """Arrow arrays. Text is trimmed, and what is blank or NaN is null."""
-        return self.parts.map(decoded)
+        return self.parts.map(lambda part: decoded(part).cast(self.kind))
 
     @property
     def is_text(self) -> bool:
@@ -99,7 +99,7 @@ def is_text(kind: Any) -> bool:
 
 
 def decoded(part: Any) -> Any:
-    return part.cast(part.type.value_type) if pa.types.is_dictionary(part.type) else part
+    return part.dictionary_decode() if pa.types.is_dictionary(part.type) else part
 
 
 def distinct_in(part: Any) -> tuple[Any, Ints]:

@@ -1,6 +1,7 @@
 """Read CSV and its relatives, with every value as text."""
 
 import csv
+import io
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
@@ -26,7 +27,7 @@ from bvm_pymc.logs.text import TextFile, name_the_encoding
 from bvm_pymc.support.threads import mapped
 from bvm_pymc.support.wording import counted, shown
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = (",", ";", "\t", "|")
 BLOCK_BYTES = 2**22
 _LONGEST_ROW = 2**22
 
@@ -51,7 +52,7 @@ def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
     typed = {
         k: _first_type([row[k] for row in sample if row[k]], [*EXACT_TYPES, *floats])
         for k, name in zip(own, request.wanted, strict=True)
-        if name not in request.labels
+        if request.converts and name not in request.labels
     }
     layout = _Layout(delimiter, skipped, len(header), as_text)
     with suppress(pa.ArrowInvalid):
@@ -183,7 +184,7 @@ def _parse_from(start: int, file: TextFile, layout: _Layout) -> Iterator[Batch]:
 
 def _rows(lines: list[str]) -> Iterator[tuple[list[str], int, str]]:
     """Yield each row under each delimiter, with the number of lines up to its end."""
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         reader = csv.reader(lines, delimiter=delimiter)
         yield from ((row, reader.line_num, delimiter) for row in reader)
 
@@ -195,13 +196,10 @@ def _blocks(file: TextFile) -> Iterator[bytes]:
 
 def _whole_lines(file: TextFile) -> Iterator[bytes | None]:
     """Yield blocks that end at a line feed or with the file, and None for one that cannot."""
-    rest = b""
-    for block in _blocks(file):
-        end = block.rfind(b"\n") + 1 if len(block) == BLOCK_BYTES else len(block)
-        yield rest + memoryview(block)[:end] if end else None
-        rest = block[end:]
-    if rest:
-        yield rest
+    with io.BufferedReader(file.stream()) as stream:
+        while block := stream.read(BLOCK_BYTES):
+            rest = stream.readline(_LONGEST_ROW)
+            yield block + rest if len(rest) < _LONGEST_ROW else None
 
 
 def _count(text: bytes, end: bytes) -> int:

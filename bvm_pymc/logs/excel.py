@@ -1,17 +1,17 @@
 """Read one sheet of a workbook."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.logs.table import HEADER_ROWS, Batch, from_cells, header_score, matched
+from bvm_pymc.logs.table import HEADER_ROWS, Batch, Request, from_cells, header_score, matched
 from bvm_pymc.support.wording import argument, listed, shown
 
 
-def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Batch:
+def read_excel(path: Path, request: Request) -> Batch:
+    wanted, sheet = request.wanted, request.sheet
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [x.name for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
@@ -41,7 +41,10 @@ def read_excel(path: Path, wanted: Sequence[Any], sheet: str | None) -> Batch:
     name, number = max(scores, key=scores.__getitem__)
     header, rows = [str(_value(x) or "") for x in sheets[name][number]], sheets[name][number + 1 :]
     own = [header.index(name) for name in matched(wanted, header)]
-    return [from_cells(_value(row[column]) for row in rows) for column in own]
+    return [
+        from_cells((_value(row[column]) for row in rows), name in request.labels)
+        for column, name in zip(own, wanted, strict=True)
+    ]
 
 
 def _value(cell: Any) -> Any:

@@ -15,7 +15,7 @@ from bvm_pymc.logs.delimited import read_delimited
 from bvm_pymc.logs.excel import read_excel
 from bvm_pymc.logs.json_lines import read_json_lines
 from bvm_pymc.logs.parts import part_rows
-from bvm_pymc.logs.table import Batch, Request, Table, Take, matched
+from bvm_pymc.logs.table import TYPED, Batch, Request, Table, Take, matched
 from bvm_pymc.logs.text import COMPRESSIONS, TextFile, name_the_encoding
 from bvm_pymc.support.wording import shown
 
@@ -51,14 +51,14 @@ def read_file(path: Path, request: Request, take: Take) -> Table:
 def _read(path: Path, request: Request, take: Take) -> Table:
     suffix = _uncompressed(path).suffix.lower()
     if suffix in _WORKBOOKS:
-        return Table(take([read_excel(path, request.wanted, request.sheet)]))
+        return Table(take([read_excel(path, request)]), "workbook")
     if request.sheet is not None:
         raise LogError("It is not a workbook. Leave out sheet.")
     if suffix in (".parquet", ".pq"):
-        return Table(take(_read_parquet(path, request.wanted)))
+        return Table(take(_read_parquet(path, request.wanted)), TYPED)
     text = TextFile.at(path, request.encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return Table(take(read_json_lines(text, request.wanted)))
+        return Table(take(read_json_lines(text, request)), "JSON")
     return read_delimited(text, request, take)
 
 

@@ -1,7 +1,6 @@
 """Take in rows as a reader parses them: clean them, and shelve them in even parts."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import decoded, is_text
 from bvm_pymc.logs.limits import require_few_arms
 from bvm_pymc.logs.parts import Shelf, part_rows
-from bvm_pymc.logs.table import Batch, Part, Request
+from bvm_pymc.logs.table import Batch, Part, Request, from_cells
 from bvm_pymc.support.threads import mapped
 from bvm_pymc.support.wording import shown
 
@@ -48,7 +47,7 @@ class Intake:
                 if name == self._request.arm:
                     arms = encoded.dictionary.to_pylist()
             else:
-                load = partial(_widened, self._shelf.put(_narrowed(values)), values.type)
+                load = self._shelf.put(_narrowed(values))
             parts.append(Part(load, values.type, len(values), values.null_count > 0))
         return parts, arms
 
@@ -68,6 +67,8 @@ def _regrouped(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
 def _cleaned(name: Any, values: Any) -> Any:
     if pa.types.is_nested(values.type):
         raise LogError(f"Column '{shown(name)}' holds lists or records. Use plain values.")
+    if isinstance(values.type, pa.BaseExtensionType):  # Such as UUIDs.
+        values = from_cells(values.to_pylist(), is_label=True)
     if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
     if is_text(values.type):
@@ -94,7 +95,3 @@ def _narrowed(values: Any) -> Any:
         if least >= 0 and most < 2**16:
             return values.cast(pa.uint8() if most < 2**8 else pa.uint16(), safe=False)
     return values
-
-
-def _widened(load: Callable[[], Any], kind: Any) -> Any:
-    return load().cast(kind, safe=False)

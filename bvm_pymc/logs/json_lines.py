@@ -2,22 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.parts import part_rows
-from bvm_pymc.logs.table import Batch, from_cells, key, matched, spellings
+from bvm_pymc.logs.table import Batch, Request, from_cells, key, matched, spellings
 from bvm_pymc.logs.text import TextFile
 from bvm_pymc.support.wording import listed, shown
 
 _ADVICE = "Write one JSON object on each line."
 
 
-def read_json_lines(file: TextFile, wanted: Sequence[Any]) -> Iterator[Batch]:
+def read_json_lines(file: TextFile, request: Request) -> Iterator[Batch]:
     # Arrow's reader fails on a field whose type varies, and turns labels into dates.
-    fields = _Fields(wanted)
+    fields, wanted = _Fields(request), request.wanted
     with file.lines() as lines:
         filled = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
         while batch := fields.batch(islice(filled, part_rows(len(wanted)))):
@@ -32,10 +32,10 @@ def read_json_lines(file: TextFile, wanted: Sequence[Any]) -> Iterator[Batch]:
 class _Fields:
     """The fields seen so far. Any of them may first appear far down the file."""
 
-    def __init__(self, wanted: Sequence[Any]) -> None:
-        self._keys = set(map(key, wanted))
+    def __init__(self, request: Request) -> None:
+        self._keys, self._labels = set(map(key, request.wanted)), request.labels
         self.is_wanted: dict[str, bool] = {}
-        self.used: dict[Any, set[str]] = {name: set() for name in wanted}
+        self.used: dict[Any, set[str]] = {name: set() for name in request.wanted}
 
     def batch(self, lines: Iterable[tuple[int, str]]) -> Batch | None:
         cells: dict[str, dict[int, Any]] = defaultdict(dict)
@@ -53,7 +53,8 @@ class _Fields:
         for name, used in self.used.items():
             own = spellings(name, list(self.is_wanted))[:1]
             used.update(own)
-            batch.append(from_cells(map((cells[own[0]] if own else {}).get, range(rows))))
+            values = map((cells[own[0]] if own else {}).get, range(rows))
+            batch.append(from_cells(values, name in self._labels))
         return batch if rows else None
 
 

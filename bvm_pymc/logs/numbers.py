@@ -25,7 +25,9 @@ _RESPELLINGS = {
     rf"^([(+-]?)\p{{Sc}}{_SPACE}?": r"\1",
     rf"{_SPACE}?\p{{Sc}}(\)?)$": r"\1",
     r"^\(([^+-]+)\)$": r"-\1",
+    _SPACE: " ",
 }
+_THOUSANDS = {".": ",", ",": "."}
 _MISSING = r"(?i)^(#?n/?a|<na>|nan|null|none|\\n|[-.?–—])$"
 
 
@@ -37,7 +39,7 @@ def read_numbers(column: Column, decimal: str | None = None) -> Parts[Floats]:
     elif pa.types.is_temporal(kind := column.kind) or "binary" in str(kind):
         raise LogError(f"Column '{shown(column.name)}' holds {kind}. Convert it to numbers.")
     else:
-        numbers = column.values.map(lambda part: np.asarray(part.cast(pa.float64(), safe=False)))
+        numbers = column.parts.map(lambda part: np.asarray(part.cast(pa.float64(), safe=False)))
     if not pa.types.is_integer(column.kind):
         column.refuse(
             numbers.map(lambda part: ~(np.abs(part) < 1e150)),
@@ -59,7 +61,7 @@ def is_missing(column: Column) -> Parts[Bools]:
 
 
 def _parsed(column: Column, decimal: str | None) -> Parts[Floats]:
-    if point_is_decimal(column.origin.delimiter, decimal):
+    if point_is_decimal(column.origin.format, decimal):
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.float64()).map(np.asarray)
     distinct, marks = column.shelf.stored(column.parts.map(distinct_in)), decimal or ".,"
@@ -111,19 +113,17 @@ def _require_one_currency(column: Column, distinct: Parts[tuple[Any, Ints]]) -> 
 
 def _readings(text: Any, marks: str) -> Floats:
     """Return ``(marks, values)``: the numbers under each decimal mark, or else NaN."""
-    text = pc.utf8_lower(text)
+    is_odd = _matches(text, r"[^\d.,e+-]")
+    odd = pc.utf8_lower(text.filter(is_odd))
     for pattern, replacement in _RESPELLINGS.items():
-        text = pc.replace_substring_regex(text, pattern, replacement)
+        odd = pc.replace_substring_regex(odd, pattern, replacement)
+    text = pc.replace_with_mask(text, is_odd, odd)
     return np.stack([_with_mark(pc.if_else(_is_number(text, x), text, None), x) for x in marks])
-
-
-def _thousands(mark: str) -> str:
-    return f"([{',' if mark == '.' else '.'}]|{_SPACE})"
 
 
 def _is_number(text: Any, mark: str) -> Bools:
     # The last form groups by lakh and crore: 12,34,567.
-    grouped = rf"[1-9]\d{{0,2}}({_thousands(mark)}\d{{3}})+"
+    grouped = rf"[1-9]\d{{0,2}}([{_THOUSANDS[mark]} ]\d{{3}})+"
     lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if mark == "." else ""
     plain = rf"(\d+([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?"
     pattern = rf"^[+-]?({plain}|({grouped}{lakhs})([{mark}]\d*)?)$"
@@ -135,5 +135,6 @@ def _matches(text: Any, pattern: str) -> Bools:
 
 
 def _with_mark(text: Any, mark: str) -> Floats:
-    plain = pc.replace_substring_regex(text, _thousands(mark), "")
-    return np.asarray(pc.replace_substring(plain, mark, ".").cast(pa.float64()))
+    for old, new in [(_THOUSANDS[mark], ""), (" ", ""), (mark, ".")]:
+        text = pc.replace_substring(text, old, new)
+    return np.asarray(text.cast(pa.float64()))

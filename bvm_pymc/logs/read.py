@@ -134,15 +134,15 @@ def read_log(
         family = as_family(family)
         _require_family(family, bool(names), columns[reward], rewards, counts)
         design = Design(family, labels, tuple(map(str, names)), as_sigma(sigma, family, labels))
+        times = None if time is None else read_times(columns[time], dayfirst, decimal)
         fields: dict[str, Parts[Any] | None] = {
             "block": block,
             "reward": rewards,
             "trials": counts,
             "covariates": _read_covariates(data, names) if names else None,
-            "batch": None if batch is None else read_batches(columns[batch]),
+            "batch": None if batch is None else read_batches(columns[batch], times),
             "propensity": None if propensity is None else _read_propensity(data, propensity),
         }
-        times = None if time is None else read_times(columns[time], dayfirst, decimal)
         given = {name: parts for name, parts in fields.items() if parts is not None}
         arrays = spooled(given, times, data.count, shelf)
     log = Trajectory(design, **arrays, notes=tuple(notes))

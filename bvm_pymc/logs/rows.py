@@ -64,19 +64,20 @@ class Rows:
         return self._numbers[name]
 
     def settle_missing(self, reward: Any, arm: Any, choice: str | None) -> None:
-        try:
-            self.numbers(reward)
-        except LogError:
-            missing = is_missing(self.columns[reward])
-            if choice is None:
-                self.columns[reward].refuse(
-                    missing,
-                    ". Fill in the missing rewards, or leave such rows out with "
-                    f"{argument('missing', 'drop')}.",
-                )
-            if arm is not None:
-                self.unrewarded = [x for x in self._labels(arm, missing) if not names_a_total(x)]
-            self._leave_out(missing, "with no reward")
+        column = self.columns[reward]
+        if not (column.is_text or column.may_have_blanks):
+            return
+        missing = self.shelf.stored(is_missing(column))
+        if choice is None:
+            column.refuse(
+                missing,
+                ". Fill in the missing rewards, or leave such rows out with "
+                f"{argument('missing', 'drop')}.",
+            )
+            return
+        if arm is not None:
+            self.unrewarded = [x for x in self._labels(arm, missing) if not names_a_total(x)]
+        self._leave_out(missing, "with no reward")
 
     def settle_totals(
         self, reward: Any, arm: Any, trials: Any, covariates: Sequence[Any], choice: str | None

@@ -1,10 +1,10 @@
 """What every reader returns, and how it finds the wanted columns."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.support.wording import listed, shown
@@ -13,6 +13,8 @@ from bvm_pymc.support.wording import listed, shown
 HEADER_ROWS = 50
 #: Whole numbers and ISO 8601 are unambiguous, and quick to parse in their millions.
 EXACT_TYPES = (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
+#: The format of frames and Parquet files, whose columns have types of their own.
+TYPED = "typed"
 
 
 class Request(NamedTuple):
@@ -26,6 +28,8 @@ class Request(NamedTuple):
     decimal: str | None
     encoding: str | None
     sheet: str | None
+    #: Whether delimited text may be converted to numbers and times as it is parsed.
+    converts: bool = True
 
     @property
     def labels(self) -> tuple[Any, Any]:
@@ -50,13 +54,13 @@ type Take = Callable[[Iterable[Batch]], list[list[Part]]]
 
 class Table(NamedTuple):
     columns: list[list[Part]]
-    #: The delimiter, if it was delimited text, whose labels have no types of their own.
-    delimiter: str | None = None
+    #: The delimiter of delimited text, "JSON", "workbook" or `TYPED`.
+    format: str
 
 
-def point_is_decimal(delimiter: str | None, decimal: str | None) -> bool:
+def point_is_decimal(format: str, decimal: str | None) -> bool:
     """Return whether 1.234 can be taken as it stands. Beside semicolons it may be 1234."""
-    return decimal == "." or (decimal is None and delimiter in (None, ","))
+    return decimal == "." or (decimal is None and format not in (";", "\t", "|"))
 
 
 def key(name: object) -> str:
@@ -93,21 +97,23 @@ def matched(wanted: Sequence[Any], present: Sequence[Any]) -> list[Any]:
     return own
 
 
-def from_cells(cells: Iterable[Any]) -> Any:
+def from_cells(cells: Iterable[Any], is_label: bool) -> Any:
     """Return Python values as an array: of numbers if all are, or else of text to be parsed."""
     values = list(cells)
     kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {int, float} and not any(isinstance(x, int) and abs(x) > 2**53 for x in values):
+    are_numbers = kinds <= {int, float} and not is_label
+    if are_numbers and not any(isinstance(x, int) and abs(x) > 2**53 for x in values):
         return pa.array(values)
-    return as_text(values)
+    text = pa.array([None if value is None else str(value) for value in values], pa.string())
+    is_float = [isinstance(x, float) and not is_label for x in values]
+    return pc.if_else(is_float, _with_clear_point(text), text) if any(is_float) else text
 
 
-def as_text(values: Iterable[Any]) -> Any:
-    return pa.array([None if value is None else _spelled(value) for value in values], pa.string())
+def as_text(values: Any, is_label: bool) -> Any:
+    text = values.cast(pa.string())
+    return _with_clear_point(text) if pa.types.is_floating(values.type) and not is_label else text
 
 
-def _spelled(value: Any) -> str:
-    text = str(value)
-    # Beside text with decimal commas, a true number's point must not pass for a thousands mark.
-    is_unclear = isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)
-    return text + "0" if is_unclear else text
+def _with_clear_point(numbers: Any) -> Any:
+    """Beside text with decimal commas, a true number's point must not pass for a thousands mark."""
+    return pc.replace_substring_regex(numbers, r"^(-?\d+\.\d{3})$", r"\10")

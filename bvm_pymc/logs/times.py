@@ -1,6 +1,7 @@
 """Read a column of times as numbers that sort the same way."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, distinct_in
@@ -15,13 +17,25 @@ from bvm_pymc.logs.numbers import read_numbers
 from bvm_pymc.logs.order import in_time_order
 from bvm_pymc.logs.parts import Parts, Shelf
 from bvm_pymc.logs.table import EXACT_TYPES
-from bvm_pymc.support.arrays import Bools, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.wording import argument, shown
 
 _NUMBER = r"[+-]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)"
-_YEAR_LAST = r"^(?P<first>\d{1,2})[-/.](?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d\d)\b(?P<rest>.*)"
-_HAS_YEAR = r"\d{4}|\d+\D+\d+\D+\d|\d\W?[A-Za-z]{3,}\W+\d|[A-Za-z]{3,}\W+\d+\W+\d"
-_HAS_ZONE = r":\d\d(?:[.,]\d+)?\s*(?:[AaPp][Mm]\s*)?(?:Z|UTC|GMT|[+-]\d\d)"
+_CLOCK = (
+    r"^(?P<head>(?:[^:]*[ T,_])?\d\d?):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?P<tail>(?:[^:\d].*)?)$"
+)
+_TIME_OF_DAY = re.compile(r"\d\d?(:\d\d)+([.,]\d+)?|\b\d\d? ?[AaPp]\.?[Mm]|(?<!\S)[+-]\d+")
+_YEAR_LAST = re.compile(
+    r"(?<![\d:./-])(\d\d?)(?:[-/.] ?| )(\d\d?)(?:[-/.] ?| )(\d{4}|\d\d(?!:))(?!\d)"
+)
+_HAS_YEAR = re.compile(
+    r"(?<!\d)(\d{4}(?!\d)|(19|20)\d{6})|\d+\W+\d+\W+\d\d"
+    r"|\d\W?[A-Za-z]{3,}\W+\d\d|[A-Za-z]{3,}\W+\d+\W+\d\d"
+)
+_HAS_ZONE = r":\d\d(?:[.,]\d+)?\s*(?:[AaPp][Mm]\s*)?(?:Z|UTC|GMT|[+-]\d)"
+# pandas would take GMT+2 to be two hours behind, as POSIX does.
+_OFFSET = re.compile(r"(?:UTC|GMT) ?([+-][\d:]+)(?: \(.*\))?")
 # EST or IST names several zones, and pandas reads such a name by the computer's own setting.
 _NAMED_ZONE = r":\d\d(?:[.,]\d+)?\s*(?:[AaPp]\.?[Mm]\.?\s*)?(?:[A-Z]{2,4}T|MSK|MES?Z)\b"
 _AS_ISO = "Write them as 2024-01-31 13:00:00+01:00."
@@ -46,42 +60,68 @@ def read_times(column: Column, dayfirst: bool | None, decimal: str | None) -> Pa
 
 
 class _Dates(NamedTuple):
-    """The distinct spellings in one part of a column of dates."""
+    """One part of a column of dates. Parsing is slow, so each distinct hour is parsed once."""
 
-    text: Any
+    hours: list[str]
+    #: Each row's position in `hours`, and its microseconds past that hour.
     position: Ints
+    past: Ints
 
     @classmethod
     def of(cls, part: Any) -> "_Dates":
-        distinct, position = distinct_in(part)
-        return cls(pd.Series(distinct.to_pylist()), position)
+        text, position = distinct_in(part)
+        fields = pc.extract_regex(text.cast(pa.string()), _CLOCK)
+        head, minutes, seconds, tail = fields.flatten()
+        on_the_hour = pc.binary_join_element_wise(head, tail, ":00")
+        hours, hour = distinct_in(on_the_hour.fill_null(text.cast(pa.string())))
+        past = np.rint(1e6 * (60 * _or_zero(minutes) + _or_zero(seconds))).astype(np.int64)
+        spelled = [_OFFSET.sub(r"\1", x) for x in hours.to_pylist()]
+        return cls(spelled, hour[position], past[position])
 
     def contain(self, pattern: str) -> Bools:
-        return np.asarray(self.text.str.contains(pattern))[self.position]
+        return self.satisfy(re.compile(pattern).search)
+
+    def satisfy(self, test: Callable[[str], object]) -> Bools:
+        return np.array([bool(test(text)) for text in self.hours])[self.position]
 
     def readings(self, orders: list[bool], name: str) -> Ints:
         """Return ``(orders, rows)``: microseconds, with the day first or not."""
-        fields = self.text.str.extract(_YEAR_LAST)
-        differing = orders if fields["year"].count() else orders[:1]
-        readings = np.stack([self._instants(fields, order, name) for order in differing])
-        return np.broadcast_to(readings, (len(orders), len(self.text)))[:, self.position]
+        spellings = [_year_first(text, dayfirst) for dayfirst in orders for text in self.hours]
+        text, place = distinct_in(pa.array(spellings, pa.string()))
+        hours = _instants(text.to_pandas(), name)[place].reshape(len(orders), -1)[:, self.position]
+        return np.where(hours == _NOT_A_TIME, hours, hours + self.past)
 
-    def _instants(self, fields: Any, dayfirst: bool, name: str) -> Ints:
-        month, day = (fields["second"], fields["first"])[:: 1 if dayfirst else -1]
-        year = fields["year"].str.replace(r"^([0-6]\d)$", r"20\1", regex=True)
-        year = year.str.replace(r"^(\d\d)$", r"19\1", regex=True)
-        iso = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + fields["rest"]
-        # pandas would quietly swap an impossible month with the day.
-        text = iso.fillna(self.text).mask(month.astype(float) > 12)
-        instants = _microseconds(text, "ISO8601")
-        if (rest := (instants == _NOT_A_TIME) & np.asarray(text.notna())).any():
-            try:
-                instants[rest] = _microseconds(text[rest], "mixed")
-            except ValueError as error:
-                raise LogError(
-                    f"Cannot read the times in '{shown(name)}': {error} {_AS_ISO}"
-                ) from error
-        return instants
+
+def _or_zero(digits: Any) -> Floats:
+    padded = pc.utf8_lpad(pc.replace_substring(digits, ",", "."), 1, "0")
+    return np.asarray(padded.cast(pa.float64()).fill_null(0))
+
+
+def _has_year(text: str) -> bool:
+    return bool(_HAS_YEAR.search(_TIME_OF_DAY.sub("", text)))
+
+
+def _year_first(text: str, dayfirst: bool) -> str | None:
+    """Rewrite 31/01/24 as 2024-01-31. Left to itself, pandas guesses the order date by date."""
+    if not (found := _YEAR_LAST.search(text)):
+        return text
+    first, second, year = found.groups()
+    month, day = (second, first) if dayfirst else (first, second)
+    century = "" if len(year) == 4 else "20" if year < "70" else "19"
+    iso = f"{century}{year}-{month:0>2}-{day:0>2}"
+    return text.replace(found[0], iso, 1) if int(month) <= 12 else None
+
+
+def _instants(text: Any, name: str) -> Ints:
+    instants = _microseconds(text, "ISO8601")
+    if (rest := (instants == _NOT_A_TIME) & np.asarray(text.notna())).any():
+        try:
+            instants[rest] = _microseconds(text[rest], "mixed")
+        except ValueError as error:
+            raise LogError(
+                f"Cannot read the times in '{shown(name)}': {error} {_AS_ISO}"
+            ) from error
+    return instants
 
 
 def _microseconds(text: Any, form: str) -> Ints:
@@ -92,7 +132,7 @@ def _microseconds(text: Any, form: str) -> Ints:
 def _read_dates(column: Column, dayfirst: bool | None) -> Parts[Ints]:
     dates = column.shelf.stored(column.parts.map(_Dates.of))
     column.refuse(
-        dates.map(lambda part: ~(part.contain(_HAS_YEAR) & part.contain(r"\d"))),
+        dates.map(lambda part: ~part.satisfy(_has_year)),
         ", which is not a number or a date with a year. Write dates as 2024-01-31.",
     )
     column.refuse(

@@ -71,6 +71,11 @@ def test_json_labels_stay_as_typed(read):
     assert set(log.arms) == {"2024-01-01", "007", str(2**63 + 1)}
 
 
+def test_json_labels_do_not_depend_on_their_neighbours(read):
+    lines = [{"arm": arm, "y": 1} for arm in (1, 1.234, "x", 1)]
+    assert read("\n".join(map(json.dumps, lines)), "log.jsonl").arms == ("1", "1.234", "x")
+
+
 def test_excel(tmp_path):
     day = datetime.datetime(2024, 1, 2)
     rows = [["Results"], [], ["Arm ", "Y", "day"], [10, True, day.replace(hour=9)], []]
@@ -119,6 +124,15 @@ def test_several_files(tmp_path):
     ]:
         with pytest.raises(bvm.LogError, match=message):
             bvm.read_log(source, reward="y", arm="arm")
+
+
+def test_several_files_settle_the_decimal_mark_together(tmp_path):
+    (tmp_path / "a.csv").write_text("arm,y\na,1.200\n")
+    (tmp_path / "b.csv").write_text('arm,y\na,"2,500"\n')
+    with pytest.raises(bvm.LogError, match="decimal="):
+        bvm.read_log(tmp_path / "*.csv", reward="y", arm="arm")
+    (tmp_path / "b.csv").write_text('arm,y\na,"2,5"\n')
+    assert bvm.read_log(tmp_path / "*.csv", reward="y", arm="arm").reward.tolist() == [1200, 2.5]
 
 
 def test_files_whose_types_differ(tmp_path):

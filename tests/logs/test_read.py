@@ -1,4 +1,5 @@
 import gzip
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -98,6 +99,11 @@ def test_words_for_yes_and_no(read):
         (["30 Jun 2019", "3 June 2019", "Jul 1, 2019"], {}),
         (["2019-06-30T10:00:00Z", "2019-06-30T11:00:00+02:00", "2019-06-30T09:00:00-05:00"], {}),
         (["2019-06-30", "2019-06-03 10:00:00.5", "2019/07/01"], {}),
+        (["Tue 13/02/2024", "Thu 01/02/2024", "Fri 01/03/2024"], {}),
+        (["10:00 13 01 2024", "10:00 02 01 2024", "10:00 01 02 2024"], {}),
+        (["13/01/2024T10:00", "02/01/2024T10:00", "01/02/2024T10:00"], {}),
+        (["27 Oct 2024 2:10 GMT+1", "27 Oct 2024 2:30 GMT+0200 (CEST)", "2024-10-27 1:11Z"], {}),
+        (["1 Jan 2024 9:05:07,5", "1 Jan 2024 9:05:07.25", "1 Jan 2024 9:06"], {}),
         (["10", "9", "100"], {}),
         (["1.5", "-2", "1e3"], {}),
         (["1700000000000000001", "1700000000000000000", "1700000000000000002"], {}),
@@ -106,6 +112,48 @@ def test_words_for_yes_and_no(read):
 def test_rows_are_ordered_by_time(read, times, settings):
     rows = "".join(f'a,{y},"{time}"\n' for y, time in zip([2, 1, 3], times, strict=True))
     assert read("arm,y,t\n" + rows, time="t", **settings).reward.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %I:%M:%S.%f %p", "%a %b %d %Y %H:%M:%S.%f GMT%z"])
+def test_spelled_times_sort_like_the_instants(read, form):
+    seconds = np.random.default_rng(0).lognormal(9, 4, 200).clip(0, 1e9)
+    times = pd.to_datetime(seconds + 1e9, unit="s", utc=True).tz_convert("Europe/Paris")
+    text = pd.DataFrame({"arm": 0, "y": seconds, "t": times.strftime(form)}).to_csv()
+    assert read(text, time="t").reward.tolist() == sorted(seconds)
+
+
+@pytest.mark.parametrize(
+    ("batches", "settings"),
+    [
+        ("wave9 wave10 wave9 April", {}),
+        ("10 9 10 11", {"time": "t"}),
+        ("May June May April", {"time": "t"}),
+    ],
+)
+def test_batches_are_numbered_as_they_ran(read, batches, settings):
+    rows = [f"a,1,{name},{time}\n" for time, name in enumerate(batches.split())]
+    text = "arm,y,batch,t\n" + "".join(np.roll(rows, len(settings)))
+    assert read(text, batch="batch", **settings).batch.tolist() == [0, 1, 0, 2]
+
+
+@pytest.mark.parametrize("batches", ["10 9", "2024-02-01 2024-01-31"])
+def test_without_times_numbers_and_dates_order_the_batches(read, batches):
+    text = "arm,y,batch\n" + "".join(f"a,1,{name}\n" for name in batches.split())
+    assert read(text, batch="batch").batch.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [1.234, "x"],
+        pd.cut([1, 3], [0, 2, 4]),
+        pd.period_range("2024", periods=2),
+        [UUID(int=0)] * 2,
+    ],
+)
+def test_other_objects_in_a_frame_are_labels_as_they_print(labels):
+    log = bvm.read_log(pd.DataFrame({"arm": labels, "y": [0, 1]}), reward="y", arm="arm")
+    assert [log.arms[k] for k in log.block] == list(map(str, labels))
 
 
 AGGREGATED = {"trials": "n", "family": "bernoulli"}
@@ -158,6 +206,9 @@ AGGREGATED = {"trials": "n", "family": "bernoulli"}
         ("arm,y,t\na,1,13/02/2024\na,0,02/13/2024\n", {"time": "t"}, "not a date"),
         ("arm,y,t\na,1,2024-01-01 10:00Z\na,0,2024-01-01 11:00\n", {"time": "t"}, "zone"),
         ("arm,y,t\na,1,Monday\n", {"time": "t"}, "not a number or a date"),
+        ("arm,y,t\na,1,Dec 31 23:00:00\n", {"time": "t"}, "date with a year"),
+        ("arm,y,t\na,1,23:00:00.1234\n", {"time": "t"}, "date with a year"),
+        ("arm,y,t\na,1,Thu 01/02/2024\na,0,Tue 02/01/2024\n", {"time": "t"}, "dayfirst"),
     ],
 )
 def test_bad_logs(read, content, settings, message):
