@@ -76,7 +76,7 @@ class Washout(Displayed):
         self.scale, self.theorem = subject.scale, subject.theorem
         self.diagnostics = subject.diagnostics
         reasons = subject.parameters["no_normal"]
-        self.no_normal: dict[Hashable, str] = reasons[reasons != ""].to_dict()
+        self.no_normal: dict[Hashable, str] = {key: why for key, why in reasons.items() if why}
         any_measured = len(self.no_normal) < len(reasons)
         #: The three distances over the parameters that have a normal.
         self.measured = {gap: comparison.joint(gap) if any_measured else None for gap in Gap}

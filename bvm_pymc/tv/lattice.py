@@ -7,7 +7,7 @@ put on a common lattice in two ways, and both are convolved:
 - *Spread.* Moving mass outwards to the two nearest lattice points, in the proportions that keep
   both its p and its q mass, adds information, so the spread sum's TV is an upper bound.
 
-Both bounds are off by the square of the step. Mass past the lattice's ends goes to ±∞.
+Both bounds are off by the square of the step. Tails are cut in ways that keep them bounds.
 """
 
 import heapq
@@ -35,12 +35,12 @@ _ROWS_AT_ONCE = 128
 
 
 class Lattice(NamedTuple):
-    """Where a law is stored, and how much of it may be sent to ±∞."""
+    """Where a law is stored, and how much of its tails may be cut."""
 
     step: float
-    #: Log ratios beyond ± this go to ±∞.
+    #: Log ratios beyond ± this are cut.
     reach: float
-    #: So does a tail in which p and q share less mass than this.
+    #: So is a tail that moves the bounds by less than this.
     tail: float
 
 
@@ -91,7 +91,7 @@ def _convolved(short: Floats, long: Floats) -> Floats:
 
 
 def _trimmed(masses: Floats, first: int, infinite: Floats, lattice: Lattice) -> Law:
-    """Send the tails to ±∞, so that repeated convolution does not lengthen the lattice."""
+    """Cut the tails, so that repeated convolution does not lengthen the lattice."""
     start, stop = _fold_tails(masses, first, infinite, *lattice)
     return Law(masses[:, start:stop].copy(), first + start, infinite)
 
@@ -148,7 +148,7 @@ def _cells(
             least, most = min(least, ratio), max(most, ratio)
         span = min(math.log(most), reach) - max(math.log(least), -reach)
         # A panel's error is its mass times the square of a cell's span: hence the cube root.
-        wanted = 2 * span / step * shared ** (1 / 3) if shared > tail / 100 else 1
+        wanted = 4 * span / step * shared ** (1 / 3) if shared > tail / 100 else 1
         counts[panel] = 1
         while counts[panel] < min(wanted, _MAX_CELLS):
             counts[panel] *= 2
@@ -217,20 +217,27 @@ def _binned(cells: Floats, step: float, reach: float, tail: float) -> tuple[Floa
 def _fold_tails(
     masses: Floats, first: int, infinite: Floats, step: float, reach: float, tail: float
 ) -> tuple[int, int]:
-    """Move the tails' mass, in place, and return the range of points that is left."""
-    start, stop = 0, masses.shape[1] - 1
-    cut = masses[_ROUNDED_P, start] + masses[_SPREAD_P, start]
-    while start < stop and (cut < tail or (first + start) * step < -reach):
-        masses[_SPREAD_P, start + 1] += masses[_SPREAD_P, start]
+    """Fold each tail inwards, in place, and return the range of points that is left.
+
+    A step costs the bounds at most its length times the mass that p and q share in it.
+    """
+    start, stop, cost = 0, masses.shape[1] - 1, 0.0
+    while start < stop:
+        cost += step * (masses[_ROUNDED_P, start] + masses[_SPREAD_P, start])
+        if cost > tail and (first + start) * step >= -reach:
+            break
+        for kind in range(3):
+            masses[kind, start + 1] += masses[kind, start]
         start += 1
-        cut += masses[_ROUNDED_P, start]
-    cut = masses[_ROUNDED_Q, stop]
-    kept = math.exp(-step)
-    while start < stop and (cut < tail or (first + stop) * step > reach):
-        infinite[_ROUNDED_P] += masses[_ROUNDED_P, stop]
-        infinite[_ROUNDED_Q] += masses[_ROUNDED_Q, stop]
+    kept, q_over_p, cost = math.exp(-step), math.exp(-(first + stop) * step), 0.0
+    while start < stop:
+        cost += step * (masses[_ROUNDED_Q, stop] + masses[_SPREAD_P, stop] * q_over_p)
+        if cost > tail and (first + stop) * step <= reach:
+            break
+        # Spread mass keeps its q, so the p that it loses goes to +∞.
         infinite[_SPREAD_P] += masses[_SPREAD_P, stop] * (1 - kept)
-        masses[_SPREAD_P, stop - 1] += masses[_SPREAD_P, stop] * kept
-        stop -= 1
-        cut += masses[_ROUNDED_Q, stop]
+        masses[_SPREAD_P, stop] *= kept
+        for kind in range(3):
+            masses[kind, stop - 1] += masses[kind, stop]
+        stop, q_over_p = stop - 1, q_over_p / kept
     return start, stop + 1

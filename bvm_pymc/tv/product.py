@@ -23,7 +23,7 @@ class _Effort(NamedTuple):
     tails: float
 
 
-_FINE, _ROUGH = _Effort(5e-5, 1e-3, 25, 0.05), _Effort(1e-3, 2e-2, 3.5, 0.3)
+_FINE, _ROUGH = _Effort(5e-5, 1e-3, 25, 0.15), _Effort(1e-3, 2e-2, 3.5, 0.3)
 _ROUNDING = 2e-14
 _MAX_REFINEMENTS = 4
 _EDGES = np.linspace(0, 1, 257)
@@ -61,13 +61,15 @@ class Pair:
         # For a normal log ratio, TV is 0.4 standard deviations.
         scale = 2.5 * float(np.linalg.norm(tv))
         absolute, relative, reach, tails = _ROUGH if self.rough else _FINE
+        finer = 1.0
         for refinement in range(_MAX_REFINEMENTS):
             expected = lower if refinement else max(lower, scale / 4)
             target = max(min(absolute, relative * expected), _ROUNDING * len(rows))
             if upper - lower <= target * (1.5 if refinement else 0.1):
                 break
-            finer = 3**refinement
-            share = np.sqrt(target / max(scale, target)) * (3.5 if len(rows) > 8 else 1.2)
+            if refinement:
+                finer *= min(1.5 * np.sqrt((upper - lower) / target), 3.0)
+            share = np.sqrt(target / max(scale, target)) * (5 if len(rows) > 8 else 2.5)
             lattice = Lattice(
                 step=scale * share / np.sqrt(len(rows)) / finer,
                 reach=min(reach * scale * finer, 20.0),

@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bvm_pymc as bvm
+from bvm_pymc.tv import product
 from tests import reference
 from tests.cases import EXACT
 from tests.helpers import assert_brackets, bandit, linear, noisy_bandit, odisha, open_bandit
@@ -219,6 +220,16 @@ def test_many_equal_arms_follow_the_noncentral_chi_square(arms):
     for prior in (pm.Normal.dist(0, 1), pm.MvNormal.dist(np.zeros(arms), np.eye(arms))):
         check = bvm.washout(log, prior)
         assert_brackets(check.tv, check.tv_error, truth, 1e-9)
+
+
+def test_the_first_lattice_suffices_for_many_arms(monkeypatch):
+    # If cut tails cost each arm a fixed amount, time grows with the square of the arms.
+    lattices, law_of_rows = [], product.law_of_rows
+    monkeypatch.setattr(product, "law_of_rows", lambda *x: lattices.append(x) or law_of_rows(*x))
+    means = np.linspace(-1, 1, 2000)
+    check = bvm.washout(bandit([200] * 2000, 200 * means, "gaussian", sigma=1), "Normal(0, 3)")
+    assert check.tv_error < 5e-5
+    assert len(lattices) <= 2
 
 
 def contextual_frame(rows=60, seed=0):
