@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from bvm_pymc.cli.terminal import show
+from bvm_pymc.cli.terminal import Once, count, show
 
 
 def add_to(commands: Any) -> None:
@@ -15,6 +15,7 @@ def add_to(commands: Any) -> None:
         epilog="Example: bvm reproduce --out figures --figure 3 --quick",
     )
     parser.set_defaults(run=run)
+    parser.register("action", None, Once)
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add(
@@ -32,7 +33,7 @@ def add_to(commands: Any) -> None:
         help="your copy of the Open Bandit log, for Figure 4 (default: a simulated log)",
     )
     add("--random-seed", type=int, default=0, metavar="N", help="default: 0")
-    add("--cores", type=int, metavar="N", help="default: all")
+    add("--cores", type=count, metavar="N", help="default: all")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from arviz_plots import PlotCollection
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.backends import Entry, backend_named
+from bvm_pymc.plots.selection import ARM_OR_PARAMETER
 from bvm_pymc.support.arrays import Bools
 from bvm_pymc.support.wording import listed, shown
 
@@ -125,11 +126,16 @@ class Canvas:
     def labels(self, dim: str, values: Sequence[Any], width: int = 40) -> list[str]:
         """Return the labeller's text for each value, short, on one line, and still distinct."""
         texts = [
-            shown(self.backend.legible(self._labeller.dim_coord_to_str(dim, value, index)), width)
+            shown(self.backend.legible(self._labelled(dim, value, index)), width)
             for index, value in enumerate(values)
         ]
         counts = Counter(texts)
         return [f"{x} (#{i + 1})" if counts[x] > 1 else x for i, x in enumerate(texts)]
+
+    def _labelled(self, dim: str, value: Any, index: int) -> str:
+        names = (dim, *ARM_OR_PARAMETER) if dim in ARM_OR_PARAMETER else (dim,)
+        texts = (self._labeller.dim_coord_to_str(name, value, index) for name in names)
+        return next((text for text in texts if text != str(value)), str(value))
 
     def label(self, dim: str, value: Any, width: int = 40, noun: str = "") -> str:
         """Return the text for one value of the data's dimension. See `named` for `noun`."""

@@ -1,6 +1,6 @@
 """Curves with error bands: what the plots along a log or a study share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from arviz_plots import PlotCollection
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import Canvas, Options, Selection
-from bvm_pymc.plots.selection import Coords, truncation
+from bvm_pymc.plots.selection import truncation
 from bvm_pymc.support.wording import listed
 
 MOST_SERIES, MOST_PANELS = 7, 6
@@ -30,7 +30,7 @@ class CurvePlot:
         along: str,
         names: Sequence[str],
         *,
-        chosen: Any = (),
+        chosen: Collection[str],
         only_panels: Sequence[str] = (),
         options: Options,
     ) -> None:
@@ -46,7 +46,7 @@ class CurvePlot:
         self.notes: list[str] = []
         for dim in several:
             most = MOST_SERIES if dim == self.series else MOST_PANELS
-            if dim not in (chosen or ()) and data.sizes[dim] > most:
+            if dim not in chosen and data.sizes[dim] > most:
                 self.notes.append(truncation(most, data.sizes[dim], dim, "the first"))
                 data = data.isel({dim: slice(most)})
         lone = [dim for dim in others if dim != self.series and dim not in self.panels]
@@ -157,12 +157,17 @@ def limits_of(values: Any, is_log: bool = False, margin: float = 0.05) -> tuple[
     return tuple((np.exp(ends) if is_log else ends).tolist())
 
 
+def at_the_end(values: xr.DataArray, along: str) -> xr.DataArray:
+    """Return the values at the last step. Along anything else, no end matters more."""
+    return values.isel(step=-1) if along == "step" else values
+
+
 def worst_few(
-    data: xr.Dataset, badness: xr.DataArray, coords: Coords, rule: str
+    data: xr.Dataset, badness: xr.DataArray, chosen: set[str], rule: str
 ) -> tuple[xr.Dataset, str]:
     """Return the worst few parameters, unless the user chose some, and a note if any are cut."""
     total = data.sizes["parameter"]
-    if total <= MOST_PANELS or {"parameter", "contrast"} & set(coords or ()):
+    if total <= MOST_PANELS or {"parameter", "contrast"} & chosen:
         return data, ""
     worst = badness.fillna(-np.inf).max([dim for dim in badness.dims if dim != "parameter"])
     order = np.argsort(-worst.values, kind="stable")[:MOST_PANELS]

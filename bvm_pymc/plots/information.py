@@ -11,7 +11,14 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.labels import storable
 from bvm_pymc.plots.canvas import Options, Visuals, named
 from bvm_pymc.plots.curves import MOST_SERIES, CurvePlot, against, error_of, limits_of
-from bvm_pymc.plots.selection import Coords, require_variables, selected, truncation
+from bvm_pymc.plots.selection import (
+    Coords,
+    VarNames,
+    only_name,
+    require_variables,
+    selected,
+    truncation,
+)
 from bvm_pymc.statistics import RANK_TOLERANCE, Statistics, decompose
 from bvm_pymc.trajectory import Trajectory
 
@@ -46,11 +53,13 @@ def plot_allocation(
         labels = {"step": steps, "arm": storable(data.arms)}
         data = xr.Dataset({"pulls": (("step", "arm"), pulls)}, labels)
     require_variables(data, ["pulls"], _SOURCE)
-    data = data.assign(share=data.pulls / data.pulls.sum("arm", min_count=1))
-    runs, along, xlabel, _ = against(selected(data, coords), "step", "share")
-    shares = runs.share.transpose("arm", ...)
+    data, chosen = selected(data, coords, "pulls")
+    runs, along, xlabel, _ = against(data, "step", "pulls")
+    # An arm that was chosen beforehand has lost its dimension.
+    pulls = runs.pulls if "arm" in runs.pulls.dims else runs.pulls.expand_dims("arm")
+    shares = (pulls / runs.step).transpose("arm", ...)
     total, cut = shares.sizes["arm"], ""
-    if total > MOST_SERIES and "arm" not in (coords or ()):
+    if total > MOST_SERIES and "arm" not in chosen:
         final = shares.isel(step=-1)
         order = np.argsort(-final.values.reshape(total, -1).mean(axis=1), kind="stable")
         most = MOST_SERIES - _LEAST_PULLED
@@ -61,7 +70,7 @@ def plot_allocation(
         xr.Dataset({"x": runs._x, "value": shares}),
         along,
         [],
-        chosen=coords,
+        chosen=chosen,
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     plot.draw(named(plot.canvas.labels("arm", shares.arm.values.tolist())[0], "arm"))
@@ -72,7 +81,7 @@ def plot_allocation(
 def plot_eigenvalues(
     data: Trajectory | xr.Dataset,
     *,
-    var_names: str = "eigenvalue",
+    var_names: VarNames = "eigenvalue",
     checkpoints: int | Sequence[int] = 200,
     xscale: str | None = "log",
     yscale: str = "log",
@@ -95,12 +104,14 @@ def plot_eigenvalues(
         extremes = np.array([_extremes(statistics) for statistics in data.statistics_at(steps)])
         variable = ("step", "rank"), extremes, {"long_name": "eigenvalue of XᵀX"}
         data = xr.Dataset({"eigenvalue": variable}, {"step": steps})
-    require_variables(data, [var_names], _SOURCE)
-    runs, along, xlabel, _ = against(selected(data, coords), "step", var_names)
-    values = runs[var_names]
-    curves = xr.Dataset({"x": runs._x, "value": values, "error": error_of(runs, var_names)})
+    name = only_name(var_names)
+    require_variables(data, [name], _SOURCE)
+    data, chosen = selected(data, coords, name)
+    runs, along, xlabel, _ = against(data, "step", name)
+    values = runs[name]
+    curves = xr.Dataset({"x": runs._x, "value": values, "error": error_of(runs, name)})
     if "rank" in values.dims:
-        if "rank" not in (coords or ()):
+        if "rank" not in chosen:
             curves = curves.isel(rank=[0, -1]).assign_coords(rank=["smallest", "largest"])
         curves = curves.transpose("rank", ...)
     # A study's eigenvalues hold rounding where they should be 0.
@@ -114,19 +125,22 @@ def plot_eigenvalues(
         curves,
         along,
         ["singular"],
-        chosen=coords,
+        chosen=chosen,
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     least = float(plot.data.value.fillna(np.inf).min())
     floor = min(least, 1e100) / 2 if yscale == "log" else -np.inf
-    plot.draw(var_names, "± 2 standard errors", (floor, np.inf))
+    plot.draw(name, "± 2 standard errors", (floor, np.inf))
     if plot.series == "rank":
         singular = plot.data.singular.any("rank")
         plot.canvas.stretches("singular", plot.data.x, singular, label="an eigenvalue is 0")
-    ylabel = values.attrs.get("long_name", var_names).replace(" of the Fisher", " of the\nFisher")
+    ylabel = values.attrs.get("long_name", name).replace(" of the Fisher", " of the\nFisher")
     return plot.finish(xlabel, ylabel, xscale=xscale, yscale=yscale)
 
 
 def _extremes(statistics: Statistics) -> tuple[float, float]:
     eigenvalues = statistics.eigenvalues
-    return eigenvalues.min() * decompose(statistics.factor).measured.all(), eigenvalues.max()
+    least, most = eigenvalues.min(), eigenvalues.max()
+    # Scaling the columns to length 1 leaves no singular value below √(least / most).
+    is_measured = least > RANK_TOLERANCE * most or decompose(statistics.factor).measured.all()
+    return least * is_measured, most

@@ -12,7 +12,7 @@ from arviz_plots import PlotCollection
 from bvm_pymc.check.printout import with_error
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
-from bvm_pymc.labels import storable
+from bvm_pymc.labels import positions, storable
 from bvm_pymc.plots.canvas import DASHED, DOTTED, GREY, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.densities import cell_sizes, marginal_curves, pair_surfaces
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
@@ -47,7 +47,7 @@ def plot_posterior(
     check
         From `washout` or `tv_distance`.
     coords
-        ``{"parameter": [...]}``. By default, the six that hold washout back most.
+        ``{"parameter": [...]}``, or "arm". By default, the six that hold washout back most.
     plot_collection, backend, labeller, **pc_kwargs
         As in ArviZ's plots, here and in every other plot.
     visuals
@@ -124,7 +124,7 @@ def plot_pair(
     require_washout(check)
     found = pair_surfaces(check, first, second)
     table = check.subject.parameters
-    rows = table.iloc[chosen_rows({"parameter": [first, second]}, table.index.tolist())]
+    rows = table.iloc[positions([first, second], table.index.tolist(), "The plot")]
     reason = next(filter(None, rows["no_normal"]), "")
     if found.posterior is None:
         raise InputError(f"This pair has no posterior to draw ({reason}). Choose another pair.")
@@ -146,8 +146,8 @@ def plot_pair(
         # Equal densities differ by rounding, which is no excess.
         excess = found.posterior - np.maximum(found.normal * (1 + 1e-9), floor)
         x, y = _region(found.x, found.y, excess)
-        style = {"color": canvas.colors[0], "label": "posterior exceeds normal"}
-        canvas.area("tv_area", x, 0 * y + found.y[0], y, **style)
+        label = "posterior exceeds normal" + " (from draws)" * ("posterior" in found.estimated)
+        canvas.area("tv_area", x, 0 * y + found.y[0], y, color=canvas.colors[0], label=label)
 
     def annotate(target: Any, _: Selection) -> None:
         figure = f"marginal TV of the pair {_figure(found.tv)}"
@@ -200,7 +200,7 @@ def _draw_laws(
     fixed = {"follows_aes": False, "color": second, "linestyle": DASHED}
     canvas.line("normal", *paths["normal"], label="representative normal", **fixed)
     fixed |= {"color": GREY, "linestyle": DOTTED}
-    text = f"{label('prior', *prior_notes)}: {shown(check.subject.prior, 28)}"
+    text = f"{label('prior', *prior_notes)}: {shown(check.subject.prior, 36)}"
     canvas.line("prior", *paths["prior"], label=text, **fixed)
 
 

@@ -12,9 +12,17 @@ from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.posterior import headline
-from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
+from bvm_pymc.plots.selection import (
+    Coords,
+    VarNames,
+    chosen_names,
+    chosen_rows,
+    require_washout,
+    truncation,
+    worst_first,
+)
 from bvm_pymc.support.arrays import Floats
-from bvm_pymc.support.wording import shown
+from bvm_pymc.support.wording import percent, shown
 from bvm_pymc.trust.interval_table import leading_rows
 
 #: Each kind of interval, by the prefix of its columns.
@@ -83,7 +91,7 @@ def plot_arms(
 def plot_intervals(
     table: pd.DataFrame,
     *,
-    var_names: str | Sequence[str] | None = None,
+    var_names: VarNames = None,
     coords: Coords = None,
     plot_collection: PlotCollection | None = None,
     backend: str | None = None,
@@ -141,7 +149,7 @@ def plot_intervals(
     labels = canvas.labels("parameter", part.index.tolist(), _LABEL_WIDTH + 16)
     xlabel = f"value on the {scale} scale" if scale else "value"
     _label_rows(canvas, labels, (left - margin, right + margin), xlabel, "parameter")
-    level = f"{100 * table.attrs['ci_prob']:g}% intervals" if "ci_prob" in table.attrs else ""
+    level = f"{percent(table.attrs['ci_prob'])} intervals" if "ci_prob" in table.attrs else ""
     gaps = "a missing one does not exist or is withheld" * bool(
         np.isnan(lower + 0 * np.sign(upper)).any()
     )
@@ -149,14 +157,12 @@ def plot_intervals(
     return canvas.finish("; ".join(filter(None, [level or "Intervals", gaps])), cut)
 
 
-def _kinds(table: Any, var_names: str | Sequence[str] | None) -> list[str]:
+def _kinds(table: Any, var_names: VarNames) -> list[str]:
     columns = set(table.columns) if isinstance(table, pd.DataFrame) and len(table) else set()
     kinds = [x for x in INTERVALS if {f"{x}_lower", f"{x}_upper"} <= columns]
     if not kinds or "estimate" not in columns:
         raise InputError("Expected the table from bvm.intervals, with at least one row.")
-    wanted = [var_names] if isinstance(var_names, str) else list(var_names or kinds)
-    if not set(wanted) <= set(kinds):
-        raise InputError(f"var_names must be among this table's intervals: {', '.join(kinds)}.")
+    wanted = chosen_names(var_names, kinds) or kinds
     return [kind for kind in kinds if kind in wanted]
 
 

@@ -1,6 +1,5 @@
 """How often intervals cover the truth, and how near to normal the MLE is."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ from scipy import stats
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import DOTTED, INK, Options, Selection, Visuals
-from bvm_pymc.plots.curves import CurvePlot, against, limits_of, worst_few
+from bvm_pymc.plots.curves import CurvePlot, against, at_the_end, limits_of, worst_few
 from bvm_pymc.plots.rows import INTERVALS
-from bvm_pymc.plots.selection import Coords, as_list, require_variables, selected
-from bvm_pymc.support.wording import listed
+from bvm_pymc.plots.selection import Coords, VarNames, chosen_names, require_variables, selected
+from bvm_pymc.support.wording import percent
 
 _COVERAGES = {"coverage" if x == "credible" else f"{x}_coverage": y for x, y in INTERVALS.items()}
 
@@ -21,7 +20,7 @@ _COVERAGES = {"coverage" if x == "credible" else f"{x}_coverage": y for x, y in 
 def plot_coverage(
     runs: xr.Dataset,
     *,
-    var_names: str | Sequence[str] | None = None,
+    var_names: VarNames = None,
     x: str | None = None,
     xscale: str | None = None,
     coords: Coords = None,
@@ -38,15 +37,14 @@ def plot_coverage(
     "valid_coverage", "batched_coverage" and "weighted_coverage". The visuals are "curve", "marker",
     "band" and "nominal". Other arguments are as in `plot_washout`.
     """
-    names = as_list(var_names) if var_names else []
-    if unknown := [name for name in names if name not in _COVERAGES]:
-        raise InputError(f"var_names has {listed(unknown)}. Choose from {', '.join(_COVERAGES)}.")
+    names = chosen_names(var_names, _COVERAGES)
     require_variables(runs, names or ["coverage"], "bvm.study")
     names = names or [name for name in _COVERAGES if name in runs]
-    runs, along, xlabel, note = against(selected(runs, coords), x, names[0])
+    runs, chosen = selected(runs, coords, names[0])
+    runs, along, xlabel, note = against(runs, x, names[0])
     parts, labels = [], []
     for name in names:
-        own = _by_target(runs, coords, {"value": name, "se": f"{name}_se"})
+        own = _by_target(runs, chosen, {"value": name, "se": f"{name}_se"})
         if "prior" in own.dims and len(names) > 1:
             parts += [own.isel(prior=index) for index in range(own.sizes["prior"])]
             several = own.sizes["prior"] > 1
@@ -57,19 +55,19 @@ def plot_coverage(
     # With no miss the standard error is 0, yet a rate of 3 / replicates is not ruled out.
     error = (2 * joined.se).clip(min=3 / runs.attrs.get("replicates", np.inf))
     data = joined.assign(x=runs._x, error=error).assign_coords(interval=labels)
-    data, cut = worst_few(data, -data.value.isel({along: -1}), coords, "lowest coverage first")
+    data, cut = worst_few(data, -at_the_end(data.value, along), chosen, "lowest coverage first")
     plot = CurvePlot(
         data,
         along,
         ["nominal"],
-        chosen=[*(coords or ()), "interval", "parameter"],
+        chosen=[*chosen, "interval", "parameter"],
         only_panels=["parameter"],
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
     plot.draw(labels[0], "± 2 standard errors")
     data, level = plot.data, runs.attrs.get("ci_prob")
     if level:
-        plot.canvas.level("nominal", level, "h", label=f"nominal {100 * level:g}%")
+        plot.canvas.level("nominal", level, "h", label=f"nominal {percent(level)}")
     lower, upper = ((data.value + sign * data.error.fillna(0)).clip(0, 1) for sign in (-1, 1))
     heights = [float(x.fillna(level or 0.5).pipe(f)) for x, f in ((lower, np.min), (upper, np.max))]
     if along == "step" and level:
@@ -99,12 +97,12 @@ def plot_standardised(
     "normal". Other arguments are as in `plot_posterior`.
     """
     require_variables(runs, ["z_density", "z_mean", "z_sd"], "bvm.study")
-    runs = selected(runs, coords)
-    if "step" in runs.dims and "step" not in (coords or ()):
+    runs, chosen = selected(runs, coords, "z_density")
+    if "step" in runs.dims and "step" not in chosen:
         runs = runs.isel(step=[-1])
-    data = _by_target(runs, coords, {"value": "z_density", "centre": "z_mean", "spread": "z_sd"})
+    data = _by_target(runs, chosen, {"value": "z_density", "centre": "z_mean", "spread": "z_sd"})
     distance = np.hypot(data.centre, data.spread - 1)
-    data, cut = worst_few(data, distance, coords, "furthest from normal first")
+    data, cut = worst_few(data, distance, chosen, "furthest from normal first")
     # The density is a histogram, so each bin is drawn flat from edge to edge.
     centres = data.z.values
     edges = centres[:, None] + np.diff(centres).min(initial=1) * np.array([-0.5, 0.5])
@@ -113,7 +111,7 @@ def plot_standardised(
         data,
         "z",
         ["normal"],
-        chosen=[*(coords or ()), "parameter"],
+        chosen=[*chosen, "parameter"],
         only_panels=["parameter"],
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
@@ -137,9 +135,9 @@ def plot_standardised(
     )
 
 
-def _by_target(runs: xr.Dataset, coords: Coords, names: dict[str, str]) -> xr.Dataset:
+def _by_target(runs: xr.Dataset, chosen: set[str], names: dict[str, str]) -> xr.Dataset:
     """Return some variables under new names, with contrasts joined to the parameters."""
-    named = {"parameter", "contrast"} & set(coords or ())
+    named = {"parameter", "contrast"} & chosen
     parts = []
     for dim, prefix in ("parameter", ""), ("contrast", "contrast_"):
         if (dim in named or not named) and prefix + names["value"] in runs:
@@ -151,9 +149,6 @@ def _by_target(runs: xr.Dataset, coords: Coords, names: dict[str, str]) -> xr.Da
         raise InputError(f"The study has no '{names['value']}' for these coords. Choose others.")
     if "contrast" in named or len(parts) == 2:
         parts[-1]["parameter"] = [f"contrast {x}" for x in parts[-1].parameter.values]
-    parts = (
-        [x.assign_coords(parameter=x.parameter.values.astype(str)) for x in parts]
-        if len(parts) == 2
-        else parts
-    )
+    if len(parts) == 2:
+        parts[0]["parameter"] = parts[0].parameter.values.astype(str)
     return xr.concat(parts, "parameter", join="outer")

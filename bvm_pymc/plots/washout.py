@@ -9,8 +9,15 @@ from arviz_plots import PlotCollection
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
 from bvm_pymc.errors import InputError
 from bvm_pymc.plots.canvas import GREY, Options, Visuals
-from bvm_pymc.plots.curves import CurvePlot, against, error_of, limits_of, worst_few
-from bvm_pymc.plots.selection import Coords, require_variables, selected
+from bvm_pymc.plots.curves import CurvePlot, against, at_the_end, error_of, limits_of, worst_few
+from bvm_pymc.plots.selection import (
+    Coords,
+    VarNames,
+    chosen_names,
+    only_name,
+    require_variables,
+    selected,
+)
 
 _NAMES = {
     "tv": "joint TV",
@@ -25,7 +32,7 @@ _ROUNDING = 1e-10
 def plot_washout(
     curve: xr.Dataset,
     *,
-    var_names: str = "tv",
+    var_names: VarNames = "tv",
     x: str | None = None,
     threshold: float | None = None,
     xscale: str | None = None,
@@ -59,17 +66,15 @@ def plot_washout(
         "curve", "marker", "band", "threshold", "no_normal", "tv_rest" and "share_without_normal".
         Other arguments are as in `plot_posterior`.
     """
-    [name, *more] = [var_names] if isinstance(var_names, str) else var_names
-    if more or name not in _NAMES:
-        raise InputError(f"var_names must be one of {', '.join(_NAMES)}.")
+    [name] = chosen_names(only_name(var_names), _NAMES)
     require_variables(curve, [name], "bvm.washout_curve or bvm.study")
     is_study = "share_without_normal" in curve
     if "has_normal" in curve:
-        # Before any are selected, as every parameter counts towards the joint TV.
         lacking = 1.0 - curve.has_normal
         is_joint = name != "marginal_tv" and "parameter" in lacking.dims
         curve = curve.assign(share_without_normal=lacking.max("parameter") if is_joint else lacking)
-    curve, along, xlabel, note = against(selected(curve, coords), x, name)
+    curve, chosen = selected(curve, coords, name)
+    curve, along, xlabel, note = against(curve, x, name)
     data = xr.Dataset({"x": curve._x, "value": curve[name], "error": error_of(curve, name)})
     if "share_without_normal" in curve:
         data["share"] = curve.share_without_normal
@@ -80,13 +85,13 @@ def plot_washout(
     cut = ""
     if "parameter" in data.value.dims:
         data, cut = worst_few(
-            data, data.value.isel({along: -1}), coords, "largest at the end first"
+            data, at_the_end(data.value, along), chosen, "largest at the end first"
         )
     plot = CurvePlot(
         data,
         along,
         ["threshold", "no_normal", "tv_rest", "share_without_normal"],
-        chosen=coords,
+        chosen=chosen,
         only_panels=["parameter"],
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )

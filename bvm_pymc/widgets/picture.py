@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bvm_pymc.check.printout import with_error
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import rendered
+from bvm_pymc.plots.canvas import named
 from bvm_pymc.plots.densities import Curves, marginal_curves
 from bvm_pymc.plots.posterior import quantity
 from bvm_pymc.plots.selection import worst_first
@@ -65,7 +66,7 @@ def _panel(curves: Curves, noun: str) -> dict[str, Any]:
     if curves.posterior is not None and curves.normal is not None:
         under = points(np.minimum(curves.posterior, curves.normal))
         paths["excess"] = paths["posterior"] + under[::-1]
-    name = curves.label if isinstance(curves.label, str) else f"{noun} {curves.label}"
+    name = named(str(curves.label), noun)
     is_drawn = curves.posterior is not None or curves.normal is not None
     return {
         "label": shown(name, 24),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from arviz_base.labels import MapLabeller
 from matplotlib.path import Path
 from scipy import stats
 
@@ -141,10 +142,10 @@ def test_washout_shades_until_every_arm_has_a_normal(alternating):
     priors = {"flat": "Beta(1, 1)", "firm": "Beta(9, 9)"}
     curve = bvm.washout_curve(alternating, priors, checkpoints=12, threshold=0.1)
     # Arm b has both outcomes from step 6, and arm a from step 7.
-    for coords in None, {"parameter": "b"}:
-        pc = bvm.plot_washout(curve, coords=coords)
+    for options, end in ({"var_names": ["marginal_tv"], "coords": {"arm": "b"}}, 5.5), ({}, 6.5):
+        pc = bvm.plot_washout(curve, **options)
         stretch = pc.get_viz("no_normal")
-        assert (stretch.get_x(), stretch.get_x() + stretch.get_width()) == (1, 6.5)
+        assert (stretch.get_x(), stretch.get_x() + stretch.get_width()) == (1, end)
     x, y = xy(pc, "curve", prior="firm")
     assert (x.tolist(), y[:6].tolist()) == (list(range(1, 13)), [1] * 6)
     assert y[-1] == pytest.approx(bvm.washout(alternating, "Beta(9, 9)").tv)
@@ -203,8 +204,20 @@ def test_the_standardised_mle_is_a_histogram_of_mass_one(runs):
 def test_allocation_is_a_share_of_all_pulls(alternating, runs):
     x, y = xy(bvm.plot_allocation(alternating, coords={"arm": "b"}), "curve")
     np.testing.assert_allclose(y, x // 2 / x)
-    x, y = xy(bvm.plot_allocation(runs), "curve", arm=1)
-    np.testing.assert_allclose(y, runs.pulls.sel(arm=1) / x)
+    for part, coords in (runs, {"parameter": 1}), (runs.sel(arm=[1]), {}), (runs.sel(arm=1), {}):
+        x, y = xy(bvm.plot_allocation(part, coords=coords), "curve")
+        np.testing.assert_allclose(y, runs.pulls.sel(arm=1) / x)
+
+
+def test_an_arm_names_its_parameters_in_every_plot(runs):
+    labeller = MapLabeller(coord_map={"arm": {1: "new"}})
+    for plot in bvm.plot_coverage, bvm.plot_standardised:
+        [axes] = plot(runs, coords={"arm": 1}, labeller=labeller).get_viz("figure").axes
+        assert axes.get_title().startswith("new")
+    ends = {"estimate": 0, "valid_lower": -1, "valid_upper": 1}
+    table = pd.DataFrame(ends, ["1:u", "1:v", "10:u", "10:v"])
+    for coords in {"arm": 1}, {"parameter": slice("1:u", "1:v")}:
+        assert ticks(bvm.plot_intervals(table, coords=coords).get_viz("plot")) == ["1:u", "1:v"]
 
 
 def test_eigenvalues_of_a_design_that_starts_singular():
@@ -261,6 +274,9 @@ def test_bad_input_is_explained(runs, alternating):
         "table from bvm.intervals": lambda: bvm.plot_intervals(check.summary()),
         "not a Washout": lambda: bvm.plot_washout(check),
         "no 'marginal_tv'": lambda: bvm.plot_washout(runs, var_names="marginal_tv"),
+        "'tv' is not by arm": lambda: bvm.plot_washout(runs, coords={"arm": 0}),
+        "by dimension": lambda: bvm.plot_coverage(runs, coords=[0]),
+        "one variable": lambda: bvm.plot_eigenvalues(runs, var_names=["eigenvalue", "pulls"]),
         "numeric": lambda: bvm.plot_coverage(runs, x="prior"),
         "'linear' or 'log'": lambda: bvm.plot_allocation(runs, xscale="sqrt"),
         "no arms": lambda: bvm.plot_allocation(linear([[1]], [0])),
