@@ -27,6 +27,11 @@ _WIDTHS = _layer_widths()
 _HEIGHTS, _STEPS = np.exp(-(_WIDTHS**2) / 2), _WIDTHS / 2**44
 
 
+def rarely(condition: bool) -> bool:
+    """Return a condition. Compiled code keeps its registers for the case in which it is false."""
+    return condition
+
+
 def digits(rng: np.random.Generator) -> int:
     """Return the 53 binary digits of a uniform."""
     return int(rng.random() * 2.0**53)
@@ -37,21 +42,29 @@ def uniform(rng: np.random.Generator) -> float:
 
 
 def normal(rng: np.random.Generator) -> float:
-    while True:
-        # The first 8 digits choose a layer, and the others a place across it.
-        drawn = digits(rng)
-        layer = (drawn >> 45) & (_LAYERS - 1)
-        x = ((drawn & (2**45 - 1)) - 2**44) * _STEPS[layer]
-        if abs(x) < _WIDTHS[layer + 1]:
-            return x
-        if layer == 0:
-            while True:
-                excess = rng.standard_exponential() / _TAIL
-                if 2 * rng.standard_exponential() > excess**2:
-                    return math.copysign(_TAIL + excess, x)
+    layer, x = candidate(rng)
+    return accepted(rng, layer, x) if rarely(abs(x) >= _WIDTHS[layer + 1]) else x
+
+
+def candidate(rng: np.random.Generator) -> tuple[int, float]:
+    """Return a layer, from the first 8 digits, and a place across it, from the others."""
+    drawn = digits(rng)
+    layer = (drawn >> 45) & (_LAYERS - 1)
+    return layer, ((drawn & (2**45 - 1)) - 2**44) * _STEPS[layer]
+
+
+def accepted(rng: np.random.Generator, layer: int, x: float) -> float:
+    """Return the first candidate, from this one on, that lies under the density."""
+    while abs(x) >= _WIDTHS[layer + 1]:
+        while layer == 0:
+            excess = rng.standard_exponential() / _TAIL
+            if 2 * rng.standard_exponential() > excess**2:
+                return math.copysign(_TAIL + excess, x)
         low, high = _HEIGHTS[layer], _HEIGHTS[layer + 1]
         if low + uniform(rng) * (high - low) < math.exp(-x * x / 2):
-            return x
+            break
+        layer, x = candidate(rng)
+    return x
 
 
 def poisson(rng: np.random.Generator, mean: float) -> int:

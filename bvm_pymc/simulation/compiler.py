@@ -2,19 +2,23 @@
 
 numba's cache notices only edits to the loop's own file. So the loop is named after a digest of
 every function and value that goes into it, as they are in memory, and of its argument types. A
-change to any of them gives another name, and so another file.
+change to any of them gives another name, and so another file, which replaces the last.
 """
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from enum import EnumType
 from functools import lru_cache
-from types import ModuleType
+from pathlib import Path
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
+from cachetools import LRUCache
 from numba.extending import is_jitted
 
 from bvm_pymc.simulation import loop, streams
@@ -25,6 +29,9 @@ from bvm_pymc.support.digest import Digest, function_parts
 _VERSIONED = ("builtins", "math", "numba", "numpy")
 #: The source of the files that set the compiler's options.
 _OPTIONS = [inspect.getsource(x) for x in (jit, streams, sys.modules[__name__])]
+#: Copies of users' functions, each with the objects whose ids are in its key.
+_copies: LRUCache[tuple[Any, ...], tuple[Any, list[Any]]] = LRUCache(32)
+_lock = threading.Lock()
 
 
 @lru_cache(64)
@@ -32,14 +39,41 @@ def compiled_loop(
     choose: Callable[..., int], respond: Callable[..., Any], arms: int, signature: tuple[Any, ...]
 ) -> Callable[..., Any]:
     """Return `loop.build`'s function, compiled for arguments of these numba types."""
-    function, digest = loop.build(choose, respond, arms), _CodeDigest()
-    parts = function, signature, np.__version__, _OPTIONS
-    function.__qualname__ = f"loop_{digest(parts)}"
+    # Compiled apart, the policy's loops would be laid out before their length is known.
+    within = choose if is_jitted(choose) else numba.njit(inline="always")(choose)
+    function, digest = loop.build(within, respond, arms), _CodeDigest()
+    names = [f"{x.__module__}.{x.__qualname__}" for x in (choose, respond)]
+    kind = f"loop_{digest((names, arms, list(map(str, signature)), sys.version_info[:2]))}"
+    function.__qualname__ = f"{kind}_{digest((function, signature, np.__version__, _OPTIONS))}"
     # The loop allocates nothing, so it can do without counting references to its views. The
     # option is private to numba, but a step of UCB takes ten times as long without it.
     dispatcher: Any = jit.compiled(function, digest.is_complete, _nrt=False)
     dispatcher.compile(signature)
+    if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
+        for file in Path(dispatcher.stats.cache_path).glob(f"*.{kind}_*.nb[ic]"):
+            if function.__qualname__ not in file.name:
+                with suppress(OSError):
+                    file.unlink()
     return dispatcher
+
+
+def as_it_stands(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a copy of a user's function, which is the same copy until anything in it changes.
+
+    numba freezes the values that a function reads, and compiles each function object only once.
+    """
+    if are_built_in([function]) or not inspect.isfunction(function):
+        return function
+    digest = Digest()
+    key = digest(function_parts(function)), *map(id, digest.shared)
+    with _lock:
+        if key not in _copies or not digest.is_complete:
+            cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
+            scope = dict(function.__globals__)
+            copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+            copy.__kwdefaults__ = function.__kwdefaults__
+            _copies[key] = copy, digest.shared
+        return _copies[key][0]
 
 
 def are_built_in(functions: Iterable[Any]) -> bool:

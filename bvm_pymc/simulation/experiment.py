@@ -11,15 +11,17 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.simulation import compiler, limits, loop
+from bvm_pymc.simulation.environments.bandit import has_own_statistic
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import (
     COUNT,
     COVARIATES,
     FIELDS,
     LARGEST_SIGNAL,
-    ROWS,
+    MERGED,
     RSS,
     STATISTIC,
+    TOTAL,
     Fault,
     State,
 )
@@ -66,7 +68,7 @@ class Experiment:
                 "such as bvm.Bandit([0, 0.3])."
             )
         self.environment, self.start, self.keep_rows = environment, start, keep_rows
-        self.stop = stop or Stop()
+        self.stop, self._respond = stop or Stop(), environment.respond
         self.policy = as_policy(environment.driver(policy))
         self.policy.require_fit(environment)
         self.horizon, self.replicates = whole("horizon", horizon), whole("replicates", replicates)
@@ -115,7 +117,7 @@ class Experiment:
     def compiled_loop(self) -> Callable[..., Any] | None:
         """The compiled loop; None if the run is too short to repay compiling, or numba cannot."""
         environment, policy = self.environment, self.policy
-        parts = getattr(policy, "choose", None), environment.design.family.draw, environment.respond
+        parts = getattr(policy, "choose", None), environment.design.family.draw, self._respond
         limit = min(COMPILE_ABOVE, LOAD_ABOVE) if compiler.are_built_in(parts) else COMPILE_ABOVE
         if self.replicates * self._python_effort <= limit:
             return None
@@ -127,7 +129,7 @@ class Experiment:
         try:
             with waiting(f"Compiling {policy} for this environment"):
                 choose = policy.chooser(compiled=True)
-                return compiler.compiled_loop(choose, environment.respond, arms, signature)
+                return compiler.compiled_loop(choose, self._respond, arms, signature)
         except (NumbaError, UnsupportedBytecodeError) as error:
             reason = [line for line in str(error).splitlines() if line.strip()][:2][-1]
             warnings.warn(
@@ -146,7 +148,7 @@ class Experiment:
     ) -> Outcome:
         """Run one chunk: a replicate for each row of `truths`."""
         function = self.compiled_loop or loop.build(
-            self.policy.chooser(compiled=False), self.environment.respond
+            self.policy.chooser(compiled=False), self._respond
         )
         arguments = self._arguments(stream(entropy, DATA, chunk), truths, checkpoints)
         with np.errstate(all="ignore"):
@@ -161,9 +163,10 @@ class Experiment:
         design, (blocks, width) = self.environment.design, self.environment.design.shape
         tally, triangle = map(np.concatenate, zip(*chunks, strict=True))
         tally = np.moveaxis(tally.reshape(*tally.shape[:2], FIELDS, blocks), 2, 0)
-        count, rows = tally[COUNT].copy(), tally[ROWS]
+        count, rows = tally[COUNT].copy(), tally[COUNT] - tally[MERGED]
         if design.is_bandit:
-            average = tally[STATISTIC] / np.maximum(count, 1)
+            field = STATISTIC if has_own_statistic(design.family.drawn_statistic) else TOTAL
+            average = tally[field] / np.maximum(count, 1)
             return Statistics.of_bandit(count, rows, average, tally[RSS])
         return Statistics.of_design(count, rows, triangle.reshape(*count.shape, width + 1, -1))
 

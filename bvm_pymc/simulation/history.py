@@ -14,8 +14,9 @@ IN_ACTION = -1
 #: A policy that has drawn an arm itself returns this less the arm, with probabilities in `action`.
 DRAWN = -3
 
-#: The fields of `State.tally`.
-COUNT, ROWS, TOTAL, MEAN, STATISTIC, RSS = range(FIELDS := 6)
+#: The fields of `State.tally`. Most runs never write MERGED, the pulls less the rows, nor
+#: STATISTIC, the total of T(y) where that is not the reward.
+COUNT, MERGED, TOTAL, MEAN, STATISTIC, RSS = range(FIELDS := 6)
 #: The columns of `State.rows`. Covariates follow them.
 BLOCK, REWARD, TRIALS, PROPENSITY, STEP = range(COVARIATES := 5)
 
@@ -113,9 +114,7 @@ def history_of(state: State, lane: int, step: int, horizon: int) -> History:
 
 
 @inlined
-def record(
-    state: State, lane: int, block: int, reward: float, statistic: float, trials: int, chance: float
-) -> None:
+def record(state: State, lane: int, block: int, reward: float, trials: int, chance: float) -> None:
     """Add a row, whose arm was chosen with this `chance`, to one replicate."""
     tally = state.tally
     before = tally[lane, MEAN, block]
@@ -124,8 +123,8 @@ def record(
     mean = total / count
     tally[lane, COUNT, block], tally[lane, TOTAL, block] = count, total
     tally[lane, MEAN, block] = mean
-    tally[lane, ROWS, block] += 1
-    tally[lane, STATISTIC, block] += statistic
+    if trials > 1:
+        tally[lane, MERGED, block] += trials - 1
     tally[lane, RSS, block] += (reward / trials - before) * (reward / trials - mean) * trials
     state.last[lane, 0], state.last[lane, 1] = block, reward / trials
     if state.rows.shape[1]:
@@ -154,6 +153,6 @@ def respond_linearly(
     if not size < LARGEST_SIGNAL * sigma:
         return Fault.OVERFLOW
     row[-1] = reward = signal + sigma * rng.standard_normal()
-    record(state, lane, block, reward, reward, 1, chance)
+    record(state, lane, block, reward, 1, chance)
     add_row(state.triangle[lane, block], state.products[lane, block], row)
     return Fault.NONE

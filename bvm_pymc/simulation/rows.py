@@ -28,7 +28,8 @@ def opening_state(
             )
             trials = 1 if own.trials is None else max(own.trials[-1], 1)
             last = np.array([own.block[-1], own.reward[-1] / trials])
-        tally[history.COUNT], tally[history.ROWS] = statistics.count, statistics.rows
+        tally[history.COUNT] = statistics.count
+        tally[history.MERGED] = statistics.count - statistics.rows
         tally[history.MEAN] = tally[history.TOTAL] / np.maximum(statistics.count, 1)
         tally[history.RSS] = statistics.rss
         if covariates:

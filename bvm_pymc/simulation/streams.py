@@ -6,8 +6,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
 from bvm_pymc.families import randomness
 from bvm_pymc.support.jit import inlined
@@ -59,7 +60,19 @@ def _digits(rng: Any) -> Callable[..., int]:
     return _DIGITS
 
 
+@lower_builtin(randomness.rarely, numba.types.Boolean)
+def _rarely(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    # This call is no instruction. It keeps the branch, whose weight then passes to the caller's.
+    nothing = ir.FunctionType(ir.VoidType(), [])
+    with builder.if_then(arguments[0], likely=False):
+        builder.call(builder.module.declare_intrinsic("llvm.sideeffect", fnty=nothing), [])
+    return arguments[0]
+
+
+type_callable(randomness.rarely)(lambda context: lambda condition: numba.boolean)
 inlined(randomness.uniform)
+inlined(randomness.candidate)
+inlined(randomness.accepted)
 inlined(randomness.normal)
 # numba's Poisson sampler builds a list.
 inlined(randomness.poisson, allocates=True)

@@ -16,7 +16,7 @@ def compiled[F: Callable[..., Any]](function: F, is_kept: bool, **options: Any) 
 
     numba tries NUMBA_CACHE_DIR, the package's own folder and the user's cache, in that order.
     """
-    options |= {"nogil": True, "error_model": "numpy"}
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=is_kept, **options)(function)
     except RuntimeError:

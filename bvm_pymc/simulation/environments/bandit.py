@@ -8,12 +8,13 @@ import numpy as np
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family, as_family
+from bvm_pymc.simulation.compiler import as_it_stands
 from bvm_pymc.simulation.environments.base import Environment, by_arm
-from bvm_pymc.simulation.history import LARGEST_SIGNAL, Action, Fault, State, record
+from bvm_pymc.simulation.history import LARGEST_SIGNAL, STATISTIC, Action, Fault, State, record
 from bvm_pymc.simulation.weights import settle
 from bvm_pymc.support.arguments import array
 from bvm_pymc.support.arrays import Floats
-from bvm_pymc.support.jit import inlined
+from bvm_pymc.support.jit import inlined, position
 
 
 class Bandit(Environment):
@@ -52,12 +53,15 @@ class Bandit(Environment):
         super().__init__(family, labels or range(len(means)), (), means, sigma, known_sigma)
         if family.has_sigma and (np.abs(means) > LARGEST_SIGNAL * self.sigma).any():
             raise InputError("Rounding would replace noise this small. Subtract a common mean.")
-        _require_sampler(family, self.world(means[None])[0][0, 0])
+        _require_sampler(family, self.world(means[None])[0][0])
 
     def world(self, truths: Floats) -> tuple[Any, ...]:
+        """Return a row of constants for each arm, and how many rows lie between replicates."""
         # Some families' constants are costly, and most studies repeat one truth.
-        distinct = truths[:1] if (truths == truths[:1]).all() else truths
-        return (np.ascontiguousarray(self.design.family.constants(distinct, self.sigma), float),)
+        is_shared = (truths == truths[:1]).all()
+        constants = self.design.family.constants(truths[:1] if is_shared else truths, self.sigma)
+        rows = np.ascontiguousarray(constants, float).reshape(-1, constants.shape[-1])
+        return rows, 0 if is_shared else self.action_size
 
     @property
     def respond(self) -> Callable[..., Fault]:
@@ -65,21 +69,32 @@ class Bandit(Environment):
 
     @property
     def _pull(self) -> Callable[..., Fault]:
-        return _puller(self.design.family.draw, self.design.family.drawn_statistic)
+        family = self.design.family
+        return _puller(as_it_stands(family.draw), as_it_stands(family.drawn_statistic))
+
+
+def has_own_statistic(statistic_of: Callable[..., float]) -> bool:
+    return statistic_of is not Family.drawn_statistic
 
 
 @cache
 def _puller(draw: Callable[..., float], statistic_of: Callable[..., float]) -> Callable[..., Fault]:
-    draw, statistic_of = inlined(draw), inlined(statistic_of)
+    draw, statistic_of, is_own = (
+        inlined(draw),
+        inlined(statistic_of),
+        has_own_statistic(statistic_of),
+    )
 
     @inlined
     def pull(
         state: State, lane: int, rng: Any, world: Any, arm: int, trials: int, chance: float
     ) -> Fault:
-        constants = world[0][lane if len(world[0]) > 1 else 0, arm]
+        constants = world[0][position(lane * world[1] + arm)]
         reward = draw(rng, constants, trials)
         statistic = statistic_of(reward, constants)
-        record(state, lane, arm, reward, statistic, trials, chance)
+        record(state, lane, arm, reward, trials, chance)
+        if is_own:
+            state.tally[lane, STATISTIC, arm] += statistic
         return Fault.NONE if abs(statistic) < np.inf else Fault.LOST_REWARD
 
     return pull

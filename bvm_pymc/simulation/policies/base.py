@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.simulation.compiler import as_it_stands
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import Action
 from bvm_pymc.support.arguments import number, whole
-from bvm_pymc.support.jit import inlined
 
 
 class Policy(ABC):
@@ -53,7 +53,7 @@ class Policy(ABC):
         return 0.0
 
     def chooser(self, compiled: bool) -> Callable[..., int]:
-        return inlined(type(self).choose)
+        return as_it_stands(type(self).choose) if compiled else type(self).choose
 
     def require_fit(self, environment: Environment) -> None:
         if environment.asks_for not in self.chooses:

@@ -2,20 +2,20 @@
 
 import dis
 import inspect
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
-from types import CellType, FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numba
 import numpy as np
-from cachetools import LRUCache
 from numba.core.errors import TypingError
 from numba.extending import overload
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.simulation.compiler import as_it_stands
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
 from bvm_pymc.simulation.loop import INVALID
@@ -23,13 +23,9 @@ from bvm_pymc.simulation.policies.base import Policy, Randomised
 from bvm_pymc.simulation.policies.text import parse_policy
 from bvm_pymc.support.arguments import whole
 from bvm_pymc.support.arrays import Floats
-from bvm_pymc.support.digest import Digest, function_parts
 from bvm_pymc.support.jit import inlined
 
 _TALLIES = set(History._fields) - {"arms", "rewards", "trials", "covariates"}
-#: Compiled functions, each with the objects whose ids are in its key.
-_compiled: LRUCache[tuple[Any, ...], tuple[Callable[..., int], list[Any]]] = LRUCache(32)
-_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -71,14 +67,7 @@ class Rule(Randomised):
             return _chooser(function)
         if not inspect.isfunction(function):
             raise TypingError("it is not a plain function")
-        # numba freezes the values that a function reads, so they are part of what it compiled.
-        digest = Digest()
-        key = digest(function_parts(function)), *map(id, digest.shared)
-        with _lock:
-            if key not in _compiled or not digest.is_complete:
-                choose = _chooser(_compile(boundscheck=True)(_snapshot(function)))
-                _compiled[key] = _compile()(choose), digest.shared
-            return _compiled[key][0]
+        return _compiled_chooser(as_it_stands(function))
 
     def __str__(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
@@ -91,12 +80,9 @@ def _chooser(function: Callable[..., Any]) -> Callable[..., int]:
     return choose
 
 
-def _snapshot(function: FunctionType) -> FunctionType:
-    """Return a copy that keeps today's globals and closure, as numba may compile it again later."""
-    cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
-    return FunctionType(
-        function.__code__, dict(function.__globals__), None, function.__defaults__, cells
-    )
+@lru_cache(32)
+def _compiled_chooser(function: Callable[..., Any]) -> Callable[..., int]:
+    return _compile()(_chooser(_compile(boundscheck=True)(function)))
 
 
 def _needs_only_tallies(function: Any) -> bool:

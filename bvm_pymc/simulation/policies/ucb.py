@@ -10,6 +10,7 @@ from bvm_pymc.simulation.policies.base import Policy
 from bvm_pymc.simulation.weights import best_of
 from bvm_pymc.support.arguments import number
 from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.jit import position
 
 # A root and a division for each arm would be most of the cost of a step.
 _TABULATED = 2**14
@@ -36,7 +37,10 @@ class UCB(Policy):
         # Never 0, so that an arm with no pulls gets an infinite index.
         reach = bonus * np.sqrt(2 * np.log(max(history.step + 1.0, 2.0)))
         for arm in range(len(action)):
-            pulls = int(history.count[arm])
-            width = _INVERSE_ROOTS[pulls] if 0 <= pulls < _TABULATED else 1 / np.sqrt(pulls)
+            pulls = history.count[arm]
+            if history.step < _TABULATED:
+                width = _INVERSE_ROOTS[position(int(pulls))]
+            else:
+                width = 1 / np.sqrt(pulls)
             action[arm] = history.mean[arm] + reach * width
         return best_of(action, rng)
