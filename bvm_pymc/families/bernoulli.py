@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
@@ -27,7 +27,7 @@ class Bernoulli(Family):
         return (total >= 0) & (total <= trials) & (total == np.floor(total))
 
     def to_natural(self, mean: Floats) -> Floats:
-        return special.logit(mean)
+        return scipy.special.logit(mean)
 
     def to_mean(self, natural: Any) -> Any:
         return 1 / (1 + np.exp(-natural))
@@ -36,7 +36,7 @@ class Bernoulli(Family):
         return np.maximum(natural, 0) + np.log1p(np.exp(-np.abs(natural)))
 
     def curvature(self, natural: Floats) -> Floats:
-        return special.expit(natural) * special.expit(-natural)
+        return scipy.special.expit(natural) * scipy.special.expit(-natural)
 
     def distribution(self, mean: Any, trials: Any) -> Any:
         import pymc as pm

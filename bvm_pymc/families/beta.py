@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.families.base import Family, Range
@@ -52,14 +52,14 @@ class Beta(Family):
 
     def log_partition(self, natural: Any) -> Any:
         if isinstance(natural, np.ndarray | float):
-            return special.betaln(natural, self._known)
+            return scipy.special.betaln(natural, self._known)
         # A total is not sufficient, so the PyMC model is built from b(η) itself.
         from pymc.distributions.dist_math import betaln
 
         return betaln(natural, self._known)
 
     def curvature(self, natural: Floats) -> Floats:
-        return special.zeta(2, natural) - special.zeta(2, natural + self._known)
+        return scipy.special.zeta(2, natural) - scipy.special.zeta(2, natural + self._known)
 
     def distribution(self, mean: Any, trials: Any) -> Any:
         import pymc as pm
@@ -82,7 +82,7 @@ class Beta(Family):
         return self._known / (natural + self._known) ** 2
 
     def expected_statistic(self, natural: Floats) -> Floats:
-        return special.digamma(natural) - special.digamma(natural + self._known)
+        return scipy.special.digamma(natural) - scipy.special.digamma(natural + self._known)
 
     @property
     def average_range(self) -> Range:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import Conjugate, Law
@@ -47,7 +47,7 @@ class Poisson(Family):
 
     def constants(self, mean: Floats, sigma: Floats) -> Floats:
         """Return the mean and the start of the CDF, which `draw` inverts without branching."""
-        below = special.pdtr(np.arange(_TABULATED), mean[..., None])
+        below = scipy.special.pdtr(np.arange(_TABULATED), mean[..., None])
         return np.concatenate([mean[..., None], below], axis=-1)
 
     @staticmethod

@@ -1,7 +1,7 @@
 """Between a range and the whole line, by a log or a logit."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bvm_pymc.families.base import Range
 from bvm_pymc.support.arrays import Floats
@@ -19,4 +19,4 @@ def bounded(y: Floats, within: Range) -> Floats:
     lower, upper = within
     if lower == -np.inf:
         return y if upper == np.inf else upper - np.exp(-y)
-    return lower + (np.exp(y) if upper == np.inf else (upper - lower) * special.expit(y))
+    return lower + (np.exp(y) if upper == np.inf else (upper - lower) * scipy.special.expit(y))
