@@ -5,6 +5,7 @@ by half a step, has the leading errors with the opposite sign, so the two bracke
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
@@ -16,6 +17,7 @@ from bvm_pymc.support.arrays import Floats
 MAX_DIMENSIONS = 3
 _FINER = 1.6
 _MAX_CLIMBS = 80
+_ALONG_RAYS = np.r_[1:8:0.75, 9:24:1.5]
 
 
 class Unresolved(Exception):
@@ -54,11 +56,16 @@ class Grid:
 
 
 def cover(
-    log_density: Callable[[Floats], Floats], starts: Floats, tolerance: float, max_nodes: int
+    log_density: Callable[[Floats], Floats],
+    starts: Floats,
+    rivals: Floats,
+    tolerance: float,
+    max_nodes: int,
 ) -> Grid:
     """Integrate to a relative tolerance, or as nearly as `max_nodes` allows.
 
-    The grid grows from the highest peak, and from every start that is not far below it.
+    Peaks are sought from the best start and from each rival. The grid grows from every peak and
+    start that is not far below the highest.
     """
     depth = 6 - np.log(tolerance)
     heights = log_density(starts)
@@ -66,10 +73,17 @@ def cover(
         raise Unresolved
     if starts.shape[1] == 0:
         return Grid(log_density, np.empty(0), np.inf, 0, (starts[:1],) * 2, (heights[:1],) * 2)
-    spread = np.subtract(*np.quantile(starts, [0.75, 0.25], axis=0))
-    peak, height, step = _climb(log_density, starts[heights.argmax()], heights.max(), spread / 2)
-    seeds = np.vstack([peak, starts[heights > height - depth]])
-    grid = _filled(log_density, seeds, np.minimum(step, spread), depth, max_nodes)
+    spread = _spread(starts)
+    climbs = [_climb(log_density, starts[heights.argmax()], spread / 2)]
+    for rival in rivals:
+        with suppress(Unresolved):
+            point, height, step = _climb(log_density, rival, np.minimum(climbs[0][2], spread))
+            if all((np.abs(point - other) > 3 * near).any() for other, _, near in climbs):
+                climbs.append((point, height, step))
+    least = max(height for _, height, _ in climbs) - depth
+    peaks, _, steps = zip(*(x for x in climbs if x[1] > least), strict=True)
+    seeds = np.vstack([*peaks, starts[heights > least]])
+    grid = _filled(log_density, seeds, np.min([*steps, spread], axis=0), depth, max_nodes)
     try:
         while grid.error > tolerance:
             grid = grid.refined()
@@ -79,19 +93,47 @@ def cover(
     return grid
 
 
+def crests(log_density: Callable[[Floats], Floats], centre: Floats, axes: Floats) -> Floats:
+    """Return the points that stand above their neighbours on rays from `centre` along `axes`.
+
+    Where prior and data conflict, a log scale has a second peak beyond a deep valley: the noise
+    or the prior's spread can grow to explain the conflict.
+    """
+    if not len(axes):
+        return axes
+    rays = centre + axes[:, None] * _ALONG_RAYS[:, None]
+    heights = log_density(np.vstack(rays)).reshape(len(axes), -1)
+    inner = heights[:, 1:-1]
+    return rays[:, 1:-1][(inner > heights[:, :-2]) & (inner > heights[:, 2:])]
+
+
+def summit(log_density: Callable[[Floats], Floats], starts: Floats) -> Floats:
+    """Return, as a row, the peak above the best start; or no row if there is none."""
+    with suppress(Unresolved):
+        if starts.size:
+            best = starts[log_density(starts).argmax()]
+            return _climb(log_density, best, _spread(starts) / 2)[0][None]
+    return starts[:0]
+
+
+def _spread(starts: Floats) -> Floats:
+    return np.subtract(*np.quantile(starts, [0.75, 0.25], axis=0))
+
+
 def _climb(
-    log_density: Callable[[Floats], Floats], point: Floats, height: float, step: Floats
+    log_density: Callable[[Floats], Floats], point: Floats, step: Floats
 ) -> tuple[Floats, float, Floats]:
     """Return a peak, its height, and steps of about one conditional standard deviation."""
     moves = np.array([move for move in product((-1, 0, 1), repeat=len(point)) if any(move)])
     on_axis = np.abs(moves).sum(axis=1) == 1
     for _ in range(_MAX_CLIMBS):
-        around = log_density(point + moves * step)
+        logs = log_density(np.vstack([point, point + moves * step]))
+        height, around = max(float(logs[0]), -1e300), logs[1:]
         fall = np.minimum(height - around[on_axis], 1e4) @ np.abs(moves[on_axis])
         wanted = 1.2 * step / np.sqrt(np.clip(fall, 0.2, 100))
         if around.max() > height + 0.5:
             best = moves[around.argmax()]
-            point, height = point + best * step, float(around.max())
+            point = point + best * step
             step = np.where(best != 0, np.maximum(wanted, 1.5 * step), wanted)
         elif (fall < 6).all():
             return point, height, wanted

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from bvm_pymc.integration.bridge import Integral, bridge
-from bvm_pymc.integration.grid import MAX_DIMENSIONS, Grid, Unresolved, cover
+from bvm_pymc.integration.grid import MAX_DIMENSIONS, Grid, Unresolved, cover, crests, summit
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.integration.points import GROUPS, normals, resample
@@ -23,6 +23,9 @@ from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import finite
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.sampled import Density
+
+#: Second peaks are sought along so many of the last axes, which are those of σ if it is unknown.
+_MOST_SEARCHED = 8
 
 
 class CollapsedNormal(Density):
@@ -45,22 +48,35 @@ class CollapsedNormal(Density):
         log_sigma = np.log(self._rss / self._rows) / 2
         spread = rng.standard_t(3, (4096, sigmas)) / np.sqrt(self._rows)
         starts = np.hstack([hyper.clip(-1e30, 1e30), log_sigma + spread])
+        centre = np.median(starts, axis=0)
+        axes = np.eye(len(centre))[-_MOST_SEARCHED:]
+        rivals = crests(self.log_evidence, centre, np.vstack([axes, -axes]))
         self.grid: Grid | None = None
         self._integral: Integral | None = None
         self._components = 256
         if starts.shape[1] <= MAX_DIMENSIONS and not form.hyper.is_discrete:
             with suppress(Unresolved):
                 most = int(np.clip(1e6 / self._work, 300, 20_000))
-                self._adopt(cover(self.log_evidence, starts[: min(most // 8, 512)], 1e-5, most))
+                few = starts[: min(most // 8, 512)]
+                # A centre that is far from its prior's is a peak off every axis.
+                has_centre = np.ptp(form.moments(few[:2, : form.hyper.size])[0], axis=0).any()
+                favoured = summit(self._log_likelihood, few[: 16 * has_centre])
+                self._adopt(cover(self.log_evidence, few, np.r_[rivals, favoured], 1e-5, most))
         if self.grid is None:
+            if len(rivals):
+                # Each peak that may matter gets its share of the starts.
+                peaks = np.vstack([centre, rivals])
+                heights = self.log_evidence(peaks)
+                starts += np.resize(peaks[heights > heights.max() - 30] - centre, starts.shape)
             target = Target(self.log_evidence, robust_guess(starts), starts)
             self._integral = bridge(target, int(np.clip(1e6 / self._work, 2e4, 2e5)), 3e-3, rng)
             # It measures the error of the draws' weights too, which all components share.
-            self.error = self._integral.error / 2
+            self.error, self.draw_error = self._integral.error / 2, self._integral.draw_error
         self.method = "closed form given the hyperparameters, which are " + (
             "put on a grid" if self.grid else "sampled"
         )
-        self.target = Density.target if self.grid else 4e-3
+        if form.hyper.size or not self.grid:
+            self.target = 2.5e-3 if self.grid else 4e-3
         draws = np.vstack([self.draw(group, 64 + 4 * len(kept), rng) for group in range(2)])
         self._frame = Mixture.fit(draws, 1, rng)
         self._prepare()
@@ -68,6 +84,10 @@ class CollapsedNormal(Density):
     def log_evidence(self, latents: Floats) -> Floats:
         chunks = min(int(len(latents) * self._work / 2e4) + 1, len(latents))
         return np.concatenate([self._solved(x)[0] for x in np.array_split(latents, chunks)])
+
+    def _log_likelihood(self, latents: Floats) -> Floats:
+        log_hyper = self._form.log_hyper(latents[:, : self._form.hyper.size])
+        return self.log_evidence(latents) - np.maximum(log_hyper, -1e300)
 
     def _solved(self, latents: Floats) -> tuple[Floats, Floats, Floats, Update]:
         """Return the log evidence, the prior's mean and root, and their update."""

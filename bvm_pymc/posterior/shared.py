@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 from scipy import special
 
-from bvm_pymc.integration.grid import Grid, Unresolved, cover
+from bvm_pymc.integration.grid import Grid, Unresolved, cover, crests, summit
 from bvm_pymc.integration.mixture import log_sum
 from bvm_pymc.integration.points import resample, uniforms
 from bvm_pymc.likelihood import ArmLikelihoods, excess_squares
@@ -24,6 +24,7 @@ from bvm_pymc.priors.marginals import Marginals, landmarks
 from bvm_pymc.priors.skeleton import Skeleton
 from bvm_pymc.priors.survey import Survey, survey
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.threads import mapped
 from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.quadrature import integrate
 from bvm_pymc.tv.sampled import Density
@@ -42,16 +43,17 @@ class _MixtureOfProducts(Density):
     def __init__(self, data: Data, kept: Ints) -> None:
         self._data, self._kept = data, kept
         self._others = np.setdiff1d(np.arange(data.design.size), kept)
-        #: By node: the log integral of the arms that are not kept, and the kept arms' quantiles.
+        #: By node: the log integral of the arms that are not kept, every arm's quantiles, and
+        #: the error.
         self._at_node: dict[bytes, tuple[float, Floats, float]] = {}
 
     @abstractmethod
     def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, Survey, Ints]:
         """Return each node's log weight, and a likelihood and a prior for each node and arm."""
 
-    def _cover(self, starts: Floats, tolerance: float) -> None:
+    def _cover(self, starts: Floats, rivals: Floats, tolerance: float) -> None:
         most = int(np.clip(250_000 / self._data.design.size, 400, 20_000))
-        self._adopt(cover(self._log_evidence, starts, tolerance, most))
+        self._adopt(cover(self._log_evidence, starts, rivals, tolerance, most))
 
     def _adopt(self, grid: Grid) -> None:
         self.grid = grid
@@ -64,7 +66,7 @@ class _MixtureOfProducts(Density):
 
     def _log_evidence(self, nodes: Floats) -> Floats:
         chunks = min(len(nodes) * self._data.design.size // _ROWS_AT_ONCE + 1, len(nodes))
-        return np.concatenate([self._integrated(x) for x in np.array_split(nodes, chunks)])
+        return np.concatenate(list(mapped(self._integrated, np.array_split(nodes, chunks))))
 
     def _integrated(self, nodes: Floats) -> Floats:
         log_weight, likelihoods, priors, prior_row = self._rows(nodes)
@@ -78,7 +80,7 @@ class _MixtureOfProducts(Density):
         )
         arms.require_proper(mesh, 0, priors, prior_row)
         by_arm = mesh.log_total.reshape(len(nodes), -1)
-        tables = mesh.quantiles(0, _SCORES).reshape(*by_arm.shape, -1)[:, self._kept]
+        tables = mesh.quantiles(0, _SCORES).reshape(*by_arm.shape, -1)
         # The roughness of a panel overstates the error of its integral by orders of magnitude.
         errors = mesh.error[0] / 10 + arms.unseen_mass(mesh, 0, likelihoods, priors, prior_row)
         rest = log_weight + by_arm[:, self._others].sum(axis=1)
@@ -87,11 +89,13 @@ class _MixtureOfProducts(Density):
         return log_weight + by_arm.sum(axis=1)
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        width = len(self._kept)
-        levels = uniforms(count, width + 1, rng)
+        return self.draw_of(self._kept, count, rng)
+
+    def draw_of(self, parameters: Ints, count: int, rng: np.random.Generator) -> Floats:
+        levels = uniforms(count, len(parameters) + 1, rng)
         node = np.empty(count, dtype=np.intp)
         node[np.argsort(levels[:, 0])] = resample(self._weights, count, rng)
-        row = node[:, None] * width + np.arange(width)
+        row = node[:, None] * self._data.design.size + parameters
         return at_scores(self._tables, _SCORES, row, special.ndtri(levels[:, 1:]))
 
 
@@ -106,8 +110,8 @@ class SharedSigma(_MixtureOfProducts):
         self.most_points = int(np.clip(2**20 // len(kept), 2**10, 2**15))
         self.target = Density.target if len(kept) > 4 else 5e-5
         width = (2 * data.statistics.rows.sum()) ** -0.5
-        steps = np.r_[-width, 0, width, np.arange(0.5, 6, 0.5)]
-        self._cover(np.log(data.normal.sigma[0]) + steps[:, None], 1e-6)
+        starts = np.log(data.normal.sigma[0]) + width * np.arange(-2.0, 3)[:, None]
+        self._cover(starts, crests(self._log_evidence, starts[2], np.eye(1)), 1e-6)
 
     def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, Survey, Ints]:
         data, precision = self._data, np.exp(-2 * nodes[:, 0].clip(-300, 300))
@@ -153,7 +157,7 @@ class SharedHyperparameters(_MixtureOfProducts):
         hyper = conditional.plausible_hyper(
             *self._likelihoods.bulk, 12 * conditional.hyper.size, rng
         )
-        self._cover(hyper, 1e-3)
+        self._cover(hyper, self._suiting_the_data(hyper, rng), 1e-3)
         if not conditional.is_exchangeable or len(kept) == 1:
             self._require_overlapping_nodes()
 
@@ -168,12 +172,23 @@ class SharedHyperparameters(_MixtureOfProducts):
         budget = 8192 if self._skeleton else 1024
         self.levels = int(np.clip(2 ** round(np.log2(budget / width)), 48, 512))
 
+    def _suiting_the_data(self, starts: Floats, rng: np.random.Generator) -> Floats:
+        """Return the hyperparameters that the data alone favour, where a second peak may lie."""
+        theta = rng.normal(*self._likelihoods.bulk)[None]
+        theta = np.where(self._is_inside(theta), theta, self._likelihoods.bulk[0])
+
+        def fit(nodes: Floats) -> Floats:
+            logs = self._log_prior(theta[:, self._kept], nodes).sum(axis=(0, 1))
+            return np.where(self._conditional.log_hyper(nodes) > -np.inf, logs, -np.inf)
+
+        return summit(fit, starts)
+
     def _require_overlapping_nodes(self) -> None:
         """Refuse an arm tied so tightly to a hyperparameter that the grid makes a comb of it.
 
         Among exchangeable arms a tight tie is real: it holds them all on a line.
         """
-        tables = self._tables.reshape(len(self._nodes), len(self._kept), -1)
+        tables = self._tables.reshape(len(self._nodes), -1, len(_SCORES))[:, self._kept]
         low, middle, high = (tables[..., np.abs(_SCORES - x).argmin()] for x in (-1, 0, 1))
         between = np.sqrt(self._weights @ (middle - self._weights @ middle) ** 2)
         if self._weights @ (high - low < 0.5 * between).any(axis=1) > 0.02:
