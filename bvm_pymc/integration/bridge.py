@@ -27,6 +27,8 @@ class Integral:
     points: Floats
     weights: Floats
     proposal: Mixture
+    #: How far the draws may all be from the density, in TV, because they mixed too slowly.
+    draw_error: float
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         return self.points[group, resample(self.weights[group], count, rng)]
@@ -49,7 +51,8 @@ def bridge(
     particles = Particles(target, GROUPS * per_group, rng)
     if not particles.arrived:
         raise Unresolved
-    particles.mix(2)
+    particles.mix(1)
+    memory = particles.settle(int(np.clip(evaluations / (10 * GROUPS * per_group), 8, 40)))
     if particles.are_few:
         proposal = particles.fitted().widened()
         # The particles must move on from where the proposal was fitted.
@@ -83,7 +86,7 @@ def bridge(
     most = 2 ** int(np.log2(max(evaluations / 2 / GROUPS, count)))
     while True:
         reached = np.exp(np.minimum(outer[1] - log_cap, 0))
-        covered = np.exp(np.minimum(log_cap - inner[1], 0))
+        covered = _covered(log_cap - inner[1])
         outer_error, inner_error = (_relative_error(x.mean(axis=1)) for x in (reached, covered))
         if max(outer[1].max(), inner[1].max()) > log_cap - np.log(_CAP / 3):
             # With uneven weights, mass too small for any draw to have met may lie beyond.
@@ -100,19 +103,23 @@ def bridge(
             # Earlier sweeps become burn-in, and show whether the particles are still drifting.
             sweeps *= 2
             inner = snapshots(sweeps)
-            later = np.exp(np.minimum(log_cap - inner[1], 0)).mean(axis=1)
+            later = _covered(log_cap - inner[1]).mean(axis=1)
             change = abs(np.log(later.mean() / covered.mean()))
             drift = change if change > np.hypot(inner_error, _relative_error(later)) else 0.0
         else:
             break
     totals = reached.mean(axis=1) / covered.mean()
     weights = np.hstack([reached / count / totals.mean(), (1 - covered) / covered.shape[1]])
+    points = np.hstack([outer[0], inner[0]])
+    # Every second Sobol point lies in the same half of some axis, so resampling needs them sorted.
+    order = np.arange(GROUPS)[:, None], points[..., 0].argsort()
     return Integral(
         log_total=log_cap + float(np.log(totals.mean())),
         error=float(np.hypot(outer_error, inner_error) + drift),
-        points=np.hstack([outer[0], inner[0]]),
-        weights=weights / weights.sum(axis=1, keepdims=True),
+        points=points[order],
+        weights=weights[order] / weights.sum(axis=1, keepdims=True),
         proposal=proposal,
+        draw_error=memory * (1 - float(covered.mean())),
     )
 
 
@@ -127,6 +134,11 @@ def _polished(target: Target, mixture: Mixture, count: int, rng: np.random.Gener
             break
         mixture = mixture.refit(points, weights, 3)
     return mixture.widened()
+
+
+def _covered(logs: Floats) -> Floats:
+    """The floor keeps a proposal that covers nothing to a huge error, and not to NaN."""
+    return np.exp(logs.clip(-100, 0))
 
 
 def _level(log_weights: Floats) -> float:

@@ -14,10 +14,17 @@ from scipy import optimize
 
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.points import resample
+from bvm_pymc.integration.sweep import swept
 from bvm_pymc.support.arrays import Bools, Floats
 
 _MAX_TEMPERATURES = 300
 _BINS = 128
+#: Up to this many parameters, moves of them all at once are enough.
+_FEW = 4
+#: A proposal that moves this share of the particles needs little help.
+_EASY = 0.5
+#: Particles have moved on once no rank correlation with where they were is above this.
+_MEMORY = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Target:
     cells: Floats | None = None
     #: The first so many coordinates may be scaled by the exponential of any later one.
     scaled: int = 0
+    #: Their log priors ``(n, scaled)``, if they are independent given the later coordinates.
+    log_each: Callable[[Floats], Floats] | None = None
 
 
 class Particles:
@@ -45,16 +54,24 @@ class Particles:
         self._cells = target.cells
         if self._cells is None and target.prior_draws is not None:
             self._cells = np.quantile(target.prior_draws, np.linspace(0, 1, _BINS + 1), axis=0).T
-        self._scale = 1.0
+        self._scale = self._share = 1.0
         width = len(target.guess.means[0])
         #: Whether a covariance fitted to the particles would be much nearer them than the density.
         self.are_few = width >= 16 and width**2 > count / 4
         self.points = rng.permutation(self._base.draw(count, rng))
         self.logs = target.log_density(self.points)
+        for _ in range(30 * self._can_sweep):
+            if np.isfinite(self.logs).mean() > (0.05 if self._heat == 0 else 0.95):
+                break
+            # Bounds on many parameters can be met only one at a time.
+            self._heat = 1.0
+            self.points = self._swept()[0]
+            self.logs = target.log_density(self.points)
         if np.isfinite(self.logs).mean() < 0.05 and target.prior_draws is not None:
             # The guess lies outside the prior's support, so start from the prior instead.
             draws = target.prior_draws[np.isfinite(target.log_density(target.prior_draws))]
             if len(draws) > 4 * draws.shape[1]:
+                self._heat = 0.0
                 self._base = Mixture.fit(draws, 1, rng).widened()
                 self.points = rng.permutation(self._base.draw(count, rng))
                 self.logs = target.log_density(self.points)
@@ -68,6 +85,28 @@ class Particles:
         first, second = self._halves
         return self._normals(slice(None))[self._better(self._normals(first), second)]
 
+    def settle(self, most: int) -> float:
+        """Mix until the particles have twice lost track of where they were, or `most` sweeps.
+
+        Returns 0 if they have, and otherwise how strongly they still depend on their start.
+        """
+        first = start = self._ranks()
+        rounds = 0
+        for _ in range(most):
+            self.mix(1)
+            now = self._ranks()
+            if (start * now).mean(axis=0).max() < _MEMORY + 2 / np.sqrt(self._count):
+                start, rounds = now, rounds + 1
+                if rounds == 2:
+                    return 0.0
+        return float((first * now).mean(axis=0).max())
+
+    def _ranks(self) -> Floats:
+        """Return standardised ranks of the coordinates, their sizes and the density."""
+        sizes = np.abs(self.points - np.median(self.points, axis=0))
+        ranks = np.column_stack([self.points, sizes, self.logs]).T.argsort().argsort().T
+        return (ranks / (self._count - 1) - 0.5) * np.sqrt(12)
+
     def mix(self, sweeps: int, given: Mixture | None = None) -> None:
         """Move every particle, leaving the density invariant."""
         proposals = [given] if given else self._crossed() or [self.fitted().widened()]
@@ -75,12 +114,13 @@ class Particles:
         width = self.points.shape[1]
         for _ in range(sweeps):
             self._jump_to_prior()
-            self._jump_to(proposals)
+            is_easy = self._jump_to(proposals) > _EASY
             self._walk(whole)
             self._rescale()
+            self._sweep(1 if is_easy else 3)
             self._jump_to(proposals)
             if self._cells is not None:
-                for _ in range(min(2 * width, 12)):
+                for _ in range(3 if self._can_sweep else min(2 * width, 12)):
                     self._jump_in_one(whole)
 
     def _temper(self) -> bool:
@@ -97,7 +137,7 @@ class Particles:
                 low = np.log(1e-300)
                 rise = np.exp(optimize.brentq(lambda x: shortfall(np.exp(x)), low, np.log(rise)))
             self._heat = min(self._heat + rise, 1.0)
-            weights = np.exp(np.where(alive, rise * (gain - gain[alive].max()), -np.inf))
+            weights = alive * np.exp(rise * np.where(alive, gain - gain[alive].max(), 0))
             chosen = resample(weights, self._count, self._rng)
             # Left in order, copies of one particle stay in the same half.
             chosen = chosen if self.are_few else self._rng.permutation(chosen)
@@ -105,12 +145,12 @@ class Particles:
             whole = Mixture.fit(self.points, 1, self._rng)
             proposals = self._crossed() or [whole.widened()]
             for _ in range(3):
-                self._jump_to(proposals)
+                is_easy = self._jump_to(proposals) > _EASY
                 self._walk(whole)
                 self._rescale()
+                self._sweep(0 if is_easy else 1)
             if self._heat > 1 - 1e-12:
                 self._heat = 1.0
-                self.mix(2)
                 return True
         return False
 
@@ -148,13 +188,13 @@ class Particles:
         self.points[moved], self.logs[moved] = proposed[moved], logs[moved]
         return float(moved.mean())
 
-    def _jump_to(self, proposals: list[Mixture]) -> None:
+    def _jump_to(self, proposals: list[Mixture]) -> float:
         """The particles are shared evenly among the proposals."""
         moves, corrections = [], []
         for proposal, old in zip(proposals, np.split(self.points, len(proposals)), strict=True):
             moves.append(self._rng.permutation(proposal.draw(len(old), self._rng)))
             corrections.append(proposal.log_density(old) - proposal.log_density(moves[-1]))
-        self._accept(np.vstack(moves), np.concatenate(corrections))
+        return self._accept(np.vstack(moves), np.concatenate(corrections))
 
     def _jump_to_prior(self) -> None:
         draws, log_prior = self._target.prior_draws, self._target.log_prior
@@ -170,6 +210,55 @@ class Particles:
             self.points + size * self._rng.lognormal(0, 0.7, (self._count, 1)) * noise, 0.0
         )
         self._scale = min(self._scale * np.exp(2 * (rate - 0.3)), 2.0)
+
+    @property
+    def _can_sweep(self) -> bool:
+        return self._target.log_each is not None and self._target.scaled > _FEW
+
+    def _sweep(self, times: int) -> None:
+        """Move each parameter by itself, then what governs them, which whole moves do slowly."""
+        scaled, width = self._target.scaled, self.points.shape[1]
+        for _ in range(times * self._can_sweep):
+            proposed, gain = self._swept()
+            rate = self._accept(proposed, -gain)
+            # The further the likelihood is from normal, the fewer can move at once.
+            self._share = np.clip(self._share * np.exp(2 * (rate - 0.6)), 2 / scaled, 1)
+            if scaled < width:
+                self._rescale_small()
+
+    def _swept(self) -> tuple[Floats, Floats]:
+        log_each, size, heat = self._target.log_each, self._target.scaled, self._heat
+        assert log_each is not None
+        centre, precision = self._target.guess.means[0, :size], self._precision[:size, :size]
+        edges = centre[:, None] + np.diag(precision)[:, None] ** -0.5 * [-8, 8]
+        return swept(
+            self.points,
+            lambda points: heat * log_each(points),
+            centre,
+            np.ascontiguousarray(precision),
+            edges if self._cells is None else self._cells[:size],
+            self._share,
+            self._rng,
+        )
+
+    def _rescale_small(self) -> None:
+        """Change a later coordinate, and with it those parameters that the data leave near 0."""
+        scaled, width, rng = self._target.scaled, self.points.shape[1], self._rng
+        axis = rng.integers(scaled, width)
+        shift = rng.normal(0, self.points[:, axis].std(), self._count)
+        shift *= rng.lognormal(-0.3, 0.7, self._count)
+        growth = (shift * rng.choice([1, 1, 0.5, 0]))[:, None]
+        unit = np.diag(self._precision)[:scaled] ** -0.5 * rng.lognormal(0, 0.5)
+        proposed = self.points.copy()
+        proposed[:, axis] += shift
+        with np.errstate(all="ignore"):
+            # This multiplies exp(square) − 1, which scales small values and leaves large ones.
+            square = (self.points[:, :scaled] / unit) ** 2 + 1e-300
+            rise = np.log1p(-np.expm1(2 * growth) * np.expm1(-square))
+            factor = np.sqrt(1 + rise / square)
+            proposed[:, :scaled] *= factor
+            log_jacobian = (2 * growth - rise - np.log(factor)).sum(axis=1)
+        self._accept(proposed, log_jacobian)
 
     def _rescale(self) -> None:
         """Change a log scale and the spread that it governs together, to pass through funnels."""

@@ -31,7 +31,7 @@ class JointPosterior(Density):
         self.target = 2.5e-3 if self._copies else 5e-4
         self.integral = bridge(target, self._evaluations, 2 * self.target, rng, not self._copies)
         self._proposal = self.integral.proposal.reordered(self._order)
-        self.error = self.integral.error
+        self.error, self.draw_error = self.integral.error, self.integral.draw_error
         self.method = "importance sampling with Sobol points, confirmed by posterior draws"
         if self._copies:
             self.method += ", with other unknowns integrated out by sampling"
@@ -77,7 +77,12 @@ def conditional_target(
         guess = _extended(guess, conditional.plausible_hyper(guess.means[0], width, 4096, rng))
     cells = _cells(marginals) if marginals and not conditional.hyper.size else None
     log_prior = None if prior.potentials else conditional.log_joint
-    return Target(log_density, guess, draws, log_prior, cells, scaled=size)
+
+    def log_each(points: Floats) -> Floats:
+        return conditional.log_each(points[:, None, :size], points[:, size:])[:, 0]
+
+    each = log_each if conditional.is_elementwise else None
+    return Target(log_density, guess, draws, log_prior, cells, size, each)
 
 
 def global_local_target(
@@ -87,7 +92,7 @@ def global_local_target(
     draws = prior.draw(4096, rng).clip(-1e30, 1e30)
     log_density = _posterior(prior.log_joint, log_likelihood, prior.size)
     guess = _extended(guess, draws[:, prior.size :])
-    return Target(log_density, guess, draws, prior.log_joint, scaled=prior.size)
+    return Target(log_density, guess, draws, prior.log_joint, None, prior.size, prior.log_each)
 
 
 def _posterior(log_prior: LogLikelihood, log_likelihood: LogLikelihood, size: int) -> LogLikelihood:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -21,6 +22,14 @@ NO_DENSITY = (
     "variable that it depends on one-to-one."
 )
 WIDE = "The figures are wide because this posterior is hard to integrate; the truth lies within."
+
+
+class ExactShape(Protocol):
+    """Gives the likelihood's shape by quadrature."""
+
+    def joint(self, gap: Gap) -> Distance | None: ...
+
+    def marginal(self, gap: Gap) -> Distances: ...
 
 
 class DrawsOnly(Density):
@@ -65,8 +74,7 @@ class SampledComparison(Comparison):
     """Compares densities of the measured parameters.
 
     `flat` is the flat-prior posterior: the normal itself if they are the same, None if improper.
-    `exact_shape` supplies the likelihood's shape where quadrature can give it. `prior_law` gives
-    the prior of some parameters, for drawing.
+    `prior_law` gives the prior of some parameters, for drawing.
     """
 
     def __init__(
@@ -78,7 +86,7 @@ class SampledComparison(Comparison):
         size: int,
         rng: np.random.Generator,
         prior_law: Callable[[Ints], Law | None],
-        exact_shape: Comparison | None = None,
+        exact_shape: ExactShape | None = None,
     ) -> None:
         self.method = posterior.method
         self._pairs = {
@@ -118,7 +126,8 @@ class SampledComparison(Comparison):
     def contrast(self, weights: Floats) -> Distance:
         own = weights[self._measured]
         levels = self._normal.cdf_of_sum(own, self._draws(self._posterior) @ own)
-        return marginal_distance(levels).at_most(self.joint(Gap.TV))
+        found = marginal_distance(levels).widened(self._posterior.draw_error)
+        return found.at_most(self.joint(Gap.TV))
 
     def cdf(self, weights: Floats, point: float) -> float:
         return float(np.mean(self._draws(self._posterior) @ weights[self._measured] <= point))
@@ -126,6 +135,9 @@ class SampledComparison(Comparison):
     def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
         draws = np.vstack(list(self._draws(self._posterior)))
         return quantiles_of(draws, self._measured, contrasts, levels)
+
+    def draw_of(self, parameters: Ints, count: int) -> Floats | None:
+        return self._posterior.draw_of(parameters, count, self._stream(1))
 
     def laws(self, kept: Ints) -> Laws:
         if not np.isin(kept, self._measured).all():
@@ -152,7 +164,7 @@ class SampledComparison(Comparison):
             joint = self._joint(p, q)
             for coordinate, parameter in enumerate(self._measured):
                 found = Distance(0.0, 0.0) if p is q else self._of_coordinate(p, q, coordinate)
-                figures[parameter] = found.at_most(joint)
+                figures[parameter] = found.widened(p.draw_error + q.draw_error).at_most(joint)
         return Distances(*figures.T)
 
     def _of_coordinate(self, p: Density, q: Density, coordinate: int) -> Distance:

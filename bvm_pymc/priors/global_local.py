@@ -37,16 +37,22 @@ class GlobalLocal:
 
     def log_joint(self, points: Floats) -> Floats:
         """Return the log density, up to a constant."""
-        theta, shared = np.split(points, [self.size], axis=1)
-        log_density, log_scale = self._shared(shared)
+        log_density, log_scale = self._shared(points[:, self.size :])
+        return finite(log_density + self._given(points, log_scale).sum(axis=1))
+
+    def log_each(self, points: Floats) -> Floats:
+        """Return each parameter's log density given the shared variables, up to a constant."""
+        return self._given(points, self._shared(points[:, self.size :])[1])
+
+    def _given(self, points: Floats, log_scale: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            place = (np.log(np.abs(theta)) - log_scale[:, None] - _LOGS[0]) / (_LOGS[1] - _LOGS[0])
-            is_covered = (place < len(_LOGS) - 1).all(axis=1)
-            place = np.where(is_covered[:, None], np.maximum(place, 0), 0)
+            logs = np.log(np.abs(points[:, : self.size])) - log_scale[:, None]
+            place = (logs - _LOGS[0]) / (_LOGS[1] - _LOGS[0])
+            is_covered = place < len(_LOGS) - 1
+            place = np.where(is_covered, np.maximum(place, 0), 0)
             below = place.astype(np.intp)
             each = self._table[below] + (place - below) * np.diff(self._table)[below]
-            logs = log_density - self.size * log_scale + each.sum(axis=1)
-        return np.where(is_covered, finite(logs), -np.inf)
+            return np.where(is_covered, finite(each - log_scale[:, None]), -np.inf)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         hyper = self._form.draw(count, rng)

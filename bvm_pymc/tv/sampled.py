@@ -7,16 +7,18 @@ all that a spike does is lower p elsewhere, through the normaliser.
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft
 
 from bvm_pymc.integration.mixture import best_mixture
 from bvm_pymc.integration.points import GROUPS, sampling_error
-from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.levels import OnLevels
 
 _FIRST_DRAWS = 256
 _BINS = 512
+#: Gaussian kernels of these widths in bins, as they scale the terms of a cosine series.
+_SMOOTHINGS = np.exp(-0.5 * np.outer([0, 3, 12, 48], np.pi * np.arange(_BINS) / _BINS) ** 2)
 
 
 class Density(ABC):
@@ -26,6 +28,8 @@ class Density(ABC):
     method = ""
     #: The error of the log normaliser.
     error = 0.0
+    #: How far all of its draws may be from it, in TV. Their spread does not show that.
+    draw_error = 0.0
     #: The error in TV to aim for.
     target = 6e-4
     #: How many evaluations in each group are affordable.
@@ -40,6 +44,10 @@ class Density(ABC):
     @abstractmethod
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         """Return draws. Those of different groups are independent."""
+
+    def draw_of(self, parameters: Ints, count: int, rng: np.random.Generator) -> Floats | None:
+        """Return draws of any parameters, even those integrated out, if this density can."""
+        return None
 
     def draw_on_levels(
         self, group: int, count: int, levels: int, rng: np.random.Generator
@@ -90,6 +98,10 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     if witness.mean() + slack < found.lower or witness.mean() - slack > found.upper:
         lower, upper = witness.mean() - slack, witness.mean() + slack
         return Distance.between(min(lower, found.lower), max(upper, plain.mean() + found.error))
+    # Where the densities barely overlap, it is far sharper than a doubtful normaliser allows.
+    least = min(witness.mean() - slack - p.draw_error, found.value - noise)
+    if least > found.lower + noise:
+        return Distance(found.value, max(found.value - least, found.upper - found.value))
     return found
 
 
@@ -149,12 +161,13 @@ def marginal_distance(levels: Floats, of_q: Floats | None = None) -> Distance:
     halves = np.array_split(excess, 2)
     means = np.stack([x.mean(axis=0) for x in halves])
     candidates = []
-    for smoothing in (0.3, 3, 12, 48):
-        events = ndimage.gaussian_filter1d(means, smoothing) > 0
+    for events in fft.idct(fft.dct(means) * _SMOOTHINGS[:, None]) > 0:
         candidates.append(np.concatenate([halves[0] @ events[1], halves[1] @ events[0]]))
-    best = max(candidates, key=np.mean)
+    # Sobol points leave a fine ripple in a histogram, which the halves can share by chance.
+    best = max(candidates, key=lambda x: x.mean() - sampling_error(x))
     in_sample = np.maximum(excess.mean(axis=0).reshape(32, -1).sum(axis=1), 0).sum()
     # A spike or a jump shares its bin with mass of the other sign.
     steep = np.abs(np.diff(excess.mean(axis=0))).max() > 0.5 / _BINS
     error = sampling_error(best) + abs(in_sample - best.mean()) / 2 + (2 / _BINS if steep else 0)
-    return Distance(best.mean(), 0.0).widened(error + 1e-4)
+    passed_over = np.mean(candidates, axis=1).max() - best.mean()
+    return Distance(best.mean(), 0.0).widened(error + passed_over + 1e-4)
