@@ -1,6 +1,7 @@
 import csv
 import io
 import pickle
+import random
 import tempfile
 import tracemalloc
 from dataclasses import replace
@@ -101,6 +102,37 @@ def test_blocks_may_end_anywhere(tmp_path, shrink, seed):
         shrink(rows=5, block=block)
         log = bvm.read_log(tmp_path / "log.csv", reward="y", arm="arm")
         assert (log.reward.tolist(), log.notes[:-1]) == ([row[1] for row in rows], ())
+
+
+SPELLINGS = {
+    "arm": [1, 10, 1.5, 1.0, "a", "1", "007", True],
+    "y": [0, 1, 1.234, -3, "1,5", "1,234", "NA", None, "yes", "$3", 2**60],
+    "t": [1, 2.5, "2024-01-02", "01/02/2024", "13/02/2024", "3 Jan 2024", "2024-01-01T10:00Z"],
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_log_reads_the_same_whole_in_parts_and_in_two_files(tmp_path, shrink, suffix):
+    def outcome(size, *frames):
+        shrink(rows=size, block=8 * size)
+        paths = [tmp_path / f"{k}.{suffix}" for k in range(len(frames))]
+        for path, frame in zip(paths, frames, strict=True):
+            as_json = frame.to_json(orient="records", lines=True)
+            path.write_text(frame.to_csv() if suffix == "csv" else as_json)
+        try:
+            log = bvm.read_log(paths, reward="y", arm="arm", time="t", sigma=1, missing="drop")
+        except bvm.LogError:
+            return None
+        return log.arms, log.block.tolist(), log.reward.tolist()
+
+    rng, read = random.Random(0), 0
+    for _ in range(12):
+        cells = {name: rng.choices(rng.sample(x, 2), k=5) for name, x in SPELLINGS.items()}
+        frame = pd.DataFrame(cells, dtype=object)
+        whole = outcome(100, frame)
+        assert whole == outcome(2, frame) == outcome(100, frame[:2], frame[2:])
+        read += whole is not None
+    assert read >= 4
 
 
 def test_a_json_field_may_first_appear_far_down(read):
