@@ -21,7 +21,6 @@ from bvm_pymc.inference import groups
 from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.model import data_of, model_of
 from bvm_pymc.inference.stored import GROUP, to_dataset
-from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
@@ -125,31 +124,20 @@ def _key(data: Data, prior: Prior) -> Any:
 
 @cached(LRUCache(8), key=_key, lock=threading.Lock())
 @waiting("Compiling the model")
-def _compiled(data: Data, prior: Prior) -> tuple[Any, slice | None]:
-    """Return the compiled model, and θ's place in its position if θ is sampled as it is."""
-    model = model_of(data, prior)
-    compiled, start = nutpie.compile_pymc_model(model), 0
-    for value in model.value_vars:
-        if value.name == THETA:
-            return compiled, slice(start, start + data.design.size)
-        start += int(np.prod(compiled.shapes[value.name]))
-    return compiled, None
+def _compiled(data: Data, prior: Prior) -> Any:
+    compiled = nutpie.compile_pymc_model(model_of(data, prior), jitter_rvs=set())
+    is_bounded = np.isfinite(data.design.family.range(data.scale)).any()
+
+    def start(seed: int) -> np.ndarray:
+        # The usual ± 1 can put a sum of variables out of range, so nutpie's retries vary the step.
+        centre, rng = compiled.initial_point_func(seed), np.random.default_rng(seed)
+        step = rng.choice([1, 1, 0.1, 0.01, 0.001]) if is_bounded else 1
+        return centre + rng.uniform(-step, step, centre.shape)
+
+    return dataclasses.replace(compiled, initial_point_func=start)
 
 
 def _with_data(data: Data, prior: Prior) -> Any:
-    compiled, place = _compiled(data, prior)
+    compiled = _compiled(data, prior)
     used = {variable.name for variable in compiled.shared_var_keys}
-    compiled = compiled.with_data(**{k: v for k, v in data_of(data).items() if k in used})
-    if place is None or data.design.family.has_sigma:
-        return compiled
-    centre, width = ArmLikelihoods.of(data.design, data.statistics, data.scale).bulk
-
-    def start_within_range(seed: int) -> np.ndarray:
-        # PyMC's own start, the prior's centre ± 1, lies outside a range such as (0, 1).
-        position = compiled.initial_point_func(seed).copy()
-        position[place] = centre + width * np.random.default_rng(seed).uniform(
-            -0.5, 0.5, len(width)
-        )
-        return position
-
-    return dataclasses.replace(compiled, initial_point_func=start_within_range)
+    return compiled.with_data(**{k: v for k, v in data_of(data).items() if k in used})

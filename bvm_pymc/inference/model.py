@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from bvm_pymc.check.disagreement import require_posterior
 from bvm_pymc.families import Scale
+from bvm_pymc.inference.within_range import keep_within
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.priors.forms import Prior, as_prior, new_model
 from bvm_pymc.priors.support import require_within_range
@@ -61,7 +62,6 @@ def data_of(data: Data) -> dict[str, np.ndarray]:
 
 def _observe_totals(theta: Any, data: Data, given: dict[str, Any]) -> None:
     family, own = data.design.family, theta[given["arms"]]
-    lower, upper = family.range(data.scale)
 
     def logp(total: Any, parameter: Any, pulls: Any) -> Any:
         if family.summable:
@@ -73,9 +73,7 @@ def _observe_totals(theta: Any, data: Data, given: dict[str, Any]) -> None:
         return log_density
 
     pm.CustomDist(OBSERVED, own, given["pulls"], logp=logp, observed=given["totals"])
-    if np.isfinite([lower, upper]).any():
-        inside = pt.all((theta >= lower) & (theta <= upper))
-        pm.Potential("within_range", pt.switch(inside, 0.0, -np.inf))
+    keep_within(theta, family.range(data.scale))
 
 
 def _observe_gaussian(theta: Any, data: Data, given: dict[str, Any]) -> None:

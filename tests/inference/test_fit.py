@@ -9,7 +9,9 @@ import nutpie
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+import pytensor
 import pytest
+from pymc.initial_point import make_initial_point_fn
 from scipy import stats
 
 import bvm_pymc as bvm
@@ -124,8 +126,41 @@ def test_a_spike_that_nuts_misses_is_reported():
 
 
 def log_likelihood(model, theta):
-    [value] = model.value_vars
-    return model.compile_fn(model.logp(), inputs=[value], mode=MODE)({value.name: np.array(theta)})
+    [value], transform = model.value_vars, model.rvs_to_transforms[model["theta"]]
+    free = transform.forward(np.array(theta)).eval(mode=MODE) if transform else np.array(theta)
+    logp = model.logp(jacobian=False)
+    return model.compile_fn(logp, inputs=[value], mode=MODE)({value.name: free})
+
+
+@pytest.mark.parametrize(
+    ("family", "prior"),
+    [
+        ("bernoulli", "LogitNormal(-2, 1)"),
+        ("bernoulli", "Flat()"),
+        ("bernoulli", "Gamma(30, 60)"),
+        ("bernoulli", "TruncatedNormal(0.5, 0.1, lower=0.1)"),
+        (
+            "bernoulli",
+            bvm.PerArm({k: f"{['Normal', 'Laplace'][k % 2]}(0.3, 0.03)" for k in range(40)}),
+        ),
+        ("geometric", "LogNormal(0.7, 0.2)"),
+        ("poisson", "Normal(0.4, 0.1)"),
+    ],
+)
+def test_pymc_can_start_the_model_from_its_own_jitter(family, prior):
+    model = bvm.build_model(bandit([9] * 40, [4 + 9 * (family != "bernoulli")] * 40, family), prior)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        start = make_initial_point_fn(model=model, jitter_rvs=set(model.free_RVs))
+    logp = model.compile_fn(model.logp(), inputs=model.value_vars, mode=MODE)
+    assert all(np.isfinite(logp(start(seed))) for seed in range(5))
+
+
+def test_rates_that_are_sums_of_variables_can_be_fitted():
+    def prior(dims):
+        return pm.Normal("base", 0.05, 0.01) + pm.Normal("lift", 0, 0.005, dims=dims)
+
+    theta = bvm.fit(bandit([10**6] * 12, [40_000] * 12), prior, draws=200, chains=2, **QUIET)
+    np.testing.assert_allclose(theta["posterior"]["theta"].mean(["chain", "draw"]), 0.04, atol=1e-4)
 
 
 @pytest.mark.parametrize("family", [x for x in FAMILIES if not x.has_sigma], ids=str)
