@@ -57,6 +57,7 @@ def check_model(
     draws = _draws_of(likelihood.variables, idata, model)
     labels = [label for x in likelihood.variables for label in _labels(x, model)]
     flat_draws = draws.reshape(-1, likelihood.size)
+    likelihood.merge_rows(flat_draws[:: len(flat_draws) // 4 + 1])
     spread = np.maximum(flat_draws.std(axis=0), 1e-12)
     vector = pt.concatenate([x.ravel() for x in likelihood.variables])
     structure = Structure(LatentPrior(model, vector))
@@ -88,7 +89,7 @@ def check_model(
     if model.potentials:
         notes.append(f"The Potential {listed([x.name for x in model.potentials])} counts as prior.")
     subject = Subject(
-        log=f"hand-written model, {counted(likelihood.rows, 'observation')}",
+        log=f"hand-written model, {counted(likelihood.observations, 'observation')}",
         prior=f"the model's, on {listed([x.name for x in likelihood.compared])}",
         scale="model",
         quantity="",

@@ -12,13 +12,14 @@ from pytensor.graph.traversal import walk
 from pytensor.tensor.shape import Shape, Shape_i
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.inference.merged_rows import merged_rows
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import finite, replaced, total
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.wording import listed
 
 _NEWTON_STEPS = 100
-_VALUES_AT_ONCE = 2**16
+_VALUES_AT_ONCE, _FEW_ROWS = 2**16, 100
 
 
 class OwnLikelihood:
@@ -53,12 +54,20 @@ class OwnLikelihood:
         self.vector = pt.tensor(shape=(self.size,))
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         values = variables.unstacked(self.vector, self.variables)
-        terms = []
+        self._terms = []
         for rv, value in observed.items():
             others = {x: y for x, y in observed.items() if x is not rv}
-            terms.append(pm.logp(replaced(rv, values | others), value, warn_rvs=False))
-        self._total = total(terms)
-        self.rows = sum(variables.size_of(value) for value in observed.values())
+            self._terms.append(pm.logp(replaced(rv, values | others), value, warn_rvs=False))
+        self._sizes = [variables.size_of(value) for value in observed.values()]
+        #: `rows` is the work of one evaluation.
+        self.rows = self.observations = sum(self._sizes)
+
+    def merge_rows(self, probes: Floats) -> None:
+        """Before the first call, merge identical rows. `probes` are plausible parameters."""
+        if self.rows > _FEW_ROWS:
+            merged = (merged_rows(term, self.vector, probes) for term in self._terms)
+            terms, shares = zip(*merged, strict=True)
+            self._terms, self.rows = list(terms), round(np.dot(shares, self._sizes))
 
     def __call__(self, points: Floats) -> Floats:
         chunks = np.array_split(
@@ -108,14 +117,14 @@ class OwnLikelihood:
 
     @cached_property
     def _batched(self) -> graphs.Function:
-        return graphs.numeric([self.vector], [self._total], batched=True)
+        return graphs.numeric([self.vector], [total(self._terms)], batched=True)
 
     @cached_property
     def _along(self) -> graphs.Function:
         """The gradient, and its derivative along a direction."""
         direction = self.vector.type()
         with graphs.interpreted():
-            gradient = pt.grad(rewrite_pregrad(self._total), self.vector)
+            gradient = pt.grad(rewrite_pregrad(total(self._terms)), self.vector)
         change = pt.grad(gradient @ direction, self.vector, disconnected_inputs="ignore")
         return graphs.numeric([self.vector, direction], [gradient, change])
 

@@ -51,11 +51,12 @@ class JointPosterior(Density):
         if not self._copies:
             return self._target.log_density(points[:, restore])[None] - self.integral.log_total
         halves = []
-        for _ in range(2):
-            whole, log_proposal = self._proposal.complete(points, self._copies, rng)
+        for chunk in np.array_split(points, len(points) * self._copies // 4096 + 1):
+            both = (self._proposal.complete(chunk, self._copies, rng) for _ in range(2))
+            whole, log_proposal = (np.stack(x, axis=1) for x in zip(*both, strict=True))
             logs = self._target.log_density(whole.reshape(-1, len(restore))[:, restore])
-            halves.append(log_sum(logs.reshape(log_proposal.shape) - log_proposal, axis=1))
-        return np.array(halves) - np.log(self._copies) - self.integral.log_total
+            halves.append(log_sum(logs.reshape(log_proposal.shape) - log_proposal, axis=2))
+        return np.vstack(halves).T - np.log(self._copies) - self.integral.log_total
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         return self.integral.draw(group, count, rng)[:, self._kept]
@@ -97,8 +98,11 @@ def global_local_target(
 
 def _posterior(log_prior: LogLikelihood, log_likelihood: LogLikelihood, size: int) -> LogLikelihood:
     def log_density(points: Floats) -> Floats:
+        # While hyperparameters are integrated out, each θ comes many times in a row.
+        theta = points[:, :size]
+        is_new = np.r_[True, (theta[1:] != theta[:-1]).any(axis=1)][: len(theta)]
         with np.errstate(all="ignore"):
-            return finite(log_prior(points) + log_likelihood(points[:, :size]))
+            return finite(log_prior(points) + log_likelihood(theta[is_new])[is_new.cumsum() - 1])
 
     return log_density
 
