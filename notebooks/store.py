@@ -21,17 +21,14 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 
-def executed(path: Path) -> NotebookNode:
-    """Run a notebook in its own folder, as JupyterLab does. Its file is left alone."""
-    notebook = nbformat.read(path, as_version=4)
-    client = NotebookClient(
+def client_for(notebook: NotebookNode) -> NotebookClient:
+    return NotebookClient(
         notebook,
         record_timing=False,
         coalesce_streams=True,
         store_widget_state=False,
         config=Config(KernelManager={"transport_encryption": "auto"}),
     )
-    return client.execute(cwd=path.parent)
 
 
 def outputs(notebook: NotebookNode) -> list[NotebookNode]:
@@ -67,7 +64,9 @@ def _with_palette(png: str) -> str:
 
 if __name__ == "__main__":
     for path in map(Path, sys.argv[1:] or NOTEBOOKS):
-        if noise := stderr(notebook := executed(path)):
+        # Each runs in its own folder, as in JupyterLab.
+        notebook = client_for(nbformat.read(path, as_version=4)).execute(cwd=path.parent)
+        if noise := stderr(notebook):
             sys.exit(f"{path.name} was not stored, as it wrote to stderr:\n{noise}")
         path.write_text(as_stored(notebook), encoding="utf-8", newline="\n")
         print(path.name, flush=True)

@@ -6,7 +6,7 @@ import shutil
 import nbformat
 import pytest
 
-from notebooks.store import NOTEBOOKS, as_stored, executed, outputs, stderr
+from notebooks.store import NOTEBOOKS, as_stored, client_for, outputs, stderr
 from tests.helpers import ROOT
 
 pytestmark = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -17,6 +17,8 @@ DEBRIS = (
     r"site-packages|/(?:home|root|tmp|Users|work)/|[A-Z]:\\\\|file://| at 0x"
     r"|jupyter\.widget|iopub|\\r|\\u001b|Warning"
 )
+#: Leaves no name from the last notebook, nor a setting that a user's kernel will not have.
+AFRESH = "import os; os.environ.pop('BVM_QUIET', None)\n%reset -f"
 
 
 def debris(text):
@@ -34,12 +36,27 @@ def outline(notebook):
     return found
 
 
-def test_it_runs_silently_and_agrees_with_its_stored_copy(path, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def executed(tmp_path_factory):
+    """Return a function that runs a notebook. One kernel imports and compiles for them all."""
+    folder = tmp_path_factory.mktemp("clone")
     for name in ("data", "notebooks"):
-        shutil.copytree(ROOT / name, tmp_path / name)
-    # A user's kernel will not have it.
-    monkeypatch.delenv("BVM_QUIET")
-    notebook = executed(tmp_path / "notebooks" / path.name)
+        shutil.copytree(ROOT / name, folder / name)
+    client = client_for(nbformat.v4.new_notebook())
+
+    def executed(path):
+        client.nb = notebook = nbformat.read(path, 4)
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(AFRESH))
+        client.execute(cleanup_kc=False)
+        del notebook.cells[0]
+        return notebook
+
+    with client.setup_kernel(cwd=folder / "notebooks"):
+        yield executed
+
+
+def test_it_runs_silently_and_agrees_with_its_stored_copy(path, executed):
+    notebook = executed(path)
     assert stderr(notebook) == ""
     text = as_stored(notebook)
     assert debris(text) == []
