@@ -10,12 +10,14 @@ from arviz_stats.base import array_stats
 from bvm_pymc.check.result import Subject
 from bvm_pymc.posterior.base import Comparison
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.threads import mapped
 from bvm_pymc.support.wording import counted, listed
 
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100
 _LEVELS = np.array([0.1, 0.5, 0.9])
 _MOST_COMPARED = 40
+_AT_ONCE = 100
 
 
 def with_diagnostics(
@@ -28,18 +30,17 @@ def with_diagnostics(
     statistics = idata["sample_stats"] if "sample_stats" in idata.children else {}
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
     chains, draws = theta.shape[:2]
-    columns = [x.values.reshape(chains, draws, -1) for x in idata["posterior"].data_vars.values()]
+    # A name that ends in two underscores is a transform of another variable, with the same ranks.
+    named = [x for name, x in idata["posterior"].data_vars.items() if not name.endswith("__")]
+    columns = [x.values.reshape(chains, draws, -1) for x in named]
     everything = np.concatenate(
         [theta, *(x for x in columns if not np.array_equal(x, theta))], axis=2
     )
     moves = np.ptp(everything, axis=(0, 1)) > 0
     moves[: theta.shape[2]] = True
-    with np.errstate(all="ignore"):
-        axes = {"chain_axis": 0, "draw_axis": 1}
-        ess = np.nan_to_num(array_stats.ess(everything[..., moves], **axes))
-        halves = np.concatenate(np.split(everything[:, : draws // 2 * 2, moves], 2, axis=1))
-        r_hat = array_stats.rhat(everything[..., moves] if chains > 1 else halves, **axes)
-    r_hat = float(np.nan_to_num(r_hat, nan=99, posinf=99).max())
+    parts = np.array_split(everything[..., moves], moves.sum() // _AT_ONCE + 1, axis=2)
+    ess, r_hat = np.hstack(list(mapped(_ess_and_r_hat, parts)))
+    r_hat = float(r_hat.max())
 
     trouble = []
     if divergences:
@@ -67,6 +68,16 @@ def with_diagnostics(
     note = " ".join([*trouble, "TV does not come from those draws, so it is unaffected."])
     notes = (*subject.notes, note) if trouble else subject.notes
     return dataclasses.replace(subject, notes=notes, diagnostics=diagnostics), trouble
+
+
+def _ess_and_r_hat(draws: Floats) -> Floats:
+    # ArviZ takes one variable at a time, so each is made contiguous.
+    draws = np.ascontiguousarray(np.moveaxis(draws, 2, 0))
+    with np.errstate(all="ignore"):
+        ess = np.nan_to_num(array_stats.ess(draws))
+        if draws.shape[1] == 1:
+            draws = draws[..., : draws.shape[2] // 2 * 2].reshape(len(draws), 2, -1)
+        return np.stack([ess, np.nan_to_num(array_stats.rhat(draws), nan=99, posinf=99)])
 
 
 def _astray(
