@@ -117,6 +117,10 @@ class Comparison(ABC):
         """Return the posterior's ``(levels, parameters + contrasts)``; NaN where not at hand."""
         return np.full((len(levels), sum(contrasts.shape)), np.nan)
 
+    def draw_of(self, parameters: Ints, count: int) -> Floats | None:
+        """Return posterior draws of any parameters, measured or not, if they are at hand."""
+        return None
+
     def laws(self, kept: Ints) -> Laws:
         """Return the distributions of one or two parameters, for drawing."""
         return Laws()

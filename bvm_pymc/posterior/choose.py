@@ -27,8 +27,9 @@ from bvm_pymc.posterior.propriety import (
     require_proper_scales,
 )
 from bvm_pymc.posterior.references import NormalReference, StudentReference
-from bvm_pymc.posterior.sampled import DrawsOnly, SampledComparison
+from bvm_pymc.posterior.sampled import DrawsOnly, ExactShape, SampledComparison
 from bvm_pymc.posterior.shared import SharedHyperparameters, SharedSigma
+from bvm_pymc.posterior.student_shape import StudentShape
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.latent import Latents
@@ -64,13 +65,15 @@ def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False
 
     rng = np.random.default_rng(random_seed)
     posterior = posterior_density(data.without_unbounded(), prior, data.measured, rng)
-    reference, shape = NormalReference.of(data), None
+    reference = NormalReference.of(data)
+    shape: ExactShape | None = None
     flat: Density | None = reference
     if not known_sigma and by_arm:
-        shape = IndependentArms(data, None)
-        flat = shape.density(FLAT, data.measured)
+        shape = arms = IndependentArms(data, None)
+        flat = arms.density(FLAT, data.measured)
     elif not known_sigma:
         flat = StudentReference(data, reference)
+        shape = StudentShape(flat, data.measured, design.size)
     law = partial(_prior_law, data, prior)
     return SampledComparison(
         posterior, reference, flat, data.measured, design.size, rng, law, shape

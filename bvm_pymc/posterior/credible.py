@@ -9,6 +9,8 @@ from bvm_pymc.posterior.sampled import quantiles_of
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.support.arrays import Floats
 
+_DRAWS = 2048
+
 
 def credible_ends(
     data: Data,
@@ -22,8 +24,10 @@ def credible_ends(
     levels = np.array([1 - ci_prob, 1 + ci_prob]) / 2
     ends, kept = comparison.quantiles(contrasts, levels), data.with_posterior
     if np.isnan(ends[0, kept]).any():
-        rng = np.random.default_rng(random_seed)
-        posterior = posterior_density(data.without_unbounded(), prior, kept, rng)
-        draws = np.vstack([posterior.draw(group, 2048, rng) for group in range(GROUPS)])
+        draws = comparison.draw_of(kept, GROUPS * _DRAWS)
+        if draws is None:
+            rng = np.random.default_rng(random_seed)
+            posterior = posterior_density(data.without_unbounded(), prior, kept, rng)
+            draws = np.vstack([posterior.draw(group, _DRAWS, rng) for group in range(GROUPS)])
         ends = quantiles_of(draws, kept, contrasts, levels)
     return ends

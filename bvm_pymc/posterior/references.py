@@ -119,13 +119,12 @@ class StudentReference(Reference):
         block = data.measured // data.design.shape[1]
         if data.design.sigma_is_pooled:
             freedom, block = freedom.sum(keepdims=True), np.zeros_like(block)
-        present, self._group, self._sizes = np.unique(
-            block, return_inverse=True, return_counts=True
-        )
-        self._freedom = freedom[present]
+        # Each parameter's σ, and for each σ the number of its parameters.
+        present, self.group, self.sizes = np.unique(block, return_inverse=True, return_counts=True)
+        self.freedom = freedom[present]
 
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
-        freedom, sizes = self._freedom, self._sizes
+        freedom, sizes = self.freedom, self.sizes
         standard = self._normal.scores(points)
         squares = np.add.reduceat(standard**2, np.cumsum(sizes) - sizes, axis=1)
         heights = special.gammaln((freedom + sizes) / 2) - special.gammaln(freedom / 2)
@@ -134,24 +133,24 @@ class StudentReference(Reference):
         return (height - np.log1p(squares / freedom) @ (freedom + sizes) / 2)[None]
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        scores = special.ndtri(uniforms(count, len(self._freedom) + len(self._group), rng))
-        sigmas = len(self._freedom)
+        scores = special.ndtri(uniforms(count, len(self.freedom) + len(self.group), rng))
+        sigmas = len(self.freedom)
         own = np.arange(sigmas)
         squares = np.exp(at_scores(self._log_chi_squares, SCORES, own, scores[:, :sigmas]))
-        stretch = np.sqrt(self._freedom / squares)[:, self._group]
+        stretch = np.sqrt(self.freedom / squares)[:, self.group]
         return self._normal.at(scores[:, sigmas:] * stretch)
 
     def cdf(self, coordinate: int, values: Floats) -> Floats:
         standard = (values - self._normal.mean[coordinate]) / self._normal.sd[coordinate]
-        return np.interp(standard, self._quantiles[self._group[coordinate]], _SHARES)
+        return np.interp(standard, self._quantiles[self.group[coordinate]], _SHARES)
 
     @cached_property
     def _log_chi_squares(self) -> Floats:
-        return np.log(special.chdtri(self._freedom[:, None], _SHARES))
+        return np.log(special.chdtri(self.freedom[:, None], _SHARES))
 
     @cached_property
     def _quantiles(self) -> Floats:
-        return special.stdtrit(self._freedom[:, None], _SHARES)
+        return special.stdtrit(self.freedom[:, None], _SHARES)
 
 
 class ProductDensity(Reference):

@@ -232,6 +232,21 @@ def test_the_first_lattice_suffices_for_many_arms(monkeypatch):
     assert len(lattices) <= 2
 
 
+@pytest.mark.parametrize(("pulls", "arms"), [(2, 1), (3, 2), (4, 30), (500, 5)])
+def test_the_shape_under_a_pooled_sigma_is_an_f_against_a_chi_square(pulls, arms):
+    freedom = arms * (pulls - 1)
+    student, normal = stats.f(arms, freedom, scale=arms), stats.chi2(arms)
+    edges = np.r_[0, np.geomspace(1e-6, 1e4, 200_000), np.inf]
+    truth = np.maximum(np.diff(student.cdf(edges) - normal.cdf(edges)), 0).sum()
+    log = noisy_bandit([pulls] * arms, np.arange(arms), [2.0] * arms, sigma="pooled")
+    check = bvm.washout(log, "Normal(0, 30)")
+    assert_brackets(check.likelihood_shape, check.likelihood_shape_error, truth, 1e-8)
+    assert check.likelihood_shape_error < 5e-5
+    line = np.linspace(-60, 60, 200_001)
+    gap = np.diff(stats.t.cdf(line, freedom) - stats.norm.cdf(line))
+    np.testing.assert_allclose(check.summary()["likelihood_shape"], -gap[gap < 0].sum(), atol=1e-6)
+
+
 def contextual_frame(rows=60, seed=0):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(

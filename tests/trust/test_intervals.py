@@ -64,6 +64,21 @@ def test_a_hierarchical_prior_gives_an_unpulled_arm_an_interval():
     np.testing.assert_allclose(ends(table, "credible").T, exact, atol=0.04)
 
 
+def test_pooled_rates_give_an_arm_without_clicks_an_interval():
+    def prior(dims):
+        rate = pm.Beta("rate", 2, 8)
+        return pm.Beta("theta", 30 * rate, 30 * (1 - rate), dims=dims)
+
+    pulls, clicks = np.array([40, 25, 60]), np.array([9, 0, 20])
+    rate = np.linspace(0, 1, 2001)[1:-1, None]
+    a, b = 30 * rate, 30 * (1 - rate)
+    weight = stats.beta.pdf(rate[:, 0], 2, 8) * stats.betabinom.pmf(clicks, pulls, a, b).prod(1)
+    found = ends(bvm.intervals(bandit(pulls, clicks), prior), "credible")
+    for end, level in zip(found.T, [0.025, 0.975], strict=True):
+        below = weight @ stats.beta.cdf(end, a + clicks, b + pulls - clicks) / weight.sum()
+        np.testing.assert_allclose(below, level, atol=1.5e-3)
+
+
 def test_an_arm_without_a_posterior_has_no_credible_interval():
     table = bvm.intervals(noisy_bandit([1, 8], [2, 3], [0, 14]), "Flat()", contrasts=[(1, 0)])
     assert np.isnan(ends(table, "credible")[[0, 2]]).all()
