@@ -55,14 +55,13 @@ def read_batches(column: Column, times: Parts[Any] | None) -> Parts[Ints]:
     labels = list(dict.fromkeys(spellings))
     if not column.is_text or all(_as_number(x) is not None or _ISO_DATE.match(x) for x in labels):
         labels = _sorted(labels)
-    batches = position.map(_positions(spellings, labels).take)
-    if times is None:
-        return batches
-    starts = np.full(len(labels), max(times.map(np.max)))
-    for batch, time in zip(batches, times, strict=True):
-        np.minimum.at(starts, batch, time)
-    ranks: Any = starts.argsort(kind="stable").argsort().astype(np.int32)
-    return batches.map(ranks.take)
+    codes = _positions(spellings, labels)
+    if times is not None:
+        starts = np.full(len(labels), max(times.map(np.max)))
+        for own, time in zip(position, times, strict=True):
+            np.minimum.at(starts, codes[own], time)
+        codes = starts.argsort(kind="stable").argsort().astype(np.int32)[codes]
+    return position.map(codes.take)
 
 
 def _tidied(label: Any) -> Any:

@@ -109,7 +109,9 @@ def _year_first(text: str, dayfirst: bool) -> str | None:
     month, day = (second, first) if dayfirst else (first, second)
     century = "" if len(year) == 4 else "20" if year < "70" else "19"
     iso = f"{century}{year}-{month:0>2}-{day:0>2}"
-    return text.replace(found[0], iso, 1) if int(month) <= 12 else None
+    # Beside another date, this is a time such as 10.12.05.
+    is_date = int(month) <= 12 and not _has_year(text.replace(found[0], "", 1))
+    return text.replace(found[0], iso, 1) if is_date else None
 
 
 def _instants(text: Any, name: str) -> Ints:

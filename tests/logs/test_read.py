@@ -206,6 +206,7 @@ AGGREGATED = {"trials": "n", "family": "bernoulli"}
         ("arm,y,t\na,1,13/02/2024\na,0,02/13/2024\n", {"time": "t"}, "not a date"),
         ("arm,y,t\na,1,2024-01-01 10:00Z\na,0,2024-01-01 11:00\n", {"time": "t"}, "zone"),
         ("arm,y,t\na,1,Monday\n", {"time": "t"}, "not a number or a date"),
+        ("arm,y,t\na,1,2024-01-02 10.12.05\n", {"time": "t"}, "not a date like"),
         ("arm,y,t\na,1,Dec 31 23:00:00\n", {"time": "t"}, "date with a year"),
         ("arm,y,t\na,1,23:00:00.1234\n", {"time": "t"}, "date with a year"),
         ("arm,y,t\na,1,Thu 01/02/2024\na,0,Tue 02/01/2024\n", {"time": "t"}, "dayfirst"),
