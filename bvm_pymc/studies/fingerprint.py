@@ -21,6 +21,7 @@ from bvm_pymc.support.wording import shown
 type Fingerprint = dict[str, str]
 
 PROBE = "what a trial run gives (does the policy read a file, or other randomness than rng?)"
+VERSION = "the version of bvm_pymc"
 _PROBE_ROUNDS, _PROBE_REPLICATES = 2000, 8
 _HASH = "#"
 
@@ -39,7 +40,7 @@ def fingerprint(plan: Plan) -> Fingerprint:
         "truth": plan.truth,
         "ci_prob": float(plan.settings.ci_prob),
         "draws": 2 * plan.question.pairs,
-        "the version of bvm_pymc": version("bvm_pymc"),
+        VERSION: version("bvm_pymc"),
     }
     values |= {f"the environment's {name}": x for name, x in vars(environment).items()}
     values |= {f"the prior '{name}'": x for name, x in plan.priors.items()}

@@ -17,7 +17,14 @@ import xarray as xr
 from filelock import FileLock, Timeout
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.studies.fingerprint import PROBE, Fingerprint, differences, fingerprint, probe
+from bvm_pymc.studies.fingerprint import (
+    PROBE,
+    VERSION,
+    Fingerprint,
+    differences,
+    fingerprint,
+    probe,
+)
 from bvm_pymc.studies.moments import Moments
 from bvm_pymc.studies.plan import FORMAT_VERSION, Plan
 from bvm_pymc.studies.summary import Summary
@@ -45,6 +52,7 @@ class Store:
         if not isinstance(path, str | os.PathLike) or "\0" in str(path):
             raise InputError("store must be the path of a file, such as 'runs.nc'.")
         self._path = Path(os.path.realpath(os.path.expanduser(path)))
+        self.is_finished = False
         self._settings, self.progress = self._read()
         self._due = 0.0
 
@@ -52,15 +60,16 @@ class Store:
     def random_seed(self) -> int | None:
         return int(self._settings["random_seed"]) if self._settings else None
 
+    def result(self, plan: Plan) -> xr.Dataset:
+        """Return the finished study, even another version's. Only unfinished sums must not mix."""
+        self._require_same(_identity(plan) | {VERSION: self._settings[VERSION]})
+        return xr.load_dataset(self._path, engine="h5netcdf")
+
     @contextmanager
     def running(self, plan: Plan) -> Iterator[None]:
         """Hold the store for this plan. `progress` is saved however the block ends."""
-        own = fingerprint(plan) | {"random_seed": str(plan.settings.random_seed)}
-        own[PROBE] = probe(plan)
+        own = _identity(plan)
         self._require_same(own)
-        if self.progress.done == plan.tasks:
-            yield
-            return
         with self._lock():
             # Another run may have come and gone since the first reading.
             self._settings, self.progress = self._read()
@@ -82,6 +91,8 @@ class Store:
             raise InputError(
                 f"The store '{self._path}' is from other settings. These differ: {changed}. "
                 "Restore them to resume it, or give another path."
+                + " xarray.open_dataset gives the result that it holds."
+                * self.is_finished
             )
 
     def _lock(self) -> Any:
@@ -116,7 +127,7 @@ class Store:
                 f"The store '{self._path}' has format {found}, but this version of bvm_pymc reads "
                 f"format {FORMAT_VERSION}. Use the version that wrote it, or give another path."
             )
-        summary = None
+        summary, self.is_finished = None, bool(saved.tasks_done == saved.tasks)
         if done := int(saved.attrs["tasks_done"]):
             histogram, *moments = (saved[name] for name in sorted(map(str, saved.data_vars)))
             by_name = {x.attrs["long_name"]: Moments(*x.values) for x in moments}
@@ -149,3 +160,7 @@ class Store:
 
         write_whole(self._path, write)
         self._due = time.monotonic() + max(_INTERVAL, (time.monotonic() - began) / _SHARE)
+
+
+def _identity(plan: Plan) -> Fingerprint:
+    return fingerprint(plan) | {"random_seed": str(plan.settings.random_seed), PROBE: probe(plan)}

@@ -126,6 +126,8 @@ def study(
     )
     with one_blas_thread(), ExitStack() as stack:
         plan, progress = Plan(settings), Progress()
+        if saved and saved.is_finished:
+            return saved.result(plan)
         if saved:
             stack.enter_context(saved.running(plan))
             progress = saved.progress

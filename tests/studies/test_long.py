@@ -223,6 +223,18 @@ def test_other_spellings_and_unrelated_globals_are_accepted(finished, tasks_run)
     assert not tasks_run
 
 
+def test_a_finished_store_outlives_its_version(finished, tmp_path, monkeypatch):
+    monkeypatch.setattr("bvm_pymc.studies.fingerprint.version", lambda name: "99")
+    xr.testing.assert_identical(
+        study(**stored_settings(), store=finished), xr.load_dataset(finished)
+    )
+    (unfinished := tmp_path / "unfinished.nc").write_bytes(finished.read_bytes())
+    with h5py.File(unfinished, "r+") as file:
+        file["progress"].attrs["tasks_done"] = 0
+    with pytest.raises(bvm.InputError, match="the version of bvm_pymc"):
+        study(**stored_settings(), store=unfinished)
+
+
 def test_caches_and_global_random_states_are_not_settings():
     copy = cloudpickle.loads(cloudpickle.dumps(CORRELATED))
     assert len({_text(as_prior(x, CONTEXTUAL.design)) for x in (CORRELATED, copy)}) == 1
