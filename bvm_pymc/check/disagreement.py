@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.errors import LogError
 from bvm_pymc.families import Scale
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed
+from bvm_pymc.posterior.propriety import require_posterior
 from bvm_pymc.posterior.two_priors import distance_between_posteriors
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.progress import waiting
-from bvm_pymc.support.wording import listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.tv.distance import Distance
 
@@ -39,13 +38,3 @@ def disagreement(
     require_posterior(data)
     priors = as_prior(prior, log.design), as_prior(other, log.design)
     return distance_between_posteriors(data, *priors, np.random.default_rng(random_seed))
-
-
-def require_posterior(data: Data) -> None:
-    """Refuse a log whose posterior is improper under every prior."""
-    if len(blocks := data.unbounded_blocks):
-        labels = [data.design.arms[block] for block in blocks] if data.design.arms else ["the log"]
-        raise LogError(
-            f"The posterior is improper, because the rewards of {listed(labels)} do not vary. "
-            "Give sigma, or sigma='pooled', if they are Gaussian; or leave those arms out."
-        )

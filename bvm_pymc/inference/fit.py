@@ -11,7 +11,6 @@ import nutpie
 import xarray as xr
 from cachetools import LRUCache, cached
 
-from bvm_pymc.check.disagreement import require_posterior
 from bvm_pymc.check.result import Washout
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
 from bvm_pymc.check.washout import subject_of
@@ -23,6 +22,7 @@ from bvm_pymc.inference.model import data_of, model_of
 from bvm_pymc.inference.stored import GROUP, to_dataset
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
+from bvm_pymc.posterior.propriety import require_posterior
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import listed

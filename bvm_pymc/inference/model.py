@@ -6,10 +6,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bvm_pymc.check.disagreement import require_posterior
 from bvm_pymc.families import Scale
 from bvm_pymc.inference.within_range import keep_within
 from bvm_pymc.posterior.base import Data
+from bvm_pymc.posterior.propriety import require_posterior
 from bvm_pymc.priors.forms import Prior, as_prior, new_model
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.trajectory import Trajectory, require_trajectory

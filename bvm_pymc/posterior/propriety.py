@@ -4,13 +4,15 @@ from itertools import product
 
 import numpy as np
 
-from bvm_pymc.errors import PriorError
+from bvm_pymc.errors import LogError, PriorError
 from bvm_pymc.integration.bridge import Integral
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.likelihood import LogLikelihood
+from bvm_pymc.posterior.base import Data
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import listed
 
 _MOST_SCALES = 12
 
@@ -21,6 +23,16 @@ def improper_posterior() -> PriorError:
         "parameter, as for a flat prior on an arm that was never rewarded, or on the spread of "
         "very few arms. Use a proper prior."
     )
+
+
+def require_posterior(data: Data) -> None:
+    """Refuse a log whose posterior is improper under every prior."""
+    if len(blocks := data.unbounded_blocks):
+        labels = [data.design.arms[block] for block in blocks] if data.design.arms else ["the log"]
+        raise LogError(
+            f"The posterior is improper, because the rewards of {listed(labels)} do not vary. "
+            "Give sigma, or sigma='pooled', if they are Gaussian; or leave those arms out."
+        )
 
 
 def require_integrable(log_density: LogLikelihood, centre: Floats, directions: Floats) -> None:

@@ -1,11 +1,13 @@
 """Check that a prior keeps to the parameter's range."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.priors.structure import independent_marginals, structure_of
+from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.wording import argument, shown
 
@@ -43,7 +45,12 @@ def require_within_range(prior: Prior, scale: Scale) -> None:
 def _share_outside(prior: Prior, lower: float, upper: float) -> Floats:
     if marginals := independent_marginals(prior, (lower, upper)):
         return marginals.survey.share_outside(lower, upper)[marginals.row]
-    latent, rng = structure_of(prior).latent, np.random.default_rng(0)
+    return _share_of_draws(structure_of(prior), lower, upper)
+
+
+@lru_cache(16)
+def _share_of_draws(structure: Structure, lower: float, upper: float) -> Floats:
+    latent, rng = structure.latent, np.random.default_rng(0)
     # With a Potential or a flat variable there are no draws to count, and the range cuts the prior.
     draws = None if latent.potentials else latent.draw_theta(_DRAWS, rng)
     if draws is None:
