@@ -7,6 +7,7 @@ from scipy import integrate, linalg, special, stats
 import bvm_pymc as bvm
 from bvm_pymc.families.conjugate import Law
 from bvm_pymc.simulation.best_arm import chances_of_being_best
+from bvm_pymc.simulation.policies import thompson
 from bvm_pymc.simulation.weights import best_of
 from tests.helpers import bandit
 
@@ -158,6 +159,41 @@ def test_chances_among_many_arms(arms):
     a = 10 ** np.random.default_rng(0).uniform(-1, 2, arms)
     np.testing.assert_allclose(chances_for(Law.BETA, a, np.ones(arms)), a / a.sum(), 1e-3)
     np.testing.assert_allclose(chances_for(Law.BETA, np.ones(arms), a, -1), a / a.sum(), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([1, 3, 40], [2e4, 5e4, 1e6]),
+        ([1, 3e8, 4], [2, 7e8, 9]),
+        ([0.5, 0.1, 0.02, 2.5], [30.5, 4, 0.9, 900]),
+    ],
+    ids=["rare clicks", "unequal pulls", "shapes below 1"],
+)
+def test_chances_in_hard_cases(a, b):
+    a, b = np.array(a, float), np.array(b, float)
+
+    def all_others_below(level):
+        below = special.betainc(a, b, special.betaincinv(a, b, level)[:, None])
+        return np.where(np.eye(len(a)), 1, below).prod(axis=1)
+
+    exact = integrate.quad_vec(all_others_below, 0, 1, epsrel=1e-6)[0]
+    np.testing.assert_allclose(chances_for(Law.BETA, a, b), exact, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("law", "a", "b", "share"),
+    [
+        (Law.BETA, [1e-4, 3e-4], [1, 1], 1 / 4),
+        (Law.BETA, [1, 1], [1e-3, 3e-3], 3 / 4),
+        (Law.GAMMA, [1e-4, 3e-4], [1, 1], 1 / 4),
+        (Law.GAMMA, [0.3, 0.8], [1, 4], special.betainc(0.8, 0.3, 4 / 5)),
+    ],
+)
+def test_thompson_draws_rightly_from_beliefs_that_round_to_their_ends(law, a, b, share):
+    rng, action = np.random.default_rng(0), np.empty(2)
+    arms = [thompson.sample(law, 1, a, b, thompson.DRAW, rng, action) for _ in range(4000)]
+    assert stats.binomtest(arms.count(0), len(arms), share).pvalue > 1e-3
 
 
 def test_exploration_sampling_shares():

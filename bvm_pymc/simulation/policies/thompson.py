@@ -7,7 +7,7 @@ import numpy as np
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.families.conjugate import Law
-from bvm_pymc.families.randomness import normal
+from bvm_pymc.families.randomness import normal, uniform
 from bvm_pymc.simulation.best_arm import GAMMA, NORMAL, chances_of_being_best
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION, History
@@ -131,7 +131,17 @@ def sample(law: int, sign: int, a: Floats, b: Floats, mode: int, rng: Any, actio
 
 @inlined
 def _draw(law: int, a: float, b: float, rng: np.random.Generator) -> float:
+    """Draw a normal, the log of a gamma or the logit of a beta, whose ends would round to ties."""
     if law == NORMAL:
         return (a + np.sqrt(b) * normal(rng)) / b
-    first = rng.standard_gamma(a)
-    return first / (b if law == GAMMA else first + rng.standard_gamma(b))
+    above, log_above = _gamma(a, rng)
+    below, log_below = (b, 0.0) if law == GAMMA else _gamma(b, rng)
+    return np.log(above / below) + log_above - log_below
+
+
+@inlined
+def _gamma(shape: float, rng: np.random.Generator) -> tuple[float, float]:
+    """Draw a gamma as one factor and the log of another, as it underflows for small shapes."""
+    is_small = shape < 0.5
+    factor = rng.standard_gamma(shape + is_small)
+    return factor, np.log1p(-uniform(rng)) / shape if is_small else 0.0
