@@ -16,6 +16,8 @@ from bvm_pymc.trajectory import Design
 #: Maps parameter vectors ``(n, p)`` to logs ``(n,)``.
 type LogLikelihood = Callable[[Floats], Floats]
 
+#: About how far rounding may move a log likelihood. Less is slower to reach.
+ROUNDING = 3e-12
 # A Gauss rule for ∫₀¹ (1 − s) f(s) ds.
 _TAYLOR_NODES, _TAYLOR_WEIGHTS = special.roots_sh_jacobi(8, 2, 1)
 
@@ -53,7 +55,7 @@ class ArmLikelihoods:
     def range(self) -> Range:
         return self.family.range(self.scale)
 
-    def log_density(self, points: Floats, row: Ints) -> Floats:
+    def log_density(self, points: Floats, row: Ints, rounding: float = ROUNDING) -> Floats:
         """Return the log likelihood at points ``(n, any)``, for the rows ``(n,)``."""
         weight, average = self.weight[row, None], self.average[row, None]
         with np.errstate(all="ignore"):
@@ -64,7 +66,7 @@ class ArmLikelihoods:
                 logs = -weight / 2 * (points - average) ** 2
             else:
                 natural = self.family.to_natural(points) if self.scale == "mean" else points
-                logs = -weight * self._divergence(natural, row)
+                logs = -weight * self._divergence(natural, row, rounding)
         return np.where(weight > 0, np.where(logs < np.inf, logs, -np.inf), 0.0)
 
     @cached_property
@@ -109,13 +111,15 @@ class ArmLikelihoods:
         natural, spread = family_estimate(self.family, self.average, "natural")
         with np.errstate(all="ignore"):
             # On the boundary the peak is a limit: reached by ±300, or else infinite.
-            at, further = (np.where(spread > 0, natural, natural.clip(-x, x)) for x in (300, 600))
-            height, higher = (
-                self.average * x - self.family.log_partition(x) for x in (at, further)
-            )
-            return at, np.where((higher > height + 0.1) & (self.weight > 0), np.inf, height)
+            stuck = np.flatnonzero(~(spread > 0))
+            at, further = np.array(natural), natural[stuck].clip(-600, 600)
+            at[stuck] = further.clip(-300, 300)
+            height = self.average * at - self.family.log_partition(at)
+            higher = self.average[stuck] * further - self.family.log_partition(further)
+        height[stuck[(higher > height[stuck] + 0.1) & (self.weight[stuck] > 0)]] = np.inf
+        return at, height
 
-    def _divergence(self, natural: Floats, row: Ints) -> Floats:
+    def _divergence(self, natural: Floats, row: Ints, rounding: float) -> Floats:
         """Return how far the log likelihood of an average reward lies below its peak."""
         average = self.average[row, None]
         best, height = (x[row, None] for x in self._peak)
@@ -123,7 +127,7 @@ class ArmLikelihoods:
         # Near the peak that subtraction cancels, and millions of pulls magnify what is lost.
         # Taylor's remainder, (η − η̂)² ∫ (1 − s) b″, does not cancel.
         size = np.abs(average * best) + np.abs(height)
-        delicate = (self.weight[row, None] * size > 3e4) & (np.abs(best) < 300)
+        delicate = (self.weight[row, None] * size > 1e16 * rounding) & (np.abs(best) < 300)
         if delicate.any():
             index = np.nonzero(delicate & (divergence < 1e-5 * size))
             start = best[index[0], 0]

@@ -12,6 +12,7 @@ import numpy as np
 from bvm_pymc.families import Family, Scale
 from bvm_pymc.statistics import Directions, Statistics, decompose
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.matrices import lengths_of
 from bvm_pymc.trajectory import Design
 
 
@@ -61,7 +62,7 @@ class RepresentativeNormal:
     @cached_property
     def sd(self) -> Floats:
         """``(..., parameters)``: standard errors, which mean nothing where no normal exists."""
-        return _flat(np.linalg.norm(self.root, axis=-1))
+        return _flat(lengths_of(self.root))
 
 
 def representative_normal(
@@ -110,7 +111,7 @@ def family_estimate(family: Family, average: Floats, scale: Scale) -> tuple[Floa
     with np.errstate(all="ignore"):
         mean = family.estimate(average)
         natural = family.to_natural(mean)
-        spread = family.curvature(natural) ** -0.5
+        spread = 1 / np.sqrt(family.curvature(natural))
         if scale == "mean":
             spread = spread * family.mean_slope(natural)
     inside = (mean > family.mean_range[0]) & (mean < family.mean_range[1])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.matrices import invert_upper, lengths_of
 
 #: A direction is unmeasured if its singular value, with columns scaled to length 1, is below this.
 RANK_TOLERANCE = 1e-11
@@ -24,7 +25,8 @@ class Statistics:
     count: Floats
     #: ``(..., blocks)``: rows, which are fewer than pulls in an aggregated log.
     rows: Floats
-    #: ``(..., blocks, width, width)``: R with RᵀR = XᵀX. Forming XᵀX would square its condition.
+    #: ``(..., blocks, width, width)``: upper triangular R with RᵀR = XᵀX. Forming XᵀX would square
+    #: its condition.
     factor: Floats
     #: ``(..., blocks, width)``: a least-squares solution; for a bandit, the average of T(y).
     estimate: Floats
@@ -95,18 +97,18 @@ def decompose(factor: Floats) -> Directions:
         pulled = factor != 0
         root = np.divide(1.0, factor, out=np.zeros_like(factor), where=pulled)
         return Directions(np.ones_like(factor), root, 1.0 - pulled, pulled[..., 0], pulled[..., 0])
-    lengths = np.linalg.norm(factor, axis=-2)
+    lengths = lengths_of(factor.mT)
     lengths[lengths == 0] = 1
     if factor.ndim <= 3:
         return _by_svd(factor, lengths)
     # Over many data sets the SVD dominates. With columns of length 1, no singular value is below
     # |det| / √e, so most blocks are known to be measured and need only an inverse.
     scaled, identity = factor / lengths[..., None, :], np.eye(factor.shape[-1])
-    doubtful = np.abs(np.linalg.det(scaled)) < 1e4 * RANK_TOLERANCE
+    doubtful = np.abs(np.diagonal(scaled, 0, -2, -1).prod(axis=-1)) < 1e4 * RANK_TOLERANCE
     scaled[doubtful] = identity
     directions = Directions(
         np.broadcast_to(identity, factor.shape).copy(),
-        np.linalg.inv(scaled) / lengths[..., None],
+        invert_upper(scaled) / lengths[..., None],
         np.zeros(factor.shape),
         np.ones(lengths.shape, bool),
         np.ones(lengths.shape, bool),

@@ -8,6 +8,7 @@ from scipy import special
 from bvm_pymc.errors import InputError
 from bvm_pymc.normal import RepresentativeNormal
 from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.matrices import lengths_of
 from bvm_pymc.support.wording import argument
 
 
@@ -43,13 +44,13 @@ def values_of(theta: Floats, contrasts: Floats) -> Floats:
 def spreads_of(root: Floats, contrasts: Floats) -> Floats:
     """Return ``(..., targets)``: standard deviations, given each block's root of a covariance."""
     *cases, blocks, width, _ = root.shape
-    spreads = [np.linalg.norm(root, axis=-1).reshape(*cases, -1)]
+    spreads = [lengths_of(root).reshape(*cases, -1)]
     for weights in contrasts:
         own = weights.reshape(blocks, width)
         used = own.any(axis=1)
         with np.errstate(invalid="ignore"):
             parts = np.einsum("bi,...bij->...bj", own[used], root[..., used, :, :])
-        spreads.append(np.linalg.norm(parts.reshape(*cases, -1), axis=-1, keepdims=True))
+        spreads.append(lengths_of(parts.reshape(*cases, 1, -1)))
     return np.concatenate(spreads, axis=-1)
 
 

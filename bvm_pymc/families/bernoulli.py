@@ -36,7 +36,8 @@ class Bernoulli(Family):
         return np.maximum(natural, 0) + np.log1p(np.exp(-np.abs(natural)))
 
     def curvature(self, natural: Floats) -> Floats:
-        return scipy.special.expit(natural) * scipy.special.expit(-natural)
+        odds = np.exp(-np.abs(natural))
+        return odds / (1 + odds) ** 2
 
     def distribution(self, mean: Any, trials: Any) -> Any:
         import pymc as pm

@@ -12,7 +12,7 @@ from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior import arms
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.survey import Survey
-from bvm_pymc.studies.cases import Cases, Figures, Question, across
+from bvm_pymc.studies.cases import Cases, Draws, Figures, Question, across
 from bvm_pymc.studies.table import SCORES, Entries, Table
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.jit import kernel
@@ -33,7 +33,7 @@ class IndependentArms:
 
     def __call__(self, cases: Cases, rng: np.random.Generator) -> Figures:
         question, shape = self._question, cases.truth.shape
-        likelihoods = ArmLikelihoods.of(question.design, cases.statistics, question.scale)
+        likelihoods = cases.arms
         prior_row, truth = np.tile(self._prior_row, len(cases)), cases.truth.ravel()
         mle, sd = cases.normal.mean.ravel(), cases.normal.sd.ravel()
         with np.errstate(all="ignore"):
@@ -44,17 +44,12 @@ class IndependentArms:
                 likelihoods.take(rest), prior_row[rest], truth[rest]
             )
             log_scaled[rest] = log_total - np.log(sd[rest])
-        rows, (lower, upper) = np.arange(len(truth)), likelihoods.range
-        offset = 0.5 * np.log(2 * np.pi) - log_scaled
+        offset = across(np.add, 0.5 * np.log(2 * np.pi) - log_scaled.reshape(shape))
 
-        def log_ratio(scores: Floats) -> Floats:
-            scores = scores.ravel()
-            theta = mle + sd * scores
-            logs = _log_posterior(likelihoods, self._survey, prior_row, theta[:, None], rows)[:, 0]
-            logs += offset + 0.5 * scores**2
-            # The normal's mass outside the range counts in full.
-            logs[~((theta > lower) & (theta < upper) & (logs < np.inf))] = -np.inf
-            return across(np.add, logs.reshape(shape))
+        def log_ratio(draws: Draws) -> Floats:
+            log_prior = self._survey.log_density(draws.of_arms, prior_row).T.reshape(-1, *shape)
+            logs = draws.log_shape + across(np.add, log_prior) + offset
+            return np.where(logs < np.inf, logs, -np.inf)
 
         found = np.full((2, len(cases), shape[1] + len(question.contrasts)), np.nan)
         found[0, :, : shape[1]] = below.reshape(shape)

@@ -18,6 +18,8 @@ from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.tv.distance import Distance
 
 _DRAWS = 2048
+#: A relative error at which sampling may stop early.
+_ENOUGH = 0.005
 
 
 @waiting("Computing the bound")
@@ -61,13 +63,23 @@ def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
     at_truth = log_ratio(truth[None])
     if at_truth.min() < -700:
         return Distance(np.inf, 0.0)
+
     # |x| = 2(−x)₊ + x, and the mean of x follows from the normaliser. What is left to sample is
     # bounded, so a spike of the prior cannot hide.
-    means = []
-    for group in range(GROUPS):
-        logs = log_ratio(normal.draw(group, _DRAWS, rng)) - at_truth
-        means.append(-2 * np.expm1(np.minimum(logs, 0)).mean(axis=1) + np.expm1(-at_truth[:, 0]))
-    estimates = np.array(means)
+    def estimated(draws: int, together: int) -> Floats:
+        """Return ``(groups, estimates)``, taking so many groups together."""
+        means = []
+        for groups in np.arange(GROUPS).reshape(-1, together):
+            points = np.vstack([normal.draw(group, draws, rng) for group in groups])
+            logs = (log_ratio(points) - at_truth).reshape(-1, together, draws)
+            means.append(-2 * np.expm1(np.minimum(logs, 0)).mean(axis=2) + np.expm1(-at_truth))
+        return np.hstack(means).T
+
+    # On few parameters, evenly spread points of an exact density often need to be far fewer.
+    is_easy = len(at_truth) == 1 and design.size <= 4
+    estimates = estimated(_DRAWS // 8, GROUPS) if is_easy else None
+    if estimates is None or sampling_error(estimates).max() > _ENOUGH * estimates.mean():
+        estimates = estimated(_DRAWS, 1)
     from_normaliser = np.exp(-special.logsumexp(at_truth, b=1 / len(at_truth))) * posterior.error
     error = (
         sampling_error(estimates.mean(axis=1)) + np.ptp(estimates.mean(axis=0)) + from_normaliser

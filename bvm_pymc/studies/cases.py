@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 
 from bvm_pymc.families import Scale
+from bvm_pymc.likelihood import ROUNDING, ArmLikelihoods
 from bvm_pymc.normal import RepresentativeNormal, representative_normal
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.trajectory import Design
+
+#: Draws are taken together, up to about this many numbers.
+_NUMBERS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True)
@@ -70,19 +74,62 @@ class Cases:
     def has_normal(self) -> Bools:
         return across(np.logical_and, self.normal.exists)
 
-    def tv(self, log_ratio: Callable[[Floats], Floats], rng: np.random.Generator) -> Floats:
+    @cached_property
+    def arms(self) -> ArmLikelihoods:
+        """A row for each arm of each case."""
+        return ArmLikelihoods.of(self.question.design, self.statistics, self.question.scale)
+
+    @property
+    def batches(self) -> list[slice]:
+        """The question's pairs of draws, in groups that are small enough to take at once."""
+        pairs, most = self.question.pairs, max(_NUMBERS_AT_ONCE // (2 * self.truth.size), 1)
+        return [slice(first, min(first + most, pairs)) for first in range(0, pairs, most)]
+
+    def tv(self, log_ratio: "LogRatio", rng: np.random.Generator) -> Floats:
         """Return unbiased estimates of TV = E_q (1 − p/q)₊, or 1 where there is no normal q.
 
-        `log_ratio` maps standard normal draws ``(cases, parameters)`` to log(p/q). The terms lie
-        between 0 and 1, and a spike of p reaches them through its normaliser, so none can hide.
+        The terms lie between 0 and 1, and a spike of p reaches them through its normaliser, so
+        none can hide.
         """
         total = np.zeros(len(self))
         with np.errstate(all="ignore"):
-            for _ in range(self.question.pairs):
-                scores = rng.standard_normal(self.truth.shape)
-                for mirrored in (scores, -scores):
-                    total -= np.expm1(np.minimum(log_ratio(mirrored), 0))
+            for batch in self.batches:
+                scores = rng.standard_normal((batch.stop - batch.start, *self.truth.shape))
+                total -= np.expm1(np.minimum(log_ratio(Draws(self, scores)), 0)).sum(axis=0)
         return np.where(self.has_normal, total / (2 * self.question.pairs), 1.0)
+
+
+class Draws:
+    """Draws from each case's normal, followed by their mirror images."""
+
+    def __init__(self, cases: Cases, scores: Floats, rounding: float = ROUNDING) -> None:
+        self._cases, self._rounding = cases, rounding
+        #: ``(draws, cases, parameters)``, standard normal.
+        self.scores = np.concatenate([scores, -scores])
+
+    @cached_property
+    def of_arms(self) -> Floats:
+        """``(cases × arms, draws)``: a bandit's parameters."""
+        normal = self._cases.normal
+        return (normal.mean + normal.sd * self.scores).reshape(len(self.scores), -1).T
+
+    @cached_property
+    def log_shape(self) -> Floats:
+        """``(draws, cases)``: the log of a bandit's likelihood over its normal, 0 at the MLE."""
+        arms, theta = self._cases.arms, self.of_arms
+        logs = arms.log_density(theta, np.arange(len(theta)), self._rounding)
+        # The normal's mass outside the range counts in full.
+        logs[~((theta > arms.range[0]) & (theta < arms.range[1]))] = -np.inf
+        return across(np.add, logs.T.reshape(self.scores.shape) + self.scores**2 / 2)
+
+
+#: Gives log(p/q) as ``(draws, cases)``.
+type LogRatio = Callable[[Draws], Floats]
+
+
+def draw_by_draw(log_ratio: Callable[[Floats], Floats]) -> LogRatio:
+    """Adapt a function of one draw's scores."""
+    return lambda draws: np.array([log_ratio(scores) for scores in draws.scores])
 
 
 class Figures(NamedTuple):
@@ -127,4 +174,6 @@ def in_parts(
 
 def across(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
     """Reduce the last axis. NumPy is several times slower at that when the axis is short."""
-    return ufunc.reduce(np.ascontiguousarray(np.moveaxis(values, -1, 0)))
+    if values.shape[-1] > 8:
+        return ufunc.reduce(values, axis=-1)
+    return reduce(ufunc, np.moveaxis(values, -1, 0))

@@ -12,14 +12,13 @@ from scipy import special
 
 from bvm_pymc.priors.gaussian_form import GaussianForm
 from bvm_pymc.priors.normal import NormalPrior
-from bvm_pymc.studies.cases import Cases, Figures, Method, Question, in_parts
+from bvm_pymc.studies.cases import Cases, Draws, Figures, Method, Question, in_parts
 from bvm_pymc.support.arrays import Bools, Floats
+from bvm_pymc.support.matrices import WIDE, solve_upper
 
 _NODES_BY_DIMENSION = {0: 1, 1: 128, 2: 64}
 _TOLERANCE = 1e-3
 _NUMBERS_AT_ONCE = 2**19
-#: Past this width, one call to LAPACK for each matrix is quicker.
-_WIDE = 10
 
 
 class Mixture(NamedTuple):
@@ -74,14 +73,16 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[Fi
     question, (width, groups, components, _) = cases.question, prior.mean.shape
 
     def by_group(flat: Floats) -> Floats:
-        return np.ascontiguousarray(flat.reshape(len(flat), groups, width).T)[:, :, None]
+        """Return ``(width, groups, 1 or draws, cases)``."""
+        parts = flat.reshape(-1, flat.shape[-2], groups, width)
+        return np.ascontiguousarray(parts.transpose(3, 2, 0, 1))
 
     factor = _whitened_factor(cases, groups)
-    mle, truth = by_group(cases.statistics.estimate), by_group(cases.truth)
+    mle, truth = by_group(cases.normal.mean), by_group(cases.truth)
     # The posterior of ε solves the least-squares problem [I; FC] ε = [0; F(MLE − mean)]. With
     # [R c] its triangle, θ = mean + spread · (c + z), where spread = C R⁻¹.
     offset = _times(factor, mle - prior.mean)
-    triangle, misfit, spread = (_by_lapack if width > _WIDE else _by_columns)(
+    triangle, misfit, spread = (_by_lapack if width > WIDE else _by_columns)(
         factor, prior.root, offset
     )
     log_evidence = prior.log_weight - (misfit / 2 + _log_determinant(triangle)).sum(axis=0)
@@ -107,9 +108,14 @@ def _figures(prior: Mixture, cases: Cases, rng: np.random.Generator) -> tuple[Fi
         offset = prior.log_weight - _log_determinant(prior.root).sum(axis=0)
         offset = offset - log_total - _log_determinant(factor).sum(axis=0)
 
-    def log_ratio(scores: Floats) -> Floats:
-        theta = mle + _solve(factor, by_group(scores))
-        return _log_sum(offset - (_solve(prior.root, theta - prior.mean) ** 2).sum(axis=(0, 1)) / 2)
+    def log_terms(theta: Floats) -> Floats:
+        return offset - (solve_upper(prior.root, theta - prior.mean) ** 2).sum(axis=(0, 1)) / 2
+
+    def log_ratio(draws: Draws) -> Floats:
+        theta = mle + solve_upper(factor, by_group(draws.scores))
+        if components == 1:
+            return log_terms(theta)
+        return np.array([_log_sum(log_terms(x)) for x in np.split(theta, theta.shape[2], axis=2)])
 
     doubt = np.abs(prior.checks @ weight).max(axis=0, initial=0)
     tv = cases.tv(log_ratio, rng)
@@ -178,22 +184,14 @@ def _by_columns(factor: Floats, root: Floats, offset: Floats) -> tuple[Floats, F
         products = np.einsum("i...,ij...->j...", pivot, system[:, column:])
         triangle[column, column:] = products / np.sqrt(products[0])
         system[:, column + 1 :] -= pivot[:, None] * (products[1:] / products[0])
-    spread = _solve(triangle[:, :width].swapaxes(0, 1), root.swapaxes(0, 1), lower=True)
+    # Reversed, the lower triangle Rᵀ is an upper one.
+    flipped = triangle[:, :width].swapaxes(0, 1)[::-1, ::-1]
+    spread = solve_upper(flipped, root.swapaxes(0, 1)[::-1])[::-1]
     return (
         triangle,
         np.einsum("i...,i...->...", system[:, -1], system[:, -1]),
         spread.swapaxes(0, 1),
     )
-
-
-def _solve(triangle: Floats, right: Floats, lower: bool = False) -> Floats:
-    if lower:
-        return _solve(triangle[::-1, ::-1], right[::-1])[::-1]
-    solved = np.empty((len(right), *np.broadcast_shapes(right.shape[1:], triangle.shape[2:])))
-    for row in reversed(range(len(triangle))):
-        known = np.einsum("j...,j...->...", triangle[row, row + 1 :], solved[row + 1 :])
-        solved[row] = (right[row] - known) / triangle[row, row]
-    return solved
 
 
 def _log_determinant(triangle: Floats) -> Floats:

@@ -17,7 +17,7 @@ from bvm_pymc.integration.points import uniforms
 from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.local import conditional_rows
-from bvm_pymc.studies.cases import Cases, Figures, Method
+from bvm_pymc.studies.cases import Cases, Figures, Method, draw_by_draw
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 
 _MOST_HYPERPARAMETERS = 3
@@ -215,6 +215,7 @@ def _of_cases(
     )
     node_weights, by_cell = np.exp(log_weight - log_weight.max()), masses.T
 
+    @draw_by_draw
     def log_ratio(scores: Floats) -> Floats:
         theta = mle + sd * scores.T
         cell = (np.searchsorted(grid.edges, theta) - 1).clip(0, len(grid.points) - 1)

@@ -12,7 +12,7 @@ from scipy import special
 
 from bvm_pymc.integration.points import resample
 from bvm_pymc.priors.gaussian_form import GaussianForm
-from bvm_pymc.studies.cases import Cases, Figures, Method, in_parts
+from bvm_pymc.studies.cases import Cases, Figures, Method, draw_by_draw, in_parts
 from bvm_pymc.studies.gaussian import mixture_widths
 from bvm_pymc.support.arrays import Bools, Floats
 
@@ -131,6 +131,7 @@ def _figures(prior: Scales, cases: Cases, rng: np.random.Generator) -> tuple[Fig
     # The likelihood is proportional to q, so p/q is the prior over its average under q.
     offset = log_total + np.log(precision).sum(axis=(1, 2)) / 2
 
+    @draw_by_draw
     def log_ratio(scores: Floats) -> Floats:
         theta = mle + scores[..., None] / np.sqrt(precision)
         by_node = _mixed(prior, -(np.log(variance) + theta**2 / variance) / 2)[2]

@@ -10,10 +10,14 @@ from scipy import special
 from bvm_pymc.confidence.targets import estimates_of, values_of
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.studies.cases import Cases, Figures
+from bvm_pymc.studies.eigenvalues import eigenvalues_of
 from bvm_pymc.studies.moments import Moments
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.matrices import lengths_of
 
 _Z_EDGES = np.linspace(-5, 5, 51)
+#: The order of a variable's dimensions. All others take place 2.
+_PLACES = {"prior": 0, "step": 1, "z": 3}
 
 _DESCRIPTIONS = {
     "tv": "mean TV between the posterior and the normal",
@@ -101,18 +105,23 @@ def _information(cases: Cases, sigma: Floats) -> tuple[Floats, Floats]:
     if not design.is_bandit:
         # The blocks of a controlled system share their covariates.
         is_shared = (statistics.factor == statistics.factor[:, :1]).all()
-        eigenvalues = (statistics[:, :1] if is_shared else statistics).eigenvalues
+        eigenvalues = eigenvalues_of(statistics[:, :1] if is_shared else statistics)
         eigenvalues = np.broadcast_to(eigenvalues, statistics.estimate.shape)
-        roots = np.concatenate(
-            [np.sqrt(eigenvalues), np.linalg.norm(statistics.factor, axis=-2)], 1
-        )
+        roots = np.concatenate([np.sqrt(eigenvalues), lengths_of(statistics.factor.mT)], 1)
         return np.sort((eigenvalues / sigma[:, None] ** 2).reshape(len(cases), -1)), roots
     spread, family = sigma, design.family
     if not family.has_sigma:
         truth = cases.truth[:1] if (cases.truth == cases.truth[0]).all() else cases.truth
         natural = family.to_natural(truth) if scale == "mean" else truth
         spread = family_estimate(family, family.expected_statistic(natural), scale)[1]
-    return np.sort(statistics.count / spread**2), statistics.factor[..., 0]
+    return _sorted(statistics.count / spread**2), statistics.factor[..., 0]
+
+
+def _sorted(values: Floats) -> Floats:
+    """Sort each row. NumPy takes longer to start on a row than to sort two numbers."""
+    if values.shape[1] != 2:
+        return np.sort(values)
+    return np.column_stack([np.minimum(*values.T), np.maximum(*values.T)])
 
 
 def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
@@ -127,9 +136,11 @@ def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any
             if len(coords["contrast"]):
                 parts["contrast_"] = (*dims[:-1], "contrast"), slice(size, None)
         for prefix, (own, chosen) in parts.items():
-            variables[prefix + name] = own, mean[..., chosen], {"long_name": _DESCRIPTIONS[name]}
+            order = np.argsort([_PLACES.get(dim, 2) for dim in own], stable=True)
+            own, attrs = tuple(own[i] for i in order), {"long_name": _DESCRIPTIONS[name]}
+            variables[prefix + name] = own, mean[..., chosen].transpose(order), attrs
             if se is not None:
-                variables[f"{prefix}{name}_se"] = own, se[..., chosen]
+                variables[f"{prefix}{name}_se"] = own, se[..., chosen].transpose(order)
 
     for name, dims in {
         "tv": ("prior",),
@@ -160,4 +171,4 @@ def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any
     labels = {name: values for name, values in coords.items() if len(values)}
     labels["method"] = "prior", coords["method"]
     labels |= {"rank": np.arange(size), "z": (_Z_EDGES[1:] + _Z_EDGES[:-1]) / 2}
-    return xr.Dataset(variables, labels, attrs).transpose("prior", "step", ..., "z")
+    return xr.Dataset(variables, labels, attrs)

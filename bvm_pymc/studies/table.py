@@ -173,19 +173,20 @@ def _place(
 def _evaluate(
     coefficients: Floats, cell: Ints, u: Floats, v: Floats, chosen: Ints, found: Floats
 ) -> None:
-    along_x, along_y, basis = np.ones(_X_ORDER), np.ones(_Y_ORDER), np.empty(_X_ORDER * _Y_ORDER)
+    basis = np.ones(_X_ORDER * _Y_ORDER)
     for i, point in enumerate(chosen):
         own = coefficients[cell[i]]
         if np.isnan(own[0, 0]):
             continue
-        along_x[1], along_y[1] = u[i], v[i]
+        # Chebyshev's recurrence, along x and then a whole row at a time along y.
+        across, up = u[i], v[i]
+        basis[1] = across
         for k in range(2, _X_ORDER):
-            along_x[k] = 2 * u[i] * along_x[k - 1] - along_x[k - 2]
-        for k in range(2, _Y_ORDER):
-            along_y[k] = 2 * v[i] * along_y[k - 1] - along_y[k - 2]
-        for j in range(_Y_ORDER):
-            for k in range(_X_ORDER):
-                basis[j * _X_ORDER + k] = along_y[j] * along_x[k]
+            basis[k] = 2 * across * basis[k - 1] - basis[k - 2]
+        for k in range(_X_ORDER):
+            basis[_X_ORDER + k] = up * basis[k]
+        for k in range(2 * _X_ORDER, _X_ORDER * _Y_ORDER):
+            basis[k] = 2 * up * basis[k - _X_ORDER] - basis[k - 2 * _X_ORDER]
         height = lower = upper = 0.0
         for k in range(_X_ORDER * _Y_ORDER):
             height += own[0, k] * basis[k]

@@ -1,13 +1,15 @@
 """Run calls side by side, and hand their results back in order."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bvm_pymc.support.arguments import whole
 
@@ -24,7 +26,13 @@ def usable_cores(cores: int | None = None) -> int:
 
 def one_blas_thread() -> Any:
     """BLAS rounds differently on several threads, and tasks keep the cores busy anyway."""
-    return threadpool_limits(1)
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(1)
+def _thread_pools(imported: int) -> ThreadpoolController:
+    """The search takes milliseconds, and only an import brings another library."""
+    return ThreadpoolController()
 
 
 def result_of(future: Any) -> Any:

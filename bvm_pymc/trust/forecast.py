@@ -1,6 +1,5 @@
 """Continue an experiment, and see when the prior washes out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +11,13 @@ from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold, verdict
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.integration.points import uniforms
-from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import compare
 from bvm_pymc.priors.forms import Prior, as_prior
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
-from bvm_pymc.studies.cases import Cases, Method, Question
+from bvm_pymc.studies.cases import Cases, Draws, LogRatio, Method, Question
 from bvm_pymc.studies.methods import method_for
 from bvm_pymc.support.arguments import entropy_of, whole
 from bvm_pymc.support.arrays import Bools, Floats, Ints
@@ -173,31 +171,25 @@ def _verdict(data: Data, prior: Prior, threshold: float) -> str:
 class _Judged(Cases):
     """Cases that must each be right, and whose `tv` is the larger of TV and the prior's effect."""
 
-    def tv(self, log_ratio: Callable[[Floats], Floats], rng: np.random.Generator) -> Floats:
+    def tv(self, log_ratio: LogRatio, rng: np.random.Generator) -> Floats:
         design, (count, size) = self.question.design, self.truth.shape
         points, shift = uniforms(self.question.pairs, size, rng), rng.random((count, size))
         has_shape = design.factors_by_arm and not design.sigma_is_known
-        arms = has_shape and ArmLikelihoods.of(design, self.statistics, self.question.scale)
         ratios, flat = [], []
         with np.errstate(all="ignore"):
-            for point in points:
-                scores = special.ndtri(((point + shift) % 1).clip(1e-12))
-                for mirrored in (scores, -scores):
-                    ratios.append(np.exp(np.minimum(log_ratio(mirrored), 30)))
-                    if arms:
-                        flat.append(self._flat_ratio(arms, mirrored))
-            gap = np.maximum(1 - np.array(ratios), 0).mean(axis=0)
-            if arms:
-                posterior, other = (np.array(x) / np.sum(x, axis=0) for x in (ratios, flat))
+            for batch in self.batches:
+                shifted = points[batch, None] + shift
+                scores = special.ndtri((shifted - (shifted >= 1)).clip(1e-12))
+                draws = Draws(self, scores, rounding=1e-6)
+                ratios.append(np.exp(np.minimum(log_ratio(draws), 30)))
+                if has_shape:
+                    # It counts only where TV is small, so near 1.
+                    flat.append(np.exp(draws.log_shape))
+            gap = np.maximum(1 - np.vstack(ratios), 0).mean(axis=0)
+            if has_shape:
+                posterior, other = (x / x.sum(axis=0) for x in map(np.vstack, (ratios, flat)))
                 gap = np.fmax(gap, np.abs(posterior - other).sum(axis=0) / 2)
         return np.where(self.has_normal, gap, 1.0)
-
-    def _flat_ratio(self, arms: ArmLikelihoods, scores: Floats) -> Floats:
-        """Return the likelihood over the normal. It counts only where TV is small, so near 1."""
-        theta, (lower, upper) = self.normal.mean + self.normal.sd * scores, arms.range
-        logs = arms.log_density(theta.reshape(-1, 1), np.arange(theta.size)).reshape(theta.shape)
-        logs = np.where((theta > lower) & (theta < upper), logs + scores**2 / 2, -np.inf)
-        return np.exp(logs.sum(axis=1))
 
 
 @dataclass(frozen=True)

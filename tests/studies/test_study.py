@@ -6,7 +6,9 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.normal import representative_normal
+from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies import gaussian
+from bvm_pymc.studies.eigenvalues import eigenvalues_of
 
 GAUSSIAN, CLICKS = bvm.Bandit([0, 0.3]), bvm.Bandit([0.3, 0.5], "bernoulli")
 CONTEXTUAL = bvm.ContextualBandit([[1, 0], [0, 1]], sigma=[1, 2])
@@ -141,7 +143,7 @@ def test_wide_and_narrow_closed_forms_agree(monkeypatch):
         return study(CONTEXTUAL, bvm.LinUCB(), CORRELATED, **options)
 
     narrow = run()
-    monkeypatch.setattr(gaussian, "_WIDE", 0)
+    monkeypatch.setattr(gaussian, "WIDE", 0)
     xr.testing.assert_allclose(run(), narrow, 1e-9)
 
 
@@ -224,3 +226,16 @@ def test_an_arm_without_a_posterior_is_a_miss():
 def test_bad_input_is_explained(options, message):
     with pytest.raises(bvm.InputError, match=message):
         study(GAUSSIAN, bvm.UCB(), "Normal(0, 1)", horizon=10, **options)
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_small_blocks_get_lapacks_eigenvalues_and_inverses(width):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 1, 9, width + 1)) * 10 ** rng.uniform(
+        -2, 2, (200, 1, 1, width + 1)
+    )
+    rows[0], rows[1, :, 1:] = 0, 0
+    statistics = Statistics.of_design(*np.ones((2, 200, 1)), np.linalg.qr(rows, "r"))
+    np.testing.assert_allclose(eigenvalues_of(statistics), statistics.eigenvalues, 1e-9, 1e-20)
+    exact = np.linalg.pinv(rows[2:, ..., :-1]) @ rows[2:, ..., -1:]
+    np.testing.assert_allclose(statistics.estimate[2:], exact[..., 0], 1e-7)
