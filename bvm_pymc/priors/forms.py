@@ -104,7 +104,12 @@ class Prior:
 def new_model(design: Design) -> Any:
     """Return an empty model with the design's coordinates, apart from any model that is open."""
     coords = {"parameter": design.parameters, "arm": design.arms, "covariate": design.covariates}
-    return pm.Model(coords={name: storable(x) for name, x in coords.items() if x}, model=None)
+    model = pm.Model(model=None)
+    for name, labels in coords.items():
+        if labels:
+            # With constant lengths, a variable's shape is known without evaluating a graph.
+            model.add_coord(name, storable(labels), length=pt.constant(len(labels), dtype="int64"))
+    return model
 
 
 def as_prior(prior: Any, design: Design) -> Prior:
