@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from bvm_pymc.cli import check, reproduce
 from bvm_pymc.errors import InputError
-from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import command_line
 
 
@@ -21,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A label that the terminal cannot show must not lose the result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        with command_line(), waiting("Working"):
+        with command_line():
             arguments.run(arguments)
     except InputError as error:
         print(f"bvm: error: {error}", file=sys.stderr)

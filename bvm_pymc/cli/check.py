@@ -100,8 +100,10 @@ def add_to(commands: Any) -> None:
     add("--encoding", help="of text that is not UTF-8, UTF-16 or Windows-1252")
 
 
+@waiting("Checking the log")
 def run(arguments: argparse.Namespace) -> None:
-    from bvm_pymc.cli.outputs import require_outputs, write_outputs
+    with waiting("Importing libraries"):
+        from bvm_pymc.cli.outputs import require_outputs, write_outputs
 
     options = {name: getattr(arguments, name) for name in ("batch_size", "replicates", "max_steps")}
     if stray := [name for name, x in options.items() if x is not None and not arguments.policy]:

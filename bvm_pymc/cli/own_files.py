@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.support.progress import waiting
 
 _EXAMPLES = {
     "prior": "Write prior = pm.Beta.dist(1, 1), or a function prior(dims) that creates PyMC "
@@ -27,7 +28,8 @@ def defined_in(path: str, name: str) -> Any:
     if not Path(path).is_file():
         raise InputError(f"There is no file at '{path}'. Check the path.")
     try:
-        namespace = runpy.run_path(path)
+        with waiting(f"Running {path}"):
+            namespace = runpy.run_path(path)
     except Exception as error:
         raise _failure(error, path) from error
     if name not in namespace:

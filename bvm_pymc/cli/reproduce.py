@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bvm_pymc.cli.terminal import Once, count, show
+from bvm_pymc.support.progress import waiting
 
 
 def add_to(commands: Any) -> None:
@@ -36,8 +37,10 @@ def add_to(commands: Any) -> None:
     add("--cores", type=count, metavar="N", help="default: all")
 
 
+@waiting("Drawing the figures")
 def run(arguments: argparse.Namespace) -> None:
-    from bvm_pymc.paper.reproduce import Paper, reproduce
+    with waiting("Importing libraries"):
+        from bvm_pymc.paper.reproduce import Paper, reproduce
 
     paper = Paper(
         quick=arguments.quick,
