@@ -5,7 +5,7 @@ E_r[w·a] / E_f[a]. The numerator has bounded terms and takes Sobol points. The 
 where the proposal covers the density, and otherwise measures what the proposal misses.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,9 +46,37 @@ def bridge(
     With `for_overlap`, the integral serves only to measure the density's overlap with the guess,
     so the less they overlap, the less precise it need be.
     """
-    width = len(target.guess.means[0])
+    found = _bridge_from(target.guess, target, evaluations, tolerance, rng, for_overlap)
+    if target.prior_draws is None or target.log_prior is None:
+        return found
+    # In a conflict with the data, most of the mass can lie near the prior, where no move leads.
+    draws = target.prior_draws
+    logs = target.log_density(draws)
+    with np.errstate(all="ignore"):
+        is_missed = logs - found.proposal.log_density(draws) > found.log_total + np.log(_CAP)
+        shares = logs - target.log_prior(draws) - found.log_total - np.log(len(draws))
+    log_missed = log_sum(np.where(is_missed & (shares < np.inf), shares, -np.inf))
+    if log_missed < found.error:
+        return found
+    best = draws[np.argsort(-logs)[: max(32, 4 * draws.shape[1])]]
+    other = _bridge_from(Mixture.fit(best, 1, rng), target, evaluations, tolerance, rng, False)
+    lesser, found = sorted([found, other], key=lambda x: x.log_total)
+    # The lesser may be another peak, or the same one again.
+    doubt = float(np.exp(lesser.log_total - found.log_total))
+    return replace(found, error=found.error + doubt, draw_error=found.draw_error + doubt)
+
+
+def _bridge_from(
+    start: Mixture,
+    target: Target,
+    evaluations: int,
+    tolerance: float,
+    rng: np.random.Generator,
+    for_overlap: bool,
+) -> Integral:
+    width = len(start.means[0])
     per_group = int(np.clip(2 ** round(np.log2(evaluations / 4000)), max(16, width), 256))
-    particles = Particles(target, GROUPS * per_group, rng)
+    particles = Particles(target, start, GROUPS * per_group, rng)
     if not particles.arrived:
         raise Unresolved
     particles.mix(1)

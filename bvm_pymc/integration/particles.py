@@ -36,7 +36,7 @@ class Target:
     guess: Mixture
     #: Draws ``(n, width)`` from the prior, if it can be drawn from.
     prior_draws: Floats | None = None
-    #: The log density of those draws, up to a constant.
+    #: The log density of those draws.
     log_prior: Callable[[Floats], Floats] | None = None
     #: Edges ``(width, any)`` of cells that the prior's narrow features fill, if they are known.
     cells: Floats | None = None
@@ -47,9 +47,11 @@ class Target:
 
 
 class Particles:
-    def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, start: Mixture, count: int, rng: np.random.Generator
+    ) -> None:
         self._target, self._rng, self._count = target, rng, count
-        self._base = target.guess.widened()
+        self._base = start.widened()
         self._heat = 0.0
         self._cells = target.cells
         if self._cells is None and target.prior_draws is not None:
@@ -86,26 +88,24 @@ class Particles:
         return self._normals(slice(None))[self._better(self._normals(first), second)]
 
     def settle(self, most: int) -> float:
-        """Mix until the particles have twice lost track of where they were, or `most` sweeps.
+        """Mix until the particles have twice lost track of where they were, and stopped drifting.
 
-        Returns 0 if they have, and otherwise how strongly they still depend on their start.
+        Returns 0 if `most` sweeps were enough, and else how far off in TV they may still be.
         """
-        first = start = self._ranks()
-        rounds = 0
+        first = start = self._features()
+        noise, is_burnt_in = self._count**-0.5, False
         for _ in range(most):
             self.mix(1)
-            now = self._ranks()
-            if (start * now).mean(axis=0).max() < _MEMORY + 2 / np.sqrt(self._count):
-                start, rounds = now, rounds + 1
-                if rounds == 2:
+            now = self._features()
+            if _memory(start, now) < _MEMORY + 2 * noise:
+                if is_burnt_in and _drift(start, now) < 2.7 * noise:
                     return 0.0
-        return float((first * now).mean(axis=0).max())
+                start, is_burnt_in = now, True
+        return max(_MEMORY, _memory(first, now), _drift(first, now))
 
-    def _ranks(self) -> Floats:
-        """Return standardised ranks of the coordinates, their sizes and the density."""
+    def _features(self) -> Floats:
         sizes = np.abs(self.points - np.median(self.points, axis=0))
-        ranks = np.column_stack([self.points, sizes, self.logs]).T.argsort().argsort().T
-        return (ranks / (self._count - 1) - 0.5) * np.sqrt(12)
+        return np.vstack([self.points.T, sizes.T, self.logs])
 
     def mix(self, sweeps: int, given: Mixture | None = None) -> None:
         """Move every particle, leaving the density invariant."""
@@ -348,3 +348,15 @@ class Particles:
     def _precision(self) -> Floats:
         inverse = np.linalg.inv(self._target.guess.roots[0])
         return inverse.T @ inverse
+
+
+def _memory(before: Floats, after: Floats) -> float:
+    """Return the largest rank correlation between a row of each."""
+    first, second = (x.argsort().argsort() / (x.shape[1] - 1) - 0.5 for x in (before, after))
+    return float(12 * (first * second).mean(axis=1).max())
+
+
+def _drift(before: Floats, after: Floats) -> float:
+    """Return the largest share of a row that has crossed its median, on balance."""
+    median = np.quantile(before, 0.5, axis=1, method="lower", keepdims=True)
+    return float(np.abs((after <= median).mean(axis=1) - (before <= median).mean(axis=1)).max())

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.jit import kernel, vector_kernel
 
 #: So many points sit a sweep out and mark its cells instead, so that none proposes to itself.
@@ -84,7 +84,7 @@ def _proposed(
 @vector_kernel
 def _stepped(
     steps: Floats, margins: Floats, gains: Floats, pulls: Floats, precision: Floats, order: Ints
-) -> tuple[Floats, Floats]:
+) -> tuple[Bools, Floats]:
     """Take each step that costs the normal less than its margin. Return which, and the gain."""
     moved, total = np.zeros(steps.shape, np.bool_), np.zeros(len(steps))
     for point in range(len(steps)):

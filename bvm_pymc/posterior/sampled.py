@@ -22,6 +22,10 @@ NO_DENSITY = (
     "variable that it depends on one-to-one."
 )
 WIDE = "The figures are wide because this posterior is hard to integrate; the truth lies within."
+SLOW = (
+    "Draws may have missed part of this posterior, so marginal TVs have wide errors and credible "
+    "intervals are approximate."
+)
 
 
 class ExactShape(Protocol):
@@ -111,7 +115,8 @@ class SampledComparison(Comparison):
         if isinstance(self._posterior, DrawsOnly):
             return (NO_DENSITY,)
         tv = self.joint(Gap.TV)
-        return (WIDE,) if tv and tv.error > 0.02 else ()
+        is_wide, is_slow = bool(tv and tv.error > 0.02), self._posterior.draw_error > 0.02
+        return (WIDE,) * is_wide + (SLOW,) * is_slow
 
     def joint(self, gap: Gap) -> Distance | None:
         if gap is Gap.LIKELIHOOD_SHAPE and self._exact_shape:

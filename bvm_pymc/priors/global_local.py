@@ -13,6 +13,7 @@ from bvm_pymc.support.arrays import Bools, Floats
 
 #: Nodes for an unconstrained local variable, and the values of log |θ / shared factor| tabulated.
 _NODES, _LOGS = np.linspace(-40, 40, 1601), np.linspace(-30, 30, 3001)
+_STEP = _NODES[1] - _NODES[0]
 
 
 class GlobalLocal:
@@ -23,7 +24,7 @@ class GlobalLocal:
         self._form, self._is_local, self._base = form, is_local, base
         self.size = form.width
         log_density, log_scale = self._local(_NODES)
-        log_weight = finite(log_density - log_scale)
+        log_weight = finite(log_density - log_scale) + np.log(_STEP / np.sqrt(2 * np.pi))
         with np.errstate(all="ignore"):
             terms = finite(log_weight - np.exp(2 * (_LOGS[:, None] - log_scale)) / 2)
         even, odd = log_sum(terms[:, ::2], axis=1), log_sum(terms[:, 1::2], axis=1)
@@ -36,12 +37,11 @@ class GlobalLocal:
         ) and np.allclose(even[matters], odd[matters], rtol=0, atol=1e-3)
 
     def log_joint(self, points: Floats) -> Floats:
-        """Return the log density, up to a constant."""
         log_density, log_scale = self._shared(points[:, self.size :])
         return finite(log_density + self._given(points, log_scale).sum(axis=1))
 
     def log_each(self, points: Floats) -> Floats:
-        """Return each parameter's log density given the shared variables, up to a constant."""
+        """Return each parameter's log density given the shared variables."""
         return self._given(points, self._shared(points[:, self.size :])[1])
 
     def _given(self, points: Floats, log_scale: Floats) -> Floats:

@@ -59,6 +59,11 @@ class Density(ABC):
         """Return `log_density`, more quickly if this density can."""
         return self.log_density(draws.points, rng)
 
+    def doubt(self, mass: float) -> None:
+        """Allow for this much further mass, which its normaliser and its draws may have missed."""
+        self.error += mass
+        self.draw_error += mass
+
     def refine(self) -> bool:
         """Make the two estimates more accurate; False if that is not possible."""
         return False

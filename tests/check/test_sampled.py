@@ -106,7 +106,7 @@ def test_local_scales_integrate_out_only_where_that_is_exact():
     scale = np.exp(points[:, 3])
     expected = stats.laplace.logpdf(points[:, :3].T, 0, scale).sum(axis=0)
     expected += stats.halfcauchy.logpdf(scale) + points[:, 3]
-    assert np.ptp(form.log_joint(points) - expected) < 1e-3
+    np.testing.assert_allclose(form.log_joint(points), expected, rtol=0, atol=1e-3)
     assert shrunk(lambda dims: pm.HalfCauchy("l", 1, dims=dims), centre=1) is None
     assert shrunk(lambda dims: pm.HalfCauchy("l", [1, 1, 2], dims=dims)) is None
     assert shrunk(lambda dims: pm.Gamma("l", 0.05, 1, dims=dims)) is None

@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special, stats
 
 import bvm_pymc as bvm
+from bvm_pymc.inference.own_likelihood import OwnLikelihood
 from tests import reference
 from tests.cases import HIERARCHICAL
 from tests.helpers import ROOT, assert_brackets, bandit
@@ -119,6 +120,36 @@ def test_models_without_an_mle(kind):
         pm.Binomial("y", 30, rate, observed=np.array([4, 0]))
     with pytest.raises(bvm.InputError, match=r"MLE cannot be found.*x\[1\]"):
         bvm.tv_distance(rough_draws(x=[0.1, 0.05]), model=model)
+
+
+def test_a_mixture_whose_labels_can_switch_has_no_single_mle():
+    y = np.random.default_rng(0).normal([-2, 2], 1, (20, 2)).ravel()
+
+    def check(**settings):
+        with pm.Model():
+            pm.NormalMixture("y", [0.5, 0.5], pm.Normal("mu", shape=2, **settings), 1, observed=y)
+            return bvm.tv_distance(rough_draws(mu=[-2, 2]))
+
+    with pytest.raises(bvm.InputError, match=r"several peaks.*ordered"):
+        check()
+    assert check(transform=pm.distributions.transforms.ordered).tv_error < 2e-3
+
+
+@pytest.mark.parametrize(("kind", "rows"), [("indexed", 6), ("mixture", 6), ("running", 200)])
+def test_identical_rows_are_merged_where_that_is_exact(kind, rows):
+    rng = np.random.default_rng(0)
+    arm, y, points = rng.integers(3, size=200), rng.integers(2, size=200), rng.normal(size=(9, 3))
+    with pm.Model() as model:
+        effect = pm.Normal("effect", shape=3)[pm.Data("arm", arm)]
+        rate = pm.math.exp(effect.cumsum() / 200 if kind == "running" else effect)
+        if kind == "mixture":
+            pm.ZeroInflatedPoisson("y", 0.9, rate, observed=y)
+        else:
+            pm.Poisson("y", rate, observed=y)
+    plain, merged = OwnLikelihood(model, None), OwnLikelihood(model, None)
+    merged.merge_rows(points[:4])
+    assert (merged.rows, merged.observations) == (rows, 200)
+    np.testing.assert_allclose(merged(points), plain(points), rtol=1e-12)
 
 
 def test_the_logistic_example():
