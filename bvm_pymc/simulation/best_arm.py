@@ -7,6 +7,7 @@ carries every Fⱼ along, and takes some tens of steps however many arms there a
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def chances_of_being_best(law: int, sign: int, a: Floats, b: Floats, chances: Fl
     _describe(law, sign, a, b, table)
     sign = sign if law == GAMMA else 1
     x, depth = _start(law, sign, table)
-    contenders = 0
+    # As a literal 0 it would have the sweep compiled twice.
+    contenders: Any = np.int64(0)
     for arm in range(arms):
         if table[_MODE, arm] < x and table[_DROP, arm] > depth:
             chances[arm] = math.exp(-table[_DROP, arm] - depth)

@@ -19,11 +19,11 @@ from typing import Any
 import numba
 import numpy as np
 from cachetools import LRUCache
-from numba.extending import is_jitted
+from numba.extending import is_jitted, register_jitable
 
 from bvm_pymc.simulation import loop, streams
 from bvm_pymc.support import jit
-from bvm_pymc.support.digest import Digest, function_parts
+from bvm_pymc.support.digest import Digest, function_parts, is_from_a_library, outside_values
 
 #: Code from these is known by their versions.
 _VERSIONED = ("builtins", "math", "numba", "numpy")
@@ -32,6 +32,7 @@ _OPTIONS = [inspect.getsource(x) for x in (jit, streams, sys.modules[__name__])]
 #: Copies of users' functions, each with the objects whose ids are in its key.
 _copies: LRUCache[tuple[Any, ...], tuple[Any, list[Any]]] = LRUCache(32)
 _lock = threading.Lock()
+_as_helper = register_jitable(error_model="numpy", boundscheck=True, _nrt=True)
 
 
 @lru_cache(64)
@@ -68,12 +69,25 @@ def as_it_stands(function: Callable[..., Any]) -> Callable[..., Any]:
     key = digest(function_parts(function)), *map(id, digest.shared)
     with _lock:
         if key not in _copies or not digest.is_complete:
-            cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
-            scope = dict(function.__globals__)
-            copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
-            copy.__kwdefaults__ = function.__kwdefaults__
-            _copies[key] = copy, digest.shared
+            _copies[key] = _copied(function, {}), digest.shared
         return _copies[key][0]
+
+
+def _copied(function: FunctionType, made: dict[Any, Any]) -> FunctionType:
+    """Copy a function with its globals and closure, and likewise the user's helpers in them."""
+    code, scope = function.__code__, dict(function.__globals__)
+    cells = {name: CellType() for name in code.co_freevars}
+    copy = FunctionType(code, scope, None, function.__defaults__, tuple(cells.values()))
+    copy.__kwdefaults__, made[function] = function.__kwdefaults__, copy
+    for name, value in outside_values(function).items():
+        own = value
+        if inspect.isfunction(value) and not is_from_a_library(value):
+            own = made.get(value) or _as_helper(_copied(value, made))
+        if name in cells:
+            cells[name].cell_contents = own
+        elif scope.get(name) is value:
+            scope[name] = own
+    return copy
 
 
 def are_built_in(functions: Iterable[Any]) -> bool:

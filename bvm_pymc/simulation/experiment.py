@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.simulation import compiler, limits, loop
@@ -80,12 +79,22 @@ class Experiment:
         self.batch_ends = environment.batch_ends(self.first, self.horizon)
         self.rounds = len(self.batch_ends) or self.horizon - self.first
         self._require_within_limits()
-        self.chunk_size = int(np.clip(2 ** (16 - self.rounds.bit_length()), _LANES, 8192))
         self._settings = self.policy.settings(environment)
         if keep_rows and propensities:
             self._settings = self.policy.reporting(self._settings)
         has_rows = keep_rows or self.policy.reads_rows
         self._opening = opening_state(environment, start, self.policy.memory(environment), has_rows)
+
+    @property
+    def chunk_size(self) -> int:
+        """A power of two: enough to repay the start of a chunk, and few enough for many tasks."""
+        # Starting 32 replicates of a small bandit takes as long as a thousand of their steps.
+        is_brief = self._is_small and self.rounds < 2**14 and self.replicates >= 4096
+        return int(np.clip(2 ** (16 - self.rounds.bit_length()), 128 if is_brief else _LANES, 8192))
+
+    @property
+    def _is_small(self) -> bool:
+        return self.environment.design.is_bandit and self.environment.action_size <= _UNROLLED_ARMS
 
     @property
     def effort(self) -> float:
@@ -122,16 +131,17 @@ class Experiment:
         if self.replicates * self._python_effort <= limit:
             return None
         is_plain = not (self.keep_rows or policy.reads_rows or policy.burn_in or policy.floor)
-        is_small = environment.design.is_bandit and environment.action_size <= _UNROLLED_ARMS
-        arms = environment.action_size if is_plain and is_small else 0
+        arms = environment.action_size if is_plain and self._is_small else 0
         example = self._arguments(stream(0, DATA, 0), environment.truth[None][:0], _NO_STEPS)
         signature = tuple(map(numba.typeof, example))
         try:
             with waiting(f"Compiling {policy} for this environment"):
                 choose = policy.chooser(compiled=True)
                 return compiler.compiled_loop(choose, self._respond, arms, signature)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            reason = [line for line in str(error).splitlines() if line.strip()][:2][-1]
+        # numba meets code that it does not support with all kinds of exceptions.
+        except Exception as error:
+            lines = [line for line in str(error).splitlines() if line.strip()] or [repr(error)]
+            reason = lines[:2][-1]
             warnings.warn(
                 f"numba cannot compile {self.policy} on this environment, so it runs as Python, "
                 f"on one core and far more slowly. numba says: {reason}",

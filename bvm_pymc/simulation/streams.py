@@ -6,7 +6,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
@@ -62,10 +61,9 @@ def _digits(rng: Any) -> Callable[..., int]:
 
 @lower_builtin(randomness.rarely, numba.types.Boolean)
 def _rarely(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    # This call is no instruction. It keeps the branch, whose weight then passes to the caller's.
-    nothing = ir.FunctionType(ir.VoidType(), [])
+    # The fence is no instruction. It keeps the branch, whose weight then passes to the caller's.
     with builder.if_then(arguments[0], likely=False):
-        builder.call(builder.module.declare_intrinsic("llvm.sideeffect", fnty=nothing), [])
+        builder.fence("acquire", "singlethread")
     return arguments[0]
 
 

@@ -73,7 +73,7 @@ class Digest:
         if is_jitted(value):
             self.shared.append(value)
             return ["compiled", value.py_func]
-        if _is_from_a_library(value):
+        if is_from_a_library(value):
             return [value.__module__, value.__qualname__]
         if inspect.isfunction(value):
             return function_parts(value)
@@ -98,7 +98,7 @@ class Digest:
             ]
         if inspect.ismethod(value):
             return [value.__func__, value.__self__]
-        if dataclasses.is_dataclass(value) and _is_from_a_library(type(value)):
+        if dataclasses.is_dataclass(value) and is_from_a_library(type(value)):
             return [type(value), *(getattr(value, x.name) for x in dataclasses.fields(value))]
         try:
             reduced = value.__reduce_ex__(4)
@@ -157,7 +157,7 @@ def _is_library(module: ModuleType) -> bool:
     return any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 
 
-def _is_from_a_library(value: Any) -> bool:
+def is_from_a_library(value: Any) -> bool:
     """Return whether a library offers this very function or class under its name."""
     if not (callable(value) and isinstance(getattr(value, "__qualname__", None), str)):
         return False

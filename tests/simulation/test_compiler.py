@@ -77,11 +77,15 @@ def _nothing():
 CHOICE, REWARD = 0, 0.0
 
 
+def choice():
+    return CHOICE
+
+
 @dataclass(frozen=True)
 class Edited(bvm.Policy):
     @staticmethod
     def choose(history, rng, settings, action):
-        return CHOICE
+        return choice()
 
 
 class Constant(type(bvm.Bandit([0]).design.family)):
@@ -90,14 +94,14 @@ class Constant(type(bvm.Bandit([0]).design.family)):
         return REWARD
 
 
-def test_a_policy_class_and_a_family_follow_edits_to_their_globals(monkeypatch):
+def test_a_policy_class_its_helper_and_a_family_follow_edits_to_their_globals(monkeypatch):
     monkeypatch.setattr(experiment, "COMPILE_ABOVE", 0)
     bandit = bvm.Bandit([0, 0], Constant())
-    for choice, reward in ((0, 2.0), (1, 3.0)):
-        monkeypatch.setitem(globals(), "CHOICE", choice)
+    for arm, reward in ((0, 2.0), (1, 3.0)):
+        monkeypatch.setitem(globals(), "CHOICE", arm)
         monkeypatch.setitem(globals(), "REWARD", reward)
         log = bvm.simulate(bandit, Edited(), horizon=3)
-        assert (set(log.block), set(log.reward)) == ({choice}, {reward})
+        assert (set(log.block), set(log.reward)) == ({arm}, {reward})
 
 
 def test_a_kernel_works_where_nothing_can_be_kept():
