@@ -15,7 +15,7 @@ from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import GROUPS, resample, sampling_error
 from bvm_pymc.support.arrays import Floats
 
-_CAP = 12.0
+_CAP, _DOMINANT = 12.0, 8
 
 
 @dataclass(frozen=True)
@@ -107,47 +107,52 @@ def _bridge_from(
 
     count, sweeps, drift = 4 * per_group, 2, 0.0
     outer, inner = proposed(count), snapshots(sweeps)
+    if is_lost := np.isfinite(outer[1]).sum() < _DOMINANT:
+        # The proposal keeps crossing some bound. The draws stand, and the error will be huge.
+        outer = outer[0], np.maximum(outer[1], inner[1].min() - 30)
     log_cap = float(np.log(_CAP) + _level(outer[1]))
     if for_overlap:
         ratio = target.guess.log_density(particles.points) - particles.logs + _level(outer[1])
         tolerance /= np.clip(2 * np.exp(np.minimum(ratio, 0)).mean(), 0.05, 1)
     most = 2 ** int(np.log2(max(evaluations / 2 / GROUPS, count)))
     while True:
-        reached = np.exp(np.minimum(outer[1] - log_cap, 0))
-        covered = _covered(log_cap - inner[1])
-        outer_error, inner_error = (_relative_error(x.mean(axis=1)) for x in (reached, covered))
+        log_reached, outer_error = _capped_mean(outer[1] - log_cap)
+        log_covered, inner_error = _capped_mean(log_cap - inner[1])
         if max(outer[1].max(), inner[1].max()) > log_cap - np.log(_CAP / 3):
             # With uneven weights, mass too small for any draw to have met may lie beyond.
-            inner_error += 1 / (covered.size * covered.mean())
-        if outer_error > 0.7 * tolerance and count < most:
+            inner_error += np.exp(min(-log_covered, 100)) / inner[1].size
+        if outer_error > 0.7 * tolerance and count < most and not is_lost:
             count = min(
                 most, count * 2 ** int(np.ceil(np.log2((outer_error / tolerance) ** 2 * 2)))
             )
             outer = proposed(count)
         elif (
             inner_error + drift > 0.7 * max(tolerance, outer_error)
-            and sweeps * 30 * covered[:, :per_group].size < evaluations
+            and sweeps * 30 * GROUPS * per_group < evaluations
         ):
             # Earlier sweeps become burn-in, and show whether the particles are still drifting.
             sweeps *= 2
             inner = snapshots(sweeps)
-            later = _covered(log_cap - inner[1]).mean(axis=1)
-            change = abs(np.log(later.mean() / covered.mean()))
-            drift = change if change > np.hypot(inner_error, _relative_error(later)) else 0.0
+            later, later_error = _capped_mean(log_cap - inner[1])
+            change = abs(later - log_covered)
+            drift = change if change > np.hypot(inner_error, later_error) else 0.0
         else:
             break
-    totals = reached.mean(axis=1) / covered.mean()
-    weights = np.hstack([reached / count / totals.mean(), (1 - covered) / covered.shape[1]])
+    log_total = log_cap + log_reached - log_covered
+    beyond = -np.expm1(np.minimum(log_cap - inner[1], 0))
+    weights = np.hstack(
+        [np.exp(np.minimum(outer[1], log_cap) - log_total) / count, beyond / beyond.shape[1]]
+    )
     points = np.hstack([outer[0], inner[0]])
     # Every second Sobol point lies in the same half of some axis, so resampling needs them sorted.
     order = np.arange(GROUPS)[:, None], points[..., 0].argsort()
     return Integral(
-        log_total=log_cap + float(np.log(totals.mean())),
+        log_total=log_total,
         error=float(np.hypot(outer_error, inner_error) + drift),
         points=points[order],
         weights=weights[order] / weights.sum(axis=1, keepdims=True),
         proposal=proposal,
-        draw_error=memory * (1 - float(covered.mean())),
+        draw_error=memory * float(beyond.mean()),
     )
 
 
@@ -164,18 +169,16 @@ def _polished(target: Target, mixture: Mixture, count: int, rng: np.random.Gener
     return mixture.widened()
 
 
-def _covered(logs: Floats) -> Floats:
-    """The floor keeps a proposal that covers nothing to a huge error, and not to NaN."""
-    return np.exp(logs.clip(-100, 0))
-
-
 def _level(log_weights: Floats) -> float:
     """Return the log of the mean weight, leaving out the few that would dominate it."""
     logs = np.sort(log_weights, axis=None)
-    if logs[-8] == -np.inf:
+    if logs[-_DOMINANT] == -np.inf:
         raise Unresolved
-    return float(log_sum(np.minimum(logs, logs[-8])) - np.log(len(logs)))
+    return float(log_sum(np.minimum(logs, logs[-_DOMINANT])) - np.log(len(logs)))
 
 
-def _relative_error(by_group: Floats) -> float:
-    return float(sampling_error(by_group) / by_group.mean())
+def _capped_mean(logs: Floats) -> tuple[float, float]:
+    """Return the log of the mean of min(1, exp(logs)) over groups of draws, and its error."""
+    peak = min(float(logs.max()), 0.0)
+    means = np.exp(np.minimum(logs, 0) - peak).mean(axis=1)
+    return peak + float(np.log(means.mean())), float(sampling_error(means) / means.mean())

@@ -93,6 +93,9 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     doubt = np.exp(min(max(p.error + q.error, 2 * surplus), 30.0))
     moved = [abs(_shortfall(ratio * x).mean() - plain.mean()) for x in (doubt, 1 / doubt)]
     from_normalisers = max(moved) + noise * min(doubt - 1, 150)
+    if surplus > 1 or p.error + q.error > 30:
+        # The caps hide how wrong a normaliser may be.
+        from_normalisers = 1.0
     found = Distance(plain.mean() - gap / 3, 0.0).widened(2 * gap / 3 + noise + from_normalisers)
 
     # P(A) − Q(A) for A = {p > q} is the same TV, and owes nothing to either normaliser.

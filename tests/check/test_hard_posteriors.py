@@ -74,6 +74,20 @@ def test_draws_enter_many_spikes_in_the_right_share():
     np.testing.assert_allclose((np.abs(draws) < 0.1).mean(axis=0), truth[:, 0], atol=0.07)
 
 
+def test_a_proposal_that_never_lands_within_the_bounds():
+    def log_each(points):
+        return np.where(points > 0, 0.0, -np.inf)
+
+    def log_density(points):
+        return (log_each(points) - (points + 3) ** 2 / 2).sum(axis=1)
+
+    guess, rng = Mixture.normal(np.full(90, -3.0), np.eye(90)), np.random.default_rng(0)
+    integral = bridge(Target(log_density, guess, scaled=90, log_each=log_each), 10_000, 1, rng)
+    assert abs(integral.log_total - 90 * np.log(special.ndtr(-3) * 2.5066)) < integral.error
+    mean = stats.truncnorm.mean(3, np.inf, loc=-3)
+    assert integral.draw(0, 128, rng).mean() == pytest.approx(mean, abs=0.02)
+
+
 def test_many_bounds_against_quadrature():
     mle, prior = np.resize([0.15, -0.05, 0.02], 24), "HalfNormal(1)"
     exact = bvm.washout(bandit([400] * 24, 400 * mle, "gaussian", sigma=1), prior)

@@ -46,7 +46,7 @@ def test_a_strong_correlated_prior_whose_form_is_hidden():
     assert_brackets(check.tv, check.tv_error, exact.tv, right_to=1e-4, allowed=0.02)
 
 
-@pytest.mark.parametrize(("bias", "admitted"), [(0.6, 0.0), (0.6, 0.6), (-0.6, 0.6)])
+@pytest.mark.parametrize(("bias", "admitted"), [(0.6, 0.0), (0.6, 0.6), (-0.6, 0.6), (99, 0)])
 def test_a_wrong_normaliser_widens_the_error(bias, admitted):
     class Biased(NormalReference):
         error = admitted
