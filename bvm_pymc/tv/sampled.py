@@ -92,7 +92,7 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     surplus = float(np.log(np.maximum(capped.mean() - 1.5 * sampling_error(capped), 1)))
     doubt = np.exp(min(max(p.error + q.error, 2 * surplus), 30.0))
     moved = [abs(_shortfall(ratio * x).mean() - plain.mean()) for x in (doubt, 1 / doubt)]
-    from_normalisers = max(moved) + noise * min(doubt - 1, 150)
+    from_normalisers = float(max(moved)) + noise * min(doubt - 1, 150)
     if surplus > 1 or p.error + q.error > 30:
         # The caps hide how wrong a normaliser may be.
         from_normalisers = 1.0
