@@ -33,6 +33,13 @@ class Distances(NamedTuple):
     error: Floats
 
 
+class Draws(NamedTuple):
+    #: ``(groups, n, parameters)``. The groups are independent.
+    values: Floats
+    #: How far all of them may be from the posterior, in TV.
+    error: float
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """One log at one step, on one scale."""
@@ -114,10 +121,10 @@ class Comparison(ABC):
         """Return the posterior probability that ``weights @ θ`` is at most `point`."""
 
     def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
-        """Return the posterior's ``(levels, parameters + contrasts)``; NaN where not at hand."""
+        """Return the posterior's ``(levels, parameters + contrasts)``; NaN if draws must serve."""
         return np.full((len(levels), sum(contrasts.shape)), np.nan)
 
-    def draw_of(self, parameters: Ints, count: int) -> Floats | None:
+    def draws_of(self, parameters: Ints) -> Draws | None:
         """Return posterior draws of any parameters, measured or not, if they are at hand."""
         return None
 

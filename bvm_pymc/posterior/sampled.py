@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from bvm_pymc.integration.points import GROUPS
-from bvm_pymc.posterior.base import Comparison, Distances, Gap
+from bvm_pymc.posterior.base import Comparison, Distances, Draws, Gap
 from bvm_pymc.posterior.enumerated import EnumeratedMixture
 from bvm_pymc.posterior.estimated import FromDraws
 from bvm_pymc.posterior.laws import Law, Laws, Normals
@@ -62,18 +62,6 @@ def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distan
     return sampled_distance(p, q, rng)
 
 
-def quantiles_of(draws: Floats, kept: Ints, contrasts: Floats, levels: Floats) -> Floats:
-    """Return `Comparison.quantiles`, given rows of draws of the kept parameters."""
-    size = contrasts.shape[1]
-    found = np.full((len(levels), size + len(contrasts)), np.nan)
-    found[:, kept] = np.quantile(draws, levels, axis=0)
-    answered = np.flatnonzero(~np.delete(contrasts, kept, axis=1).any(axis=1))
-    if len(answered):
-        sums = draws @ contrasts[answered][:, kept].T
-        found[:, size + answered] = np.quantile(sums, levels, axis=0)
-    return found
-
-
 class SampledComparison(Comparison):
     """Compares densities of the measured parameters.
 
@@ -98,12 +86,8 @@ class SampledComparison(Comparison):
             Gap.PRIOR_EFFECT: (posterior, flat),
             Gap.LIKELIHOOD_SHAPE: (flat, normal),
         }
-        self._posterior, self._normal, self._measured, self._size = (
-            posterior,
-            normal,
-            measured,
-            size,
-        )
+        self._posterior, self._normal = posterior, normal
+        self._measured, self._size = measured, size
         self._exact_shape, self._prior_law = exact_shape, prior_law
         # A stream for each figure, so that none depends on which were asked for before it.
         self._seed = int(rng.integers(2**63))
@@ -137,12 +121,13 @@ class SampledComparison(Comparison):
     def cdf(self, weights: Floats, point: float) -> float:
         return float(np.mean(self._draws(self._posterior) @ weights[self._measured] <= point))
 
-    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
-        draws = np.vstack(list(self._draws(self._posterior)))
-        return quantiles_of(draws, self._measured, contrasts, levels)
-
-    def draw_of(self, parameters: Ints, count: int) -> Floats | None:
-        return self._posterior.draw_of(parameters, count, self._stream(1))
+    def draws_of(self, parameters: Ints) -> Draws | None:
+        posterior = self._posterior
+        if np.array_equal(parameters, self._measured):
+            return Draws(self._draws(posterior), posterior.draw_error)
+        rng, count = self._stream(1), self._draws_per_group
+        groups = [posterior.draw_of(parameters, count, rng) for _ in range(GROUPS)]
+        return None if groups[0] is None else Draws(np.array(groups), posterior.draw_error)
 
     def laws(self, kept: Ints) -> Laws:
         if not np.isin(kept, self._measured).all():

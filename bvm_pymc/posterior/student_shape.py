@@ -28,7 +28,7 @@ class StudentShape:
 
     def marginal(self, gap: Gap) -> Distances:
         freedom, figures = self._flat.freedom, np.full((2, self._size), np.nan)
-        by_sigma = np.array(_radii(freedom, np.ones(len(freedom))).marginal())
+        by_sigma = np.array(_radii(freedom, np.ones(len(freedom), int)).marginal())
         figures[:, self._measured] = by_sigma[:, self._flat.group]
         return Distances(*figures)
 
@@ -37,7 +37,7 @@ class StudentShape:
         return _radii(self._flat.freedom, self._flat.sizes).joint(np.arange(len(self._flat.sizes)))
 
 
-def _radii(freedom: Floats, sizes: Floats) -> Pair:
+def _radii(freedom: Floats, sizes: Ints) -> Pair:
     """Return the laws of the radius, under a t and a standard normal in so many dimensions."""
 
     def log_densities(radius: Floats, row: Ints) -> Floats:

@@ -19,7 +19,7 @@ from bvm_pymc.tv.distance import Distance
 
 _DRAWS = 2048
 #: A relative error at which sampling may stop early.
-_ENOUGH = 0.005
+_ENOUGH = 0.01
 
 
 @waiting("Computing the bound")
@@ -66,22 +66,21 @@ def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
 
     # |x| = 2(−x)₊ + x, and the mean of x follows from the normaliser. What is left to sample is
     # bounded, so a spike of the prior cannot hide.
-    def estimated(draws: int, together: int) -> Floats:
-        """Return ``(groups, estimates)``, taking so many groups together."""
-        means = []
-        for groups in np.arange(GROUPS).reshape(-1, together):
-            points = np.vstack([normal.draw(group, draws, rng) for group in groups])
-            logs = (log_ratio(points) - at_truth).reshape(-1, together, draws)
-            means.append(-2 * np.expm1(np.minimum(logs, 0)).mean(axis=2) + np.expm1(-at_truth))
-        return np.hstack(means).T
+    def estimated(draws: int, together: int) -> tuple[Floats, float]:
+        """Return both estimates, taking so many groups together, and their sampling error."""
+        logs = [
+            log_ratio(np.vstack([normal.draw(group, draws, rng) for group in groups])) - at_truth
+            for groups in np.arange(GROUPS).reshape(-1, together)
+        ]
+        terms = -2 * np.expm1(np.minimum(np.hstack(logs), 0)).reshape(-1, GROUPS, draws)
+        # The largest terms are in the tails, where the groups' spread understates the error.
+        error = sampling_error(terms.mean(axis=(0, 2))) + terms.max() / (GROUPS * draws)
+        return terms.mean(axis=(1, 2)) + np.expm1(-at_truth[:, 0]), float(error)
 
     # On few parameters, evenly spread points of an exact density often need to be far fewer.
     is_easy = len(at_truth) == 1 and design.size <= 4
-    estimates = estimated(_DRAWS // 8, GROUPS) if is_easy else None
-    if estimates is None or sampling_error(estimates).max() > _ENOUGH * estimates.mean():
-        estimates = estimated(_DRAWS, 1)
+    estimates, error = estimated(_DRAWS // 8, GROUPS) if is_easy else (np.zeros(1), np.inf)
+    if error > _ENOUGH * estimates.mean():
+        estimates, error = estimated(_DRAWS, 1)
     from_normaliser = np.exp(-special.logsumexp(at_truth, b=1 / len(at_truth))) * posterior.error
-    error = (
-        sampling_error(estimates.mean(axis=1)) + np.ptp(estimates.mean(axis=0)) + from_normaliser
-    )
-    return Distance(float(estimates.mean()), float(error))
+    return Distance(float(estimates.mean()), float(error + np.ptp(estimates) + from_normaliser))

@@ -91,7 +91,7 @@ class Intervals(Table):
         """Whether the user has left the table as it came, so that `sections` tells all of it."""
         kinds = self.attrs.get("assumes", ())
         ends = {f"{kind}_{end}" for kind in kinds for end in ("lower", "upper")} | {"estimate"}
-        extras = {"batched_estimate", "weighted_estimate", "batches_skipped"}
+        extras = {"credible_error", "batched_estimate", "weighted_estimate", "batches_skipped"}
         return bool(kinds) and set(self.columns) - extras == ends
 
     def __repr__(self) -> str:

@@ -12,13 +12,15 @@ from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts
 from bvm_pymc.posterior.base import Comparison, Data
 from bvm_pymc.posterior.choose import Seed, compare
-from bvm_pymc.posterior.credible import credible_ends
+from bvm_pymc.posterior.credible import Credible, credible_ends
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import argument, listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
 from bvm_pymc.trust.interval_table import Intervals, assumptions
+
+_SEEN_SHARE = 0.05
 
 
 def intervals(
@@ -56,9 +58,9 @@ def intervals(
     -------
     pandas.DataFrame
         A row for each parameter and contrast: `estimate`, and `lower` and `upper` ends for
-        `credible_`, `wald_` and `valid_`, and any `batched_` and `weighted_`. An interval that
-        does not exist is NaN. ``attrs["assumes"]`` says what each assumes, and ``attrs["notes"]``
-        why any is missing.
+        `credible_`, `wald_` and `valid_`, and any `batched_` and `weighted_`. Credible ends
+        that come from draws have a `credible_error`. An interval that does not exist is NaN.
+        ``attrs["assumes"]`` says what each assumes, and ``attrs["notes"]`` why any is missing.
 
     Examples
     --------
@@ -101,8 +103,9 @@ def intervals_with(
 
     comparison = comparison or compare(data, matched, random_seed)
     estimate, se = estimates_of(data.normal, weights)
+    credible = credible_ends(data, matched, comparison, weights, ci_prob, random_seed)
     ends = {
-        "credible": Ends(*credible_ends(data, matched, comparison, weights, ci_prob, random_seed)),
+        "credible": Ends(*credible.ends),
         "wald": Ends.around(estimate, se, ci_prob),
         "valid": Ends(*np.full((2, len(labels)), np.nan)),
     }
@@ -113,6 +116,9 @@ def intervals_with(
     if contradiction:
         notes.insert(0, _misfit_note(log, contradiction, is_withheld=not valid.bounds))
     more = {}
+    if credible.error is not None:
+        more["credible_error"] = credible.error
+        notes += _precision_notes(credible, labels)
     for kind, own in found.items():
         ends[kind], more[f"{kind}_estimate"] = own.ends(ci_prob), own.estimate
         if own.skipped is not None:
@@ -148,6 +154,18 @@ def _gap_notes(ends: dict[str, Ends], labels: pd.Index, valid: ValidIntervals) -
         f"The valid interval is unbounded for {{}}. {remedy}.": np.isinf(ends["valid"]).any(axis=0),
     }
     return [note.format(listed(list(labels[own]))) for note, own in gaps.items() if own.any()]
+
+
+def _precision_notes(credible: Credible, labels: pd.Index) -> list[str]:
+    """Say where the error of a sampled credible end is large enough to see."""
+    lower, upper = credible.ends
+    shares = credible.error / np.maximum(upper - lower, np.finfo(float).tiny)
+    if not (rough := shares > _SEEN_SHARE).any():
+        return []
+    return [
+        f"The credible ends come from draws, and for {listed(list(labels[rough]))} may be off by "
+        f"up to {shares[rough].max():.0%} of the interval's width. credible_error has each."
+    ]
 
 
 def _misfit_note(log: Trajectory, contradiction: str, is_withheld: bool) -> str:

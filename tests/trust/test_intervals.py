@@ -79,6 +79,31 @@ def test_pooled_rates_give_an_arm_without_clicks_an_interval():
         np.testing.assert_allclose(below, level, atol=1.5e-3)
 
 
+def test_sampled_credible_ends_lie_within_their_error():
+    gram, mle, sds = np.array([[40.0, 12], [12, 40]]), np.array([0.25, 1.0]), np.array([1e-3, 1])
+
+    def below(points, slab):
+        total, mass = 0, 0
+        for pattern in ([0, 0], [0, 1], [1, 0], [1, 1]):
+            prior = np.diag(sds[pattern] ** 2)
+            weight = stats.multivariate_normal.pdf(mle, cov=prior + np.linalg.inv(gram))
+            weight *= np.where(pattern, slab, 1 - slab).prod()
+            covariance = np.linalg.inv(gram + np.linalg.inv(prior))
+            law = stats.norm(covariance @ gram @ mle, np.sqrt(np.diag(covariance)))
+            total, mass = total + weight, mass + weight * law.cdf(points)
+        return mass / total
+
+    # The first coefficient's upper end is then at the spike's foot, where it is ill-conditioned.
+    slab = optimize.brentq(lambda x: below(np.full(2, 0.006), x)[0] - 0.975, 1e-3, 0.5)
+    log = linear(gram, mle)
+    table = bvm.intervals(log, pm.NormalMixture.dist([1 - slab, slab], [0, 0], sds))
+    error = table["credible_error"].to_numpy()
+    for end, level in zip(ends(table, "credible").T, [0.025, 0.975], strict=True):
+        assert np.all((below(end - error, slab) < level) & (level < below(end + error, slab)))
+    assert "and for 'x0' may be off" in table.attrs["notes"][0]
+    assert "credible_error" not in bvm.intervals(log, "Normal(0, 1)")
+
+
 def test_an_arm_without_a_posterior_has_no_credible_interval():
     table = bvm.intervals(noisy_bandit([1, 8], [2, 3], [0, 14]), "Flat()", contrasts=[(1, 0)])
     assert np.isnan(ends(table, "credible")[[0, 2]]).all()
