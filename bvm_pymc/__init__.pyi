@@ -30,8 +30,11 @@ from .simulation.environments.batched import BatchedBandit as BatchedBandit
 from .simulation.environments.contextual import ContextualBandit as ContextualBandit
 from .simulation.environments.linear import LinearModel as LinearModel
 from .simulation.environments.lqr import LQR as LQR
+from .simulation.history import IN_ACTION as IN_ACTION
+from .simulation.history import Action as Action
 from .simulation.history import History as History
 from .simulation.policies.base import Policy as Policy
+from .simulation.policies.base import Randomised as Randomised
 from .simulation.policies.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
 from .simulation.policies.exploration_sampling import ExplorationSampling as ExplorationSampling
 from .simulation.policies.explore_then_commit import ExploreThenCommit as ExploreThenCommit

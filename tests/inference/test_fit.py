@@ -8,8 +8,8 @@ import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 import pytensor
+import pytensor.tensor as pt
 import pytest
 from pymc.initial_point import make_initial_point_fn
 from scipy import stats

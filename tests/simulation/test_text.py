@@ -40,7 +40,7 @@ def test_text_names_a_policy_as_it_prints(text, policy):
 def test_text_can_name_every_exported_policy():
     exports = [getattr(bvm, name) for name in bvm.__all__]
     policies = {x for x in exports if inspect.isclass(x) and issubclass(x, bvm.Policy)}
-    assert set(built_in().values()) == policies - {bvm.Policy, bvm.Rule}
+    assert set(built_in().values()) == policies - {bvm.Policy, bvm.Randomised, bvm.Rule}
 
 
 def test_simulate_takes_text():

@@ -1,0 +1,47 @@
+"""Files from every released format still open. Add one for a new format, and replace none."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib import pyplot
+
+import bvm_pymc as bvm
+from bvm_pymc.studies.store import Store
+from tests.helpers import bandit
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture(scope="module")
+def check():
+    return bvm.washout(bandit([60, 940], [17, 480], labels=["a", "b"]), "Beta(1, 1)")
+
+
+@pytest.fixture
+def drawing():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
+
+
+def test_a_fit_of_format_1(check):
+    found = bvm.tv_distance(xr.load_datatree(SAVED / "fit_1.nc"))
+    assert found.tv == pytest.approx(check.tv, abs=found.tv_error + check.tv_error)
+    np.testing.assert_allclose(found.summary()["tv"], check.summary()["tv"], atol=1e-5)
+    assert "WASHED OUT" in str(found)
+
+
+def test_a_curve_of_format_1(check, drawing):
+    curve = xr.load_dataset(SAVED / "curve_1.nc")
+    assert curve["tv"].sel(step=1000).item() == pytest.approx(check.tv, abs=1e-4)
+    assert bvm.plot_washout(curve).get_viz("figure").axes[0].lines
+
+
+def test_a_store_of_format_1(drawing):
+    store, runs = Store(SAVED / "store_1.nc"), xr.load_dataset(SAVED / "store_1.nc")
+    assert store.is_finished
+    assert store.random_seed == 0
+    assert (abs(runs["coverage"] - 0.95) < 3 * runs["coverage_se"]).all()
+    assert bvm.plot_coverage(runs).get_viz("figure").axes[0].lines
