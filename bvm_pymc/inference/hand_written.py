@@ -17,7 +17,7 @@ from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.inference import bambi
 from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.own_likelihood import OwnLikelihood
-from bvm_pymc.inference.rivals import rival_masses
+from bvm_pymc.inference.rivals import all_peaks
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
@@ -67,25 +67,27 @@ def check_model(
         starts = bambi.starts(starts[0], centred, structure.latent.draw_theta(4096, rng))
         labels = [f"{x} (centred)" if i in centred else x for i, x in enumerate(labels)]
         notes.append(bambi.CENTRED)
-    mle, root = likelihood.maximum(starts[likelihood(starts).argmax()], spread, labels)
+    start = starts[likelihood(starts).argmax()]
+    nearest = likelihood.maximum(start, spread, labels)
     ends = structure.latent.draw_theta(16, rng)
     ends = np.vstack([np.median(draws, axis=1), *([] if ends is None else ends)])
-    elsewhere, flat_elsewhere = rival_masses(
-        likelihood, structure.conditional, mle, root, ends, rng
+    mle, root, elsewhere, flat_elsewhere = all_peaks(
+        likelihood, structure.conditional, *nearest, ends, rng
     )
 
     kept = np.arange(likelihood.compared_size)
-    guess = Mixture.normal(mle, root)
+    guess = Mixture.normal(*nearest)
     quick, misfit = polynomial_copy(likelihood, guess, likelihood.rows, rng)
-    # A conflicting prior can hold the posterior where a copy calls the original.
-    is_quick = quick is not likelihood and np.linalg.norm(guess.whitened(0, starts[:1])) < 3
+    # A conflicting prior can hold the posterior, or leave the MLE, where a copy calls the original.
+    is_near = np.linalg.norm(guess.whitened(0, np.array([start, mle]))) < 3
+    is_quick = quick is not likelihood and is_near
     cost = likelihood.size + (min(likelihood.rows, 400) if is_quick else likelihood.rows) / 4
     posterior = sampled_posterior(quick, guess, structure, None, kept, cost, rng)
     posterior.doubt(2 * misfit + elsewhere)
     flat = None
     with suppress(PriorError, Unresolved):
         require_integrable(likelihood, mle, root.T)
-        flat = JointPosterior(Target(quick, guess), kept, 2 * cost, rng)
+        flat = JointPosterior(Target(quick, Mixture.normal(mle, root)), kept, 2 * cost, rng)
         flat.doubt(2 * misfit + flat_elsewhere)
     normal = NormalReference(mle[kept], root[kept])
     prior_law = partial(drawn_prior, structure.latent, (-np.inf, np.inf))

@@ -96,7 +96,8 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     if surplus > 1 or p.error + q.error > 30:
         # The caps hide how wrong a normaliser may be.
         from_normalisers = 1.0
-    found = Distance(plain.mean() - gap / 3, 0.0).widened(2 * gap / 3 + noise + from_normalisers)
+    error = 2 * gap / 3 + noise + from_normalisers + q.draw_error
+    found = Distance(plain.mean() - gap / 3, 0.0).widened(error)
 
     # P(A) − Q(A) for A = {p > q} is the same TV, and owes nothing to either normaliser.
     checks = min(count, 16 if p.levels or q.levels else 256)
@@ -107,7 +108,7 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
         lower, upper = witness.mean() - slack, witness.mean() + slack
         return Distance.between(min(lower, found.lower), max(upper, plain.mean() + found.error))
     # Where the densities barely overlap, it is far sharper than a doubtful normaliser allows.
-    least = min(witness.mean() - slack - p.draw_error, found.value - noise)
+    least = min(witness.mean() - slack - p.draw_error - q.draw_error, found.value - noise)
     if least > found.lower + noise:
         return Distance(found.value, max(found.value - least, found.upper - found.value))
     return found

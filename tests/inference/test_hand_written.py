@@ -135,6 +135,23 @@ def test_a_mixture_whose_labels_can_switch_has_no_single_mle():
     assert check(transform=pm.distributions.transforms.ordered).tv_error < 2e-3
 
 
+def test_a_prior_that_holds_the_draws_at_a_lesser_peak_has_not_washed_out():
+    y = np.random.default_rng(0).normal(np.repeat([0, 12], [8, 10]))
+    with pm.Model() as model:
+        pm.StudentT("y", nu=2, mu=pm.Normal("centre", 0, 2), sigma=1, observed=y)
+    check = bvm.tv_distance(rough_draws(centre=0.2), model=model)
+    grid = np.linspace(-5, 17, 22_001)
+    logs = stats.t.logpdf(y, 2, grid[:, None]).sum(axis=1)
+    peak = logs.argmax()
+    assert check.summary()["mle"].item() == pytest.approx(grid[peak], abs=1e-3)
+    flat, posterior = special.softmax([logs, logs - grid**2 / 8], axis=1)
+    normal = special.softmax(np.diff(logs, 2)[peak - 1] * (np.arange(len(grid)) - peak) ** 2 / 2)
+    pairs = (posterior, normal), (posterior, flat), (flat, normal)
+    for name, (p, q) in zip(("tv", "prior_effect", "likelihood_shape"), pairs, strict=True):
+        figure, error = getattr(check, name), getattr(check, f"{name}_error")
+        assert_brackets(figure, error, np.abs(p - q).sum() / 2, 1e-4, 0.02)
+
+
 @pytest.mark.parametrize(("kind", "rows"), [("indexed", 6), ("mixture", 6), ("running", 200)])
 def test_identical_rows_are_merged_where_that_is_exact(kind, rows):
     rng = np.random.default_rng(0)
