@@ -16,6 +16,8 @@ from bvm_pymc.support.arrays import Floats
 
 _TOLERANCE = 1e-4
 _MOST_TERMS, _HELD_OUT = 1400, 256
+#: Standard errors beyond a typical draw. The lesser still holds over 99% of a normal.
+_MARGINS = (4, 2)
 
 
 class Copy(NamedTuple):
@@ -31,8 +33,20 @@ def polynomial_copy(
 
     `cost` is the number of rows that one evaluation works through.
     """
+    most, typical = min(_MOST_TERMS, 4 * cost), np.sqrt(peak.means.shape[1])
+    copies = (_within(typical + margin, function, peak, most, rng) for margin in _MARGINS)
+    return next(filter(None, copies), Copy(function, 0.0))
+
+
+def _within(
+    radius: float,
+    function: Callable[[Floats], Floats],
+    peak: Mixture,
+    most: int,
+    rng: np.random.Generator,
+) -> Copy | None:
+    """Return a copy with at most so many terms, if one is accurate within the radius."""
     width = peak.means.shape[1]
-    radius, most = np.sqrt(width) + 4, min(_MOST_TERMS, 2 * cost)
     degrees = [x for x in (4, 5, 6, 8, 10) if comb(width + x, x) <= most]
     ball = rng.permutation(normals(_HELD_OUT + 2 * most + 64, width, rng))
     ball *= rng.random((len(ball), 1)) ** 0.25 / np.linalg.norm(ball, axis=1, keepdims=True)
@@ -44,13 +58,16 @@ def polynomial_copy(
         if not np.isfinite(values).all():
             break
         terms = _monomials(ball[:count], degree).T
-        coefficients = np.linalg.lstsq(terms[_HELD_OUT:], values[_HELD_OUT:])[0]
+        # The normal equations are quickest, and the check below covers their rounding.
+        fitted = terms[_HELD_OUT:]
+        coefficients = np.linalg.solve(fitted.T @ fitted, (values[_HELD_OUT:] - values[0]) @ fitted)
+        coefficients[0] += values[0]
         if (error := np.abs(terms @ coefficients - values).max()) < _TOLERANCE:
             return Copy(_pieced(function, peak, radius, degree, coefficients), float(error))
         # The remaining degrees could not close a gap like this.
         if error > _TOLERANCE * 30.0 ** (degrees[-1] - degree):
             break
-    return Copy(function, 0.0)
+    return None
 
 
 def _pieced(
@@ -75,9 +92,13 @@ def _pieced(
 
 def _monomials(z: Floats, degree: int) -> Floats:
     """Return ``(terms, points)``: every product of up to `degree` coordinates."""
-    orders, width = [np.ones((1, len(z)))], z.shape[1]
+    terms, axes = np.empty((comb(z.shape[1] + degree, degree), len(z))), z.T.copy()
+    terms[0], last, filled = 1, 0, 1
     for below in range(degree):
-        # Each order is sorted by its last coordinate, so those that end by `axis` come first.
-        products = [orders[-1][: comb(axis + below, below)] * z[:, axis] for axis in range(width)]
-        orders.append(np.vstack(products))
-    return np.vstack(orders)
+        lower, last = terms[last:], filled
+        for axis, coordinate in enumerate(axes):
+            # Each order is sorted by its last coordinate, so those that end by `axis` come first.
+            count = comb(axis + below, below)
+            np.multiply(lower[:count], coordinate, out=terms[filled : filled + count])
+            filled += count
+    return terms
