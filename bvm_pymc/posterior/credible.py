@@ -35,7 +35,7 @@ def credible_ends(
     if (draws := comparison.draws_of(kept)) is None:
         rng = np.random.default_rng(random_seed)
         posterior = posterior_density(data.without_unbounded(), prior, kept, rng)
-        groups = [posterior.draw(group, _DRAWS, rng) for group in range(GROUPS)]
+        groups = [posterior.draw_for_marginals(group, _DRAWS, rng) for group in range(GROUPS)]
         draws = Draws(np.stack(groups), posterior.draw_error)
     answered = np.flatnonzero(~np.delete(contrasts, kept, axis=1).any(axis=1))
     sums = draws.values @ contrasts[answered][:, kept].T

@@ -169,7 +169,10 @@ class SampledComparison(Comparison):
     def _draws_of(self, density: Density) -> Floats:
         rng = self._stream(1)
         return np.stack(
-            [density.draw(group, self._draws_per_group, rng) for group in range(GROUPS)]
+            [
+                density.draw_for_marginals(group, self._draws_per_group, rng)
+                for group in range(GROUPS)
+            ]
         )
 
     @cached_property

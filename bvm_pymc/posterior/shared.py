@@ -10,6 +10,7 @@ from contextlib import suppress
 import numpy as np
 from scipy import special
 
+from bvm_pymc.integration.between import Between
 from bvm_pymc.integration.grid import Grid, Unresolved, cover, crests, summit
 from bvm_pymc.integration.mixture import log_sum
 from bvm_pymc.integration.points import resample, uniforms
@@ -39,6 +40,7 @@ _ROOM = 100
 
 class _MixtureOfProducts(Density):
     grid: Grid
+    _between: Between | None = None
 
     def __init__(self, data: Data, kept: Ints) -> None:
         self._data, self._kept = data, kept
@@ -89,14 +91,32 @@ class _MixtureOfProducts(Density):
         return log_weight + by_arm.sum(axis=1)
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        return self._drawn(self._kept, count, None, rng)
+
+    def draw_for_marginals(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         return self.draw_of(self._kept, count, rng)
 
     def draw_of(self, parameters: Ints, count: int, rng: np.random.Generator) -> Floats:
+        return self._drawn(parameters, count, self._between, rng)
+
+    def _drawn(
+        self, parameters: Ints, count: int, between: Between | None, rng: np.random.Generator
+    ) -> Floats:
         levels = uniforms(count, len(parameters) + 1, rng)
+        scores = special.ndtri(levels[:, 1:])
+
+        def at(node: Ints) -> Floats:
+            row = node[:, None] * self._data.design.size + parameters
+            return at_scores(self._tables, _SCORES, row, scores)
+
+        if between:
+            nodes, shares = between.at(levels[:, 0])
+            around = np.stack([at(node) for node in nodes.T])
+            # Unclipped, a draw could pass a bound of the prior.
+            return np.einsum("dn,ndp->dp", shares, around).clip(around.min(0), around.max(0))
         node = np.empty(count, dtype=np.intp)
         node[np.argsort(levels[:, 0])] = resample(self._weights, count, rng)
-        row = node[:, None] * self._data.design.size + parameters
-        return at_scores(self._tables, _SCORES, row, special.ndtri(levels[:, 1:]))
+        return at(node)
 
 
 class SharedSigma(_MixtureOfProducts):
@@ -163,6 +183,11 @@ class SharedHyperparameters(_MixtureOfProducts):
 
     def _adopt(self, grid: Grid) -> None:
         super()._adopt(grid)
+        quantiles = self._tables[:, np.isin(_SCORES, [-1.5, -0.5, 0.5, 1.5])]
+        by_node = (len(self._nodes), -1)
+        centres = (quantiles[:, 1:] + quantiles[:, :-1]).reshape(by_node) / 2
+        self._between = Between.if_needed(grid, centres, np.diff(quantiles).reshape(by_node))
+        self.draw_error = self._between.error if self._between else 0.0
         width, (centre, spread) = len(self._kept), self._likelihoods.bulk
         rng, count = np.random.default_rng(0), -(-64 // width)
         around = rng.normal(centre[self._kept], 2 * spread[self._kept], (count, width))

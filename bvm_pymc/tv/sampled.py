@@ -45,6 +45,10 @@ class Density(ABC):
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         """Return draws. Those of different groups are independent."""
 
+    def draw_for_marginals(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        """Return draws without the ripples of a grid, which `draw` shares with `log_density`."""
+        return self.draw(group, count, rng)
+
     def draw_of(self, parameters: Ints, count: int, rng: np.random.Generator) -> Floats | None:
         """Return draws of any parameters, even those integrated out, if this density can."""
         return None
