@@ -49,7 +49,9 @@ def _within(
     width = peak.means.shape[1]
     degrees = [x for x in (4, 5, 6, 8, 10) if comb(width + x, x) <= most]
     ball = rng.permutation(normals(_HELD_OUT + 2 * most + 64, width, rng))
-    ball *= rng.random((len(ball), 1)) ** 0.25 / np.linalg.norm(ball, axis=1, keepdims=True)
+    # Even in volume, but that in many dimensions would leave the centre unchecked.
+    radii = rng.random((len(ball), 1)) ** (1 / min(width, 4))
+    ball *= radii / np.linalg.norm(ball, axis=1, keepdims=True)
     values = np.empty(0)
     for degree in degrees:
         count = _HELD_OUT + 2 * comb(width + degree, degree) + 64

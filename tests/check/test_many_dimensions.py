@@ -14,7 +14,7 @@ from bvm_pymc.posterior.references import NormalReference
 from bvm_pymc.priors.skeleton import Skeleton
 from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.sampled import sampled_distance
-from tests.helpers import assert_brackets, linear
+from tests.helpers import assert_brackets, bandit, linear
 
 
 def correlated(width, rows):
@@ -124,3 +124,30 @@ def test_a_polynomial_copies_a_smooth_likelihood_and_no_other():
     assert 0 < error < 1e-4
     np.testing.assert_allclose(copy(points), poisson(points), rtol=0, atol=2 * error)
     assert polynomial_copy(kinked, peak, 4300, rng).function is kinked
+
+
+def test_a_polynomial_on_few_rows_keeps_nearer_the_peak():
+    def poisson(points):
+        return (3 * points - np.exp(points)).sum(axis=1)
+
+    rng, peak = np.random.default_rng(0), Mixture.normal(np.log([3.0]), np.eye(1) / 3**0.5)
+    copy, error = polynomial_copy(poisson, peak, 3, rng)
+    points = np.linspace(-4, 6, 999)[:, None]
+    assert 0 < error < 1e-4
+    np.testing.assert_allclose(copy(points), poisson(points), rtol=0, atol=2 * error)
+
+
+def test_an_arm_that_follows_a_hyperparameter_closely_has_a_smooth_marginal():
+    pulls, clicks, strength = np.array([300, 20_000, 300]), np.array([5, 2000, 60]), 1e7
+
+    def prior(dims):
+        return pm.Beta("rate", mu=pm.Beta("centre", 1, 1), nu=strength, dims=dims)
+
+    check = bvm.washout(bandit(pulls, clicks), prior)
+    centre, rate = np.linspace(0.085, 0.115, 601)[:, None], np.linspace(0.085, 0.115, 1501)
+    a, b = strength * centre + clicks, strength * (1 - centre) + pulls - clicks
+    evidence = special.betaln(a, b) - special.betaln(strength * centre, strength * (1 - centre))
+    density = special.softmax(evidence.sum(axis=1)) @ stats.beta.pdf(rate, a[:, [1]], b[:, [1]])
+    gap = density - stats.norm.pdf(rate, 0.1, np.sqrt(0.09 / 20_000))
+    found = check.summary().loc[1]
+    assert_brackets(found["tv"], found["tv_error"], np.trapezoid(gap.clip(0), rate), 0, 2e-3)
