@@ -5,6 +5,7 @@ arm, a contextual bandit a wider one for each arm, and a linear design a single 
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,9 +13,12 @@ import numpy as np
 
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.matrices import invert_upper, lengths_of
+from bvm_pymc.support.threads import one_blas_thread
 
 #: A direction is unmeasured if its singular value, with columns scaled to length 1, is below this.
 RANK_TOLERANCE = 1e-11
+#: From this many columns, a QR decomposition gains from BLAS's threads.
+_WORTH_THREADS = 200
 
 
 @dataclass(frozen=True)
@@ -216,7 +220,8 @@ def _updated(
         if shift.any() or origin.any():
             stacked[: len(triangle), -1] -= triangle[:, :-1] @ shift
             stacked[len(triangle) :, -1] -= rows[:, :-1] @ (origin + shift)
-        return np.linalg.qr(stacked, "r")
+        with one_blas_thread() if len(triangle) < _WORTH_THREADS else nullcontext():
+            return np.linalg.qr(stacked, "r")
 
     found = about(np.zeros_like(origin))
     if not (shows_noise and 1e4 * abs(found[-1, -1]) < np.linalg.norm(found[:, -1])):

@@ -38,6 +38,7 @@ from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
 from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.threads import one_blas_thread
 from bvm_pymc.tv.sampled import Density
 
 type Seed = int | np.random.Generator | None
@@ -89,6 +90,7 @@ def _prior_law(data: Data, prior: Prior, kept: Ints) -> Law | None:
     return drawn_prior(structure_of(prior).latent, within, kept)
 
 
+@one_blas_thread()
 def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Generator) -> Density:
     """Return the posterior of the kept parameters, by the first method that applies."""
     design, marginals = data.design, _marginals(data, prior)
@@ -138,6 +140,7 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
     return sampled_posterior(likelihood, guess(), structure, marginals, kept, design.size, rng)
 
 
+@one_blas_thread()
 def sampled_posterior(
     likelihood: LogLikelihood,
     guess: Mixture,

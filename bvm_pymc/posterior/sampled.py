@@ -13,6 +13,7 @@ from bvm_pymc.posterior.estimated import FromDraws
 from bvm_pymc.posterior.laws import Law, Laws, Normals
 from bvm_pymc.posterior.references import NormalReference, Reference
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.threads import one_blas_thread
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
 
@@ -51,6 +52,7 @@ class DrawsOnly(Density):
         raise NotImplementedError
 
 
+@one_blas_thread()
 def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     if isinstance(q, DrawsOnly):
         p, q = q, p
@@ -148,6 +150,7 @@ class SampledComparison(Comparison):
             return None
         return Distance(0.0, 0.0) if p is q else distance_between(p, q, self._stream(0))
 
+    @one_blas_thread()
     def _marginal_of(self, p: Density | None, q: Density | None) -> Distances:
         figures = np.full((self._size, 2), np.nan)
         if p is not None and q is not None:
@@ -166,6 +169,7 @@ class SampledComparison(Comparison):
         ordered = np.sort(own, axis=None)
         return marginal_distance(*(np.searchsorted(ordered, x) / own.size for x in (values, own)))
 
+    @one_blas_thread()
     def _draws_of(self, density: Density) -> Floats:
         rng = self._stream(1)
         return np.stack(

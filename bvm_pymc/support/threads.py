@@ -2,10 +2,11 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,8 @@ from bvm_pymc.support.arguments import whole
 
 #: Each thread holds its own part of a stream in memory.
 _MOST_THREADS = 4
+_limits: list[Any] = []
+_limit_lock = threading.Lock()
 
 
 def usable_cores(cores: int | None = None) -> int:
@@ -24,9 +27,24 @@ def usable_cores(cores: int | None = None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def one_blas_thread() -> Any:
-    """BLAS rounds differently on several threads, and tasks keep the cores busy anyway."""
-    return _thread_pools(len(sys.modules)).limit(limits=1)
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread in a block, or in a decorated function.
+
+    On small matrices its threads gain little, and beside any other busy process their waiting on
+    each other makes it ten times slower. It also rounds differently on several.
+    """
+    with _limit_lock:
+        # The limit is the whole process's, so the first thread in sets it and the last lifts it.
+        limit = _limits[0] if _limits else _thread_pools(len(sys.modules)).limit(limits=1)
+        _limits.append(limit)
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 @lru_cache(1)
