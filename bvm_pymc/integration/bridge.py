@@ -12,7 +12,7 @@ import numpy as np
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture, log_sum
 from bvm_pymc.integration.particles import Particles, Target
-from bvm_pymc.integration.points import GROUPS, resample, sampling_error
+from bvm_pymc.integration.points import GROUPS, by_group, resample, sampling_error
 from bvm_pymc.support.arrays import Floats
 
 _CAP, _DOMINANT = 12.0, 8
@@ -92,8 +92,12 @@ def _bridge_from(
         return target.log_density(points) - proposal.log_density(points)
 
     def proposed(count: int) -> tuple[Floats, Floats]:
-        points = np.stack([proposal.draw(count, rng) for _ in range(GROUPS)])
-        return points, np.stack([log_weights(group) for group in points])
+        def of_group(group: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+            points = proposal.draw(count, rng)
+            return points, log_weights(points)
+
+        points, logs = zip(*by_group(of_group, rng, count * width), strict=True)
+        return np.stack(points), np.stack(logs)
 
     def snapshots(number: int) -> tuple[Floats, Floats]:
         points, logs = [], []

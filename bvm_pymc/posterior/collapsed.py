@@ -63,6 +63,7 @@ class CollapsedNormal(Density):
                 favoured = summit(self._log_likelihood, few[: 16 * has_centre])
                 self._adopt(cover(self.log_evidence, few, np.r_[rivals, favoured], 1e-5, most))
         if self.grid is None:
+            self.takes_turns = True
             if len(rivals):
                 # Each peak that may matter gets its share of the starts.
                 peaks = np.vstack([centre, rivals])

@@ -5,12 +5,13 @@ all that a spike does is lower p elsewhere, through the normaliser.
 """
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 from scipy import fft
 
 from bvm_pymc.integration.mixture import best_mixture
-from bvm_pymc.integration.points import GROUPS, sampling_error
+from bvm_pymc.integration.points import GROUPS, by_group, sampling_error
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.levels import OnLevels
@@ -36,6 +37,8 @@ class Density(ABC):
     most_points = 2**15
     #: If set, evaluation is far cheaper where each coordinate takes only this many values.
     levels: int | None = None
+    #: Whether an evaluation depends on those before it, so that they cannot run side by side.
+    takes_turns = False
 
     @abstractmethod
     def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
@@ -76,9 +79,10 @@ class Density(ABC):
 def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     """Return TV, from draws of q, checked against draws of p."""
     target, most = max(p.target, q.target), min(p.most_points, q.most_points)
-    count = min(_FIRST_DRAWS, most)
+    count, width = min(_FIRST_DRAWS, most), q.draw(0, 1, rng).size
     while True:
-        logs = np.stack([_at_draws_of_q(p, q, group, count, rng) for group in range(GROUPS)], 1)
+        numbers = 0 if p.takes_turns or q.takes_turns else count * width
+        logs = np.stack(by_group(partial(_at_draws_of_q, p, q, count), rng, numbers), 1)
         ratio, halves = np.exp(np.minimum(_averaged(logs), 30)), np.exp(np.minimum(logs, 30))
         plain, crossed = _shortfall(ratio), np.mean((halves < 1) * (1 - halves[::-1]))
         # Noise in p raises the plain figure. Choosing the event by one estimate and measuring it
@@ -119,7 +123,7 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
 
 
 def _at_draws_of_q(
-    p: Density, q: Density, group: int, count: int, rng: np.random.Generator
+    p: Density, q: Density, count: int, group: int, rng: np.random.Generator
 ) -> Floats:
     if not p.levels:
         return _log_ratios(p, q, q.draw(group, count, rng), rng)
