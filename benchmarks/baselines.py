@@ -45,7 +45,10 @@ def model_of_rows(log, prior):
             theta = prior(("parameter",))
         else:
             spread = pm.distributions.shape_utils.change_dist_size(prior, design.size)
-            theta = model.register_rv(spread, "theta", dims=("parameter",))
+            # PyMC gives a LogitNormal no transform, and NUTS cannot start without one.
+            is_rate = log.family.mean_range == (0, 1)
+            own = {"default_transform": pm.distributions.transforms.logodds} if is_rate else {}
+            theta = model.register_rv(spread, "theta", dims=("parameter",), **own)
         if log.covariates is None:
             mean = theta[log.block]
         elif design.shape[0] == 1:

@@ -12,7 +12,7 @@ Both bounds are off by the square of the step. Tails are cut in ways that keep t
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +26,13 @@ from bvm_pymc.tv import quadrature
 _ROUNDED_P, _ROUNDED_Q, _SPREAD_P = 0, 1, 2
 _MAX_CELLS = 1024
 _EDGES = np.linspace(0, 1, _MAX_CELLS + 1)
-_AT_EDGES = quadrature.interpolation(_EDGES)
-_UP_TO_EDGES = quadrature.integration(_EDGES)
+_RULES = quadrature.interpolation(_EDGES), quadrature.integration(_EDGES)
 _TINY = 1e-300
 #: Up to this many products, a direct convolution is quicker than one by FFT.
 _MOST_PRODUCTS = 250_000
 _ROWS_AT_ONCE = 128
+#: Laws are added one after another, without the interpreter, until the sum has this many points.
+_SHORT = 400
 
 
 class Lattice(NamedTuple):
@@ -57,13 +58,14 @@ class Law(NamedTuple):
 def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> Law:
     """Return the law of the sum over some rows, given both densities on every row's panels."""
 
-    def of_row(row: int) -> Law:
-        own = slice(starts[row], starts[row + 1])
-        cells = _cells(p[own], q[own], *lattice, _AT_EDGES, _UP_TO_EDGES)
-        return _trimmed(*_binned(cells, *lattice), lattice)
+    def short_sums(own: Ints) -> Iterator[Law]:
+        while len(own):
+            taken, masses, first, infinite = _short_sum(p, q, starts, own, *lattice, *_RULES)
+            own = own[taken:]
+            yield Law(masses, first, infinite)
 
     def of_part(first: int) -> Law:
-        return _summed(map(of_row, rows[first : first + _ROWS_AT_ONCE]), lattice)
+        return _summed(short_sums(rows[first : first + _ROWS_AT_ONCE]), lattice)
 
     firsts = range(0, len(rows), _ROWS_AT_ONCE)
     return _summed(mapped(of_part, firsts), lattice) if len(firsts) > 1 else of_part(0)
@@ -76,7 +78,8 @@ def _summed(laws: Iterable[Law], lattice: Lattice) -> Law:
     while len(queue) > 1:
         (_, order, a), (_, _, b) = heapq.heappop(queue), heapq.heappop(queue)
         infinite = _infinite_in_sum(a.masses, a.infinite, b.masses, b.infinite)
-        law = _trimmed(_convolved(a.masses, b.masses), a.first + b.first, infinite, lattice)
+        masses = _convolved(a.masses, b.masses)
+        law = Law(*_trimmed(masses, a.first + b.first, infinite, *lattice), infinite)
         heapq.heappush(queue, (law.masses.size, order, law))
     return queue[0][2]
 
@@ -90,12 +93,6 @@ def _convolved(short: Floats, long: Floats) -> Floats:
     return np.ascontiguousarray(masses[:, :points])
 
 
-def _trimmed(masses: Floats, first: int, infinite: Floats, lattice: Lattice) -> Law:
-    """Cut the tails, so that repeated convolution does not lengthen the lattice."""
-    start, stop = _fold_tails(masses, first, infinite, *lattice)
-    return Law(masses[:, start:stop].copy(), first + start, infinite)
-
-
 def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
     """Return a lower and an upper bound on TV."""
     excess = np.maximum(law.masses[_ROUNDED_P] - law.masses[_ROUNDED_Q], 0)
@@ -103,6 +100,35 @@ def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
     log_ratio = (law.first + np.arange(law.masses.shape[1])) * lattice.step
     upper = law.infinite[_SPREAD_P] - law.masses[_SPREAD_P] @ np.expm1(-np.maximum(log_ratio, 0))
     return float(lower), float(upper)
+
+
+@kernel
+def _short_sum(
+    p: Floats,
+    q: Floats,
+    starts: Ints,
+    rows: Ints,
+    step: float,
+    reach: float,
+    tail: float,
+    at: Floats,
+    up_to: Floats,
+) -> tuple[int, Floats, int, Floats]:
+    """Return how many of the first rows were summed, and the law of that sum."""
+    for taken in range(len(rows)):
+        start, stop = starts[rows[taken]], starts[rows[taken] + 1]
+        cells = _cells(p[start:stop], q[start:stop], step, reach, tail, at, up_to)
+        own, own_first, own_infinite = _binned(cells, step, reach, tail)
+        own, own_first = _trimmed(own, own_first, own_infinite, step, reach, tail)
+        if not taken:
+            masses, first, infinite = own, own_first, own_infinite
+        else:
+            infinite = _infinite_in_sum(masses, infinite, own, own_infinite)
+            masses = _convolved_directly(masses, own)
+            masses, first = _trimmed(masses, first + own_first, infinite, step, reach, tail)
+        if masses.shape[1] > _SHORT:
+            break
+    return taken + 1, masses, first, infinite
 
 
 @vector_kernel
@@ -214,12 +240,13 @@ def _binned(cells: Floats, step: float, reach: float, tail: float) -> tuple[Floa
 
 
 @kernel
-def _fold_tails(
+def _trimmed(
     masses: Floats, first: int, infinite: Floats, step: float, reach: float, tail: float
-) -> tuple[int, int]:
-    """Fold each tail inwards, in place, and return the range of points that is left.
+) -> tuple[Floats, int]:
+    """Fold each tail inwards, so that repeated convolution does not lengthen the lattice.
 
-    A step costs the bounds at most its length times the mass that p and q share in it.
+    Return what is left, and its first index; `infinite` grows in place. A step costs the bounds at
+    most its length times the mass that p and q share in it.
     """
     start, stop, cost = 0, masses.shape[1] - 1, 0.0
     while start < stop:
@@ -240,4 +267,9 @@ def _fold_tails(
         for kind in range(3):
             masses[kind, stop - 1] += masses[kind, stop]
         stop, q_over_p = stop - 1, q_over_p / kept
-    return start, stop + 1
+    # A loop, as numba takes a second to compile the copy of a slice.
+    left = np.empty((3, stop + 1 - start))
+    for kind in range(3):
+        for point in range(start, stop + 1):
+            left[kind, point - start] = masses[kind, point]
+    return left, first + start
