@@ -99,7 +99,8 @@ class Digest:
         if inspect.ismethod(value):
             return [value.__func__, value.__self__]
         if dataclasses.is_dataclass(value) and is_from_a_library(type(value)):
-            return [type(value), *(getattr(value, x.name) for x in dataclasses.fields(value))]
+            fields = (x for x in dataclasses.fields(value) if x.metadata.get("digest", True))
+            return [type(value), *(getattr(value, x.name) for x in fields)]
         try:
             reduced = value.__reduce_ex__(4)
         # An object that cannot be pickled may say so with any exception.
