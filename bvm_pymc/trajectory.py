@@ -1,7 +1,7 @@
 """The data of one experiment, read from a log or simulated."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -13,8 +13,9 @@ from bvm_pymc.families import Family
 from bvm_pymc.labels import in_label_order
 from bvm_pymc.statistics import Chunk, Statistics, running_bandit, running_design
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.dates import Calendar
 from bvm_pymc.support.spool import Spool, count_up_to, section, values_at
-from bvm_pymc.support.wording import counted
+from bvm_pymc.support.wording import argument, counted, listed
 
 type Sigma = Floats | Literal["pooled"] | None
 
@@ -27,12 +28,24 @@ class Design:
     """What the parameters are and how rewards depend on them."""
 
     family: Family
-    #: Sorted labels; empty for a linear design.
+    #: Labels, in the user's order or else sorted; empty for a linear design.
     arms: tuple[Hashable, ...] = ()
     #: Names, in the user's order; empty for a plain bandit.
     covariates: tuple[str, ...] = ()
     #: One known value per block, ``"pooled"`` for one unknown value, or None for one per block.
     sigma: Sigma = None
+    #: Whether the arms were sorted for want of an order, and their owner may mean another. It
+    #: changes no result, so it is no part of a stored study's settings.
+    order_in_doubt: bool = field(default=False, metadata={"digest": False})
+
+    def require_order(self, what: str, error: type[InputError] = InputError) -> None:
+        """Refuse `what`, which goes by position, if the order of the arms is in doubt."""
+        if self.order_in_doubt:
+            raise error(
+                f"{what} goes by the order of the arms, and their labels do not show it. Sorted, "
+                f"they are {listed(self.arms, 12)}. Read the log with {argument('arms')} listing "
+                "them in the order that you mean, or give the values by label."
+            )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -124,6 +137,12 @@ class Trajectory:
     notes: tuple[str, ...] = ()
     #: For simulated data: the true parameters, on the mean scale.
     truth: Floats | None = None
+    #: Where the log has times: that of each period, as a number or a ``datetime64``. Times with a
+    #: zone are in UTC. `time_names` writes them as the log means them.
+    times: np.ndarray | None = None
+    #: The log's own label of each batch, by its number.
+    batch_names: tuple[str, ...] = ()
+    calendar: Calendar = field(default=Calendar())
 
     @property
     def family(self) -> Family:
@@ -163,6 +182,13 @@ class Trajectory:
     @property
     def has_propensities(self) -> bool:
         return self.propensity is not None
+
+    def time_names(self, positions: Sequence[int] | Ints) -> list[str]:
+        """Return short text for a few positions in `times`, with no more detail than they need."""
+        if self.times is None:
+            raise InputError(f"This log has no times. Read it with {argument('time')}.")
+        found = values_at(self.times, np.array([0, -1, *positions], np.int64))
+        return self.calendar.names(found[2:], span=found[1] - found[0])
 
     def rows(self) -> Iterator[Rows]:
         """Yield every row in order, a bounded number at a time."""

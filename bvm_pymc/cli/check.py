@@ -67,6 +67,7 @@ def add_to(commands: Any) -> None:
     add = parser.add_argument_group("columns").add_argument
     add("--reward", required=True, metavar="COLUMN", help="the reward; with --trials, its total")
     add("--arm", metavar="COLUMN", help="the arm played")
+    add("--arms", nargs="+", action="extend", metavar="LABEL", help="every arm, in order")
     add(
         "--covariates",
         nargs="+",
@@ -111,8 +112,8 @@ def run(arguments: argparse.Namespace) -> None:
     require_outputs(arguments)
     prior, policy = given(arguments.prior, "prior"), given(arguments.policy, "policy")
     passed_on = (
-        "reward arm covariates family trials time batch propensity dayfirst decimal missing totals "
-        "similar_arms sheet encoding"
+        "reward arm arms covariates family trials time batch propensity dayfirst decimal missing "
+        "totals similar_arms sheet encoding"
     )
     settings = {name: getattr(arguments, name) for name in passed_on.split()}
     read_log = bvm.read_log

@@ -4,64 +4,159 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bvm_pymc.errors import LogError
+from bvm_pymc.logs.arm_order import ISO_DATE, agreed_order, as_number, is_evident, sorted_labels
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.parts import Parts
 from bvm_pymc.logs.table import TYPED
 from bvm_pymc.support.arrays import Ints
-from bvm_pymc.support.wording import argument, listed, shown
+from bvm_pymc.support.wording import argument, by_interface, listed, shown
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d")
+
+class Arms(NamedTuple):
+    #: Each row's position in `labels`.
+    block: Parts[Ints]
+    labels: tuple[Hashable, ...] = ()
+    order_in_doubt: bool = False
+
+
+def listed_arms(arms: Any) -> list[Any]:
+    """Return the `arms` argument as a list of labels."""
+    is_ordered = isinstance(arms, Iterable) and not isinstance(arms, str | bytes | set | frozenset)
+    labels = list(arms) if is_ordered else []
+    if not labels or not all(isinstance(x, Hashable) and x is not None for x in labels):
+        raise LogError(
+            "arms must be a list of labels in order, such as ['placebo', 'low', 'high']."
+        )
+    plain = (x.item() if isinstance(x, np.number | np.bool_ | np.str_) else x for x in labels)
+    labels = [_tidied(x.strip()) if isinstance(x, str) else x for x in plain]
+    if min(len(set(labels)), len(set(map(str, labels)))) < len(labels):
+        raise LogError(f"{argument('arms')} names a label twice. Give each once.")
+    return labels
 
 
 def read_arms(
-    column: Column, similar: str | None, unrewarded: Sequence[Any], notes: list[str]
-) -> tuple[Parts[Ints], tuple[Hashable, ...]]:
-    """Return each row's arm and the sorted labels, which include those in `unrewarded`."""
+    column: Column,
+    order: list[Any] | None,
+    similar: str | None,
+    unrewarded: Sequence[Any],
+    notes: list[str],
+) -> Arms:
+    """Read each row's arm. The labels include those in `unrewarded`, and any others in `order`."""
     column.require_values()
     distinct, position = column.distinct
     spellings = [_tidied(label) for label in (*distinct, *unrewarded)]
-    groups: dict[Any, dict[Any, None]] = defaultdict(dict)
-    for label in spellings:
-        groups[_likeness(label)][label] = None
-    clashes = [list(group) for group in groups.values() if len(group) > 1]
-    if clashes and similar is None:
-        raise LogError(
-            f"Column '{shown(column.name)}' has {listed(clashes[0])}, which differ only in case, "
-            f"spacing or a final .0. Set {argument('similar_arms', 'merge')} if they are one arm, "
-            f"or {argument('similar_arms', 'keep')} if they are not."
-        )
-    if clashes and similar == "merge":
-        spellings = [next(iter(groups[_likeness(label)])) for label in spellings]
-        merged = listed([label for clash in clashes for label in clash])
-        notes.append(f"Merged similar labels into their first spelling: {merged}.")
-    labels = _sorted(spellings)
-    codes = _positions(spellings, labels)
-    labels = labels if column.origin.format == TYPED else _typed(labels)
-    return position.map(codes.take), tuple(labels)
+    spellings = _settled(spellings, column.name, order or [], similar, notes)
+    found = sorted_labels(spellings)
+    codes = _positions(spellings, found)
+    found = found if column.origin.format == TYPED else _typed(found)
+    if order is not None:
+        labels, places = _as_listed(found, order, column.name, similar, notes)
+        return Arms(position.map(places[codes].take), tuple(labels))
+    declared = _as_declared(found, column, notes)
+    labels = declared or found
+    is_settled = declared is not None or (not column.orders and is_evident(found))
+    codes = _positions(found, labels)[codes]
+    return Arms(position.map(codes.take), tuple(labels), not is_settled)
 
 
-def read_batches(column: Column, times: Parts[Any] | None) -> Parts[Ints]:
-    """Return each row's batch, numbered in the order in which the batches ran."""
+def read_batches(column: Column, times: Parts[Any] | None) -> tuple[Parts[Ints], tuple[str, ...]]:
+    """Return each row's batch, numbered in the order in which the batches ran, and their names."""
     column.require_values()
     distinct, position = column.distinct
     spellings = list(map(_tidied, distinct))
     # The alphabet says nothing of names such as wave10 or April, so they stay as they first appear.
     labels = list(dict.fromkeys(spellings))
-    if not column.is_text or all(_as_number(x) is not None or _ISO_DATE.match(x) for x in labels):
-        labels = _sorted(labels)
-    codes = _positions(spellings, labels)
+    if not column.is_text or all(as_number(x) is not None or ISO_DATE.match(x) for x in labels):
+        labels = sorted_labels(labels)
     if times is not None:
-        starts = np.full(len(labels), max(times.map(np.max)))
+        codes, starts = _positions(spellings, labels), np.full(len(labels), max(times.map(np.max)))
         for own, time in zip(position, times, strict=True):
             np.minimum.at(starts, codes[own], time)
-        codes = starts.argsort(kind="stable").argsort().astype(np.int32)[codes]
-    return position.map(codes.take)
+        labels = [labels[k] for k in starts.argsort(kind="stable")]
+    names = list(map(str, labels))
+    if not column.is_text and all(" 00:00:00" in name and "." not in name for name in names):
+        names = [name.partition(" ")[0] for name in names]
+    return position.map(_positions(spellings, labels).take), tuple(names)
+
+
+def _settled(
+    spellings: list[Any], name: str, order: list[Any], similar: str | None, notes: list[str]
+) -> list[Any]:
+    """Return the spellings, with similar ones merged if that was asked for."""
+    groups = _by_likeness(spellings)
+    clashes = [group for group in groups.values() if len(group) > 1]
+    wanted = set(map(str, order))
+    # To list both spellings is to say that they are two arms.
+    doubts = [clash for clash in clashes if not wanted.issuperset(map(str, clash))]
+    if doubts and similar is None:
+        raise LogError(
+            f"Column '{shown(name)}' has {listed(doubts[0])}, which differ only in case, "
+            f"spacing or a final .0. Set {argument('similar_arms', 'merge')} if they are one arm, "
+            f"or {argument('similar_arms', 'keep')} if they are not."
+        )
+    if not (clashes and similar == "merge"):
+        return spellings
+    merged = listed([label for clash in clashes for label in clash])
+    notes.append(
+        f"Merged similar labels into their {'listed' if order else 'first'} spelling: {merged}."
+    )
+    chosen = {key: max(own, key=lambda x: str(x) in wanted) for key, own in groups.items()}
+    return [chosen[_likeness(label)] for label in spellings]
+
+
+def _as_listed(
+    found: list[Any], order: list[Any], name: str, similar: str | None, notes: list[str]
+) -> tuple[list[Any], Ints]:
+    """Return the listed arms, as the log spells them, and the place of each label found."""
+    place = {str(x): k for k, x in enumerate(order)} | {x: k for k, x in enumerate(order)}
+    places = [place.get(label, place.get(str(label), -1)) for label in found]
+    played = dict(zip(places, found, strict=True))
+    absent = [label for k, label in enumerate(order) if k not in played]
+    if unlisted := [label for label, k in zip(found, places, strict=True) if k < 0]:
+        instead = f", and it lists {listed(absent)}, which no row has" if absent else ""
+        raise LogError(
+            f"Column '{shown(name)}' has {listed(unlisted)}, which {argument('arms')} does not "
+            f"list{instead}. List every arm as the log spells it"
+            f"{by_interface('', ', with spaces between them')}."
+        )
+    if not absent:
+        return [played[k] for k in range(len(order))], np.array(places, np.int32)
+    for group in _by_likeness(list(map(str, order))).values():
+        if len(group) > 1 and similar != "keep" and not set(group).isdisjoint(map(str, absent)):
+            raise LogError(
+                f"{argument('arms')} lists {listed(group)}, which look like one arm, and not all "
+                f"have rows. Give it once, or set {argument('similar_arms', 'keep')}."
+            )
+    notes.append(
+        f"Kept as never pulled: {listed(absent)}, listed in {argument('arms')} but in no row."
+    )
+    labels = [played.get(k, label) for k, label in enumerate(order)]
+    if len(set(map(type, labels))) > 1:
+        labels = list(map(str, labels))
+        labels = labels if isinstance(found[0], str) else _typed(labels)
+    return labels, np.array(places, np.int32)
+
+
+def _as_declared(found: list[Any], column: Column, notes: list[str]) -> list[Any] | None:
+    """Return the labels in the order of the column's own categories, if it has one."""
+    orders = [list(map(_tidied, order)) for order in column.orders]
+    labels = agreed_order(found, orders) if orders else None
+    if orders and labels is None:
+        notes.append("The arms are sorted, as the files' categories give no single order.")
+    # Filtering a frame leaves its categories as they were, so one with no rows is not an arm.
+    known = {_likeness(str(label)) for label in found}
+    if unused := [*{x: None for own in orders for x in own if _likeness(str(x)) not in known}]:
+        notes.append(
+            f"Left out categories with no rows: {listed(unused)}. List them in "
+            f"{argument('arms')} to keep them as arms never pulled."
+        )
+    return labels
 
 
 def _tidied(label: Any) -> Any:
@@ -77,11 +172,11 @@ def _likeness(label: Any) -> Any:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(label.split()).casefold())
 
 
-def _sorted(spellings: list[Any]) -> list[Any]:
-    labels = sorted(set(spellings))
-    if all(_as_number(label) is not None for label in labels):
-        labels.sort(key=_as_number)  # type: ignore[arg-type]
-    return labels
+def _by_likeness(spellings: list[Any]) -> dict[Any, list[Any]]:
+    groups = defaultdict(list)
+    for label in dict.fromkeys(spellings):
+        groups[_likeness(label)].append(label)
+    return groups
 
 
 def _positions(spellings: list[Any], labels: list[Any]) -> Ints:
@@ -99,13 +194,3 @@ def _typed(labels: list[str]) -> list[Any]:
         if list(map(str, numbers)) == labels and all(map(math.isfinite, numbers)):
             return numbers
     return labels
-
-
-def _as_number(label: Any) -> float | None:
-    if isinstance(label, int):
-        return label
-    try:
-        number = float(label)
-    except (TypeError, ValueError):
-        return None
-    return number if math.isfinite(number) and "_" not in str(label) else None

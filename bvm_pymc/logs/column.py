@@ -44,6 +44,8 @@ class Column:
     may_have_blanks: bool
     origin: Origin
     shelf: Shelf
+    #: The categories of each ordered dictionary that the values came in.
+    orders: tuple[tuple[Any, ...], ...] = ()
 
     @property
     def values(self) -> Parts[Any]:

@@ -13,12 +13,12 @@ import pyarrow.csv
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.table import (
-    EXACT_TYPES,
     HEADER_ROWS,
     Batch,
     Request,
     Table,
     Take,
+    exact_types,
     header_score,
     matched,
     point_is_decimal,
@@ -50,7 +50,7 @@ def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
     floats = [pa.float64()] if point_is_decimal(delimiter, request.decimal) else []
     as_text = dict.fromkeys(own, pa.string())
     typed = {
-        k: _first_type([row[k] for row in sample if row[k]], [*EXACT_TYPES, *floats])
+        k: _first_type([row[k] for row in sample if row[k]], floats)
         for k, name in zip(own, request.wanted, strict=True)
         if request.converts and name not in request.labels
     }
@@ -114,8 +114,8 @@ class _Uneven:
         return "skip"
 
 
-def _first_type(sample: list[str], kinds: list[Any]) -> Any:
-    for kind in kinds:
+def _first_type(sample: list[str], floats: list[Any]) -> Any:
+    for kind in [*exact_types(sample[0] if sample else ""), *floats]:
         with suppress(pa.ArrowInvalid):
             return pa.array(sample, pa.string()).cast(kind).type
     return pa.string()

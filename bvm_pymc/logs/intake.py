@@ -23,17 +23,27 @@ class Intake:
     def __init__(self, request: Request, shelf: Shelf) -> None:
         self._request, self._shelf = request, shelf
         self._arms: set[Any] = set()
+        #: The arms' categories, wherever they came as an ordered dictionary.
+        self.orders: dict[tuple[Any, ...], None] = {}
 
     def __call__(self, batches: Iterable[Batch]) -> list[list[Part]]:
         """Return the parts of each wanted column."""
         wanted = self._request.wanted
         columns: list[list[Part]] = [[] for _ in wanted]
-        for parts, arms in mapped(self._shelved, _regrouped(batches, part_rows(len(wanted)))):
+        regrouped = _regrouped(map(self._noting_order, batches), part_rows(len(wanted)))
+        for parts, arms in mapped(self._shelved, regrouped):
             self._arms.update(arms)
             require_few_arms(self._request.arm, len(self._arms), self._request.covariates)
             for column, part in zip(columns, parts, strict=True):
                 column.append(part)
         return columns
+
+    def _noting_order(self, batch: Batch) -> Batch:
+        for name, values in zip(self._request.wanted, batch, strict=True):
+            if name == self._request.arm and getattr(values.type, "ordered", False):
+                for chunk in getattr(values, "chunks", [values]):
+                    self.orders[tuple(_cleaned(name, chunk.dictionary).to_pylist())] = None
+        return batch
 
     def _shelved(self, batch: Batch) -> tuple[list[Part], list[Any]]:
         parts, arms = [], []

@@ -20,16 +20,23 @@ _SAMPLES_PER_PART = 64
 
 
 def spooled(
-    fields: dict[str, Parts[Any]], times: Parts[Any] | None, rows: int, shelf: Shelf
+    fields: dict[str, Parts[Any]],
+    times: Parts[Any] | None,
+    dtype: str | None,
+    rows: int,
+    shelf: Shelf,
 ) -> dict[str, Any]:
-    """Return a `Trajectory`'s arrays, with the ends of its periods if it has times or batches."""
+    """Return a `Trajectory`'s arrays, with the ends of its periods if it has times or batches.
+
+    `dtype` is the type that the times stand for, if not their own.
+    """
     periods, others = times or fields.get("batch"), list(fields.values())
     blocks = (
         _joined(periods or fields["block"], others)
         if times is None
         else in_time_order(times, others, shelf)
     )
-    spools, ends = {name: Spool() for name in fields}, Spool()
+    spools, ends, starts = {name: Spool() for name in fields}, Spool(), Spool()
     position = np.int32 if rows < 2**31 else np.int64
     done, last = 0, None
     for period, *columns in blocks:
@@ -38,10 +45,15 @@ def spooled(
         if periods is not None:
             is_new = np.r_[done > 0 and period[0] != last, period[1:] != period[:-1]]
             ends.append(np.flatnonzero(is_new).astype(position) + done)
+            if times is not None:
+                is_new[0] |= done == 0
+                starts.append(period[is_new].astype(dtype or period.dtype, copy=False))
             done, last = done + len(period), period[-1]
     if periods is not None:
         ends.append(np.array([rows], position))
         spools["period_ends"] = ends
+    if times is not None:
+        spools["times"] = starts
     return {name: spool.array() for name, spool in spools.items()}
 
 

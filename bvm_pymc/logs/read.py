@@ -8,7 +8,7 @@ import numpy as np
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import BY_NAME, Bernoulli, Family, Gaussian, as_family
-from bvm_pymc.logs.arms import read_arms, read_batches
+from bvm_pymc.logs.arms import Arms, listed_arms, read_arms, read_batches
 from bvm_pymc.logs.column import Column
 from bvm_pymc.logs.limits import require_few_covariates, require_repeated_arms
 from bvm_pymc.logs.order import spooled
@@ -19,6 +19,7 @@ from bvm_pymc.logs.table import Request
 from bvm_pymc.logs.times import read_times
 from bvm_pymc.normal import representative_normal
 from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.dates import Calendar
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import argument, by_interface, listed
 from bvm_pymc.trajectory import Design, Trajectory, as_sigma
@@ -38,6 +39,7 @@ def read_log(
     *,
     reward: str,
     arm: str | None = None,
+    arms: Sequence[Hashable] | None = None,
     covariates: Sequence[str] | str | None = None,
     family: str | Family | None = None,
     trials: str | None = None,
@@ -58,11 +60,14 @@ def read_log(
     Parameters
     ----------
     source
-        A path, a glob or a list of them; or a pandas or Polars frame. Files are CSV, TSV or JSON
-        Lines, which may be compressed, Parquet or Excel.
+        A path, a glob or a list of them; or a pandas, Polars or Arrow table. Files are CSV, TSV or
+        JSON Lines, which may be compressed, Parquet or Excel.
     reward, arm, covariates
         Column names. `arm` alone is a bandit, `arm` with `covariates` a contextual bandit, and
         `covariates` alone a linear model. No intercept is added.
+    arms
+        Every arm's label, in the order that vector priors and results follow. One with no rows
+        stays, as never pulled. Left out, it is the order of an ordered Categorical, or else sorted.
     family
         ``"gaussian"``, ``"bernoulli"``, ``"poisson"``, ``"geometric"``, ``"exponential"``,
         ``"gamma(shape=2)"``, ``"beta(beta=2)"`` or a `Family`. Left out, rewards that are all 0
@@ -71,7 +76,7 @@ def read_log(
         For aggregated rows: the column of pulls per row. `reward` is then a total.
     sigma
         The noise level of Gaussian rewards: one value, or one for each arm (a dict, or a list in
-        the order of the sorted labels). Left out, each arm has its own unknown σ; ``"pooled"``
+        the order of the arms). Left out, each arm has its own unknown σ; ``"pooled"``
         is one unknown σ for all.
     time
         The column to order rows by. Left out, they are taken in the order given.
@@ -108,6 +113,11 @@ def read_log(
         totals=totals,
         similar_arms=similar_arms,
     )
+    if arms is not None and arm is None:
+        raise LogError(
+            f"{argument('arms')} lists labels. Name their column with {argument('arm')}."
+        )
+    order = None if arms is None else listed_arms(arms)
     wanted = [name for name in dict.fromkeys(roles) if name is not None]
     request = Request(wanted, arm, batch, len(names), decimal, encoding, sheet)
     with closing(Shelf()) as shelf:
@@ -119,10 +129,10 @@ def read_log(
         data.settle_totals(reward, arm, trials, names, totals)
 
         columns, notes, rewards = data.columns, data.notes, data.numbers(reward)
-        block, labels = (
-            (rewards.map(lambda part: np.zeros(len(part), np.int32)), ())
+        block, labels, order_in_doubt = (
+            Arms(rewards.map(lambda part: np.zeros(len(part), np.int32)))
             if arm is None
-            else read_arms(columns[arm], similar_arms, data.unrewarded, notes)
+            else read_arms(columns[arm], order, similar_arms, data.unrewarded, notes)
         )
         counts = None if trials is None else _read_trials(data, trials)
         if family is None:
@@ -133,19 +143,29 @@ def read_log(
             )
         family = as_family(family)
         _require_family(family, bool(names), columns[reward], rewards, counts)
-        design = Design(family, labels, tuple(map(str, names)), as_sigma(sigma, family, labels))
-        times = None if time is None else read_times(columns[time], dayfirst, decimal)
+        noise = as_sigma(sigma, family, labels)
+        design = Design(family, labels, tuple(map(str, names)), noise, order_in_doubt)
+        if isinstance(noise, np.ndarray) and np.ptp(noise) and not hasattr(sigma, "items"):
+            design.require_order("A list of sigmas", LogError)
+        times, dtype, calendar = (
+            (None, None, Calendar())
+            if time is None
+            else read_times(columns[time], dayfirst, decimal)
+        )
+        batches, batch_names = (None, ()) if batch is None else read_batches(columns[batch], times)
         fields: dict[str, Parts[Any] | None] = {
             "block": block,
             "reward": rewards,
             "trials": counts,
             "covariates": _read_covariates(data, names) if names else None,
-            "batch": None if batch is None else read_batches(columns[batch], times),
+            "batch": batches,
             "propensity": None if propensity is None else _read_propensity(data, propensity),
         }
         given = {name: parts for name, parts in fields.items() if parts is not None}
-        arrays = spooled(given, times, data.count, shelf)
-    log = Trajectory(design, **arrays, notes=tuple(notes))
+        arrays = spooled(given, times, dtype, data.count, shelf)
+    log = Trajectory(
+        design, **arrays, notes=tuple(notes), batch_names=batch_names, calendar=calendar
+    )
     _require_information(log)
     return log
 

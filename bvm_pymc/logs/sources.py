@@ -21,11 +21,12 @@ from bvm_pymc.logs.table import TYPED, Batch, Part, Request, Table, as_text, fro
 
 def load(source: Any, request: Request, shelf: Shelf) -> dict[Any, Column]:
     patterns = source if isinstance(source, list | tuple) else [source]
+    intake = Intake(request, shelf)
     if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         paths = find_files(patterns)
-        tables = _read_files(paths, request, Intake(request, shelf))
+        tables = _read_files(paths, request, intake)
     else:
-        paths, tables = [], [Table(Intake(request, shelf)([_read_frame(source, request)]), TYPED)]
+        paths, tables = [], [Table(intake([_read_frame(source, request)]), TYPED)]
     lengths = [[part.rows for part in table.columns[0]] for table in tables]
     if not any(lengths):
         raise LogError("The log is empty: it has a header but no rows. Check the export.")
@@ -37,7 +38,8 @@ def load(source: Any, request: Request, shelf: Shelf) -> dict[Any, Column]:
         parts = [part for table in tables for part in table.columns[k]]
         has_blanks = any(part.has_blanks for part in parts)
         kind, arrays = _unified(parts, name in request.labels, shelf)
-        columns[name] = Column(str(name), kind, arrays, rows, has_blanks, origin, shelf)
+        orders = tuple(intake.orders) if name == request.arm else ()
+        columns[name] = Column(str(name), kind, arrays, rows, has_blanks, origin, shelf, orders)
     return columns
 
 
@@ -58,6 +60,8 @@ def _read_files(paths: list[Path], request: Request, intake: Intake) -> list[Tab
 
 def _read_frame(frame: Any, request: Request) -> Batch:
     wanted = request.wanted
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return frame.select(matched(wanted, frame.schema.names)).columns
     if hasattr(frame, "collect_schema"):
         own = matched(wanted, frame.collect_schema().names())
         return frame.lazy().select(own).collect().to_arrow().columns
@@ -68,14 +72,19 @@ def _read_frame(frame: Any, request: Request) -> Batch:
         return [_from_pandas(frame[own], name in request.labels) for name, own in names]
     raise LogError(
         f"Cannot read a {type(frame).__name__}. Pass a path, a glob, a list of paths, or a "
-        "pandas or Polars DataFrame."
+        "pandas, Polars or Arrow table."
     )
 
 
 def _from_pandas(column: Any, is_label: bool) -> Any:
+    if column.dtype.name == "category":
+        codes, categories = column.cat.codes.to_numpy(), column.cat.categories.to_series()
+        values = _from_pandas(categories, is_label)
+        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        return pa.DictionaryArray.from_arrays(codes, values, codes < 0, column.cat.ordered)
     with suppress(pa.ArrowException, OverflowError):
         array = pa.array(column, from_pandas=True)
-        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+        if not isinstance(array.type, pa.BaseExtensionType):
             return array
     # Mixed types, periods or intervals: as text, each value is judged by itself.
     return from_cells(column.astype(object).where(column.notna(), None), is_label)

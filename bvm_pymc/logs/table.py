@@ -1,5 +1,6 @@
 """What every reader returns, and how it finds the wanted columns."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +12,6 @@ from bvm_pymc.support.wording import listed, shown
 
 #: A header is looked for in this many rows, below any title.
 HEADER_ROWS = 50
-#: Whole numbers and ISO 8601 are unambiguous, and quick to parse in their millions.
-EXACT_TYPES = (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 #: The format of frames and Parquet files, whose columns have types of their own.
 TYPED = "typed"
 
@@ -56,6 +55,20 @@ class Table(NamedTuple):
     columns: list[list[Part]]
     #: The delimiter of delimited text, "JSON", "workbook" or `TYPED`.
     format: str
+
+
+def exact_types(first: str) -> list[Any]:
+    """Return the types for text that starts with this value and may need no interpreting.
+
+    Whole numbers and ISO 8601 are unambiguous, and quick to parse in their millions.
+    """
+    return [pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", offset_in(first))]
+
+
+def offset_in(time: str) -> str:
+    """Return the offset of a time that has a zone, as Arrow spells it."""
+    found = re.search(r":\d\d[^+-]*([+-])([01]?\d|2[0-3]):?([0-5]\d)?$", time)
+    return f"{found[1]}{found[2]:0>2}:{found[3] or '00'}" if found else "UTC"
 
 
 def point_is_decimal(format: str, decimal: str | None) -> bool:

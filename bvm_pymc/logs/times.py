@@ -16,8 +16,9 @@ from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.numbers import read_numbers
 from bvm_pymc.logs.order import in_time_order
 from bvm_pymc.logs.parts import Parts, Shelf
-from bvm_pymc.logs.table import EXACT_TYPES
+from bvm_pymc.logs.table import exact_types, offset_in
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.dates import Calendar
 from bvm_pymc.support.wording import argument, shown
 
 _NUMBER = r"[+-]?(\d*[.,]?\d+([eE][+-]?\d+)?|\d{1,3}([., ]\d{3})+([.,]\d+)?)"
@@ -42,21 +43,43 @@ _AS_ISO = "Write them as 2024-01-31 13:00:00+01:00."
 _NOT_A_TIME = np.iinfo(np.int64).min
 
 
-def read_times(column: Column, dayfirst: bool | None, decimal: str | None) -> Parts[Any]:
+class Times(NamedTuple):
+    #: Numbers, which sort faster than dates do.
+    values: Parts[Any]
+    #: The NumPy type that the numbers stand for, if they are dates or durations.
+    dtype: str | None = None
+    calendar: Calendar = Calendar()
+
+
+def read_times(column: Column, dayfirst: bool | None, decimal: str | None) -> Times:
     column.require_values()
-    if pa.types.is_temporal(column.kind):
-        whole = pa.int32() if column.kind.bit_width == 32 else pa.int64()
-        return column.values.map(lambda part: np.asarray(part.cast(whole)))
-    if pa.types.is_integer(column.kind):
-        return column.values.map(np.asarray)
+    if pa.types.is_temporal(column.kind) or pa.types.is_integer(column.kind):
+        return _exact(column.values, column.kind)
     if not column.is_text:
-        return read_numbers(column)
-    for exact in EXACT_TYPES:
+        return Times(read_numbers(column))
+    first = column.values[0][0].as_py()
+    for exact in exact_types(first):
         with suppress(pa.ArrowInvalid):
-            return column.cast(exact).map(lambda part: np.asarray(part.cast(pa.int64())))
-    if re.fullmatch(_NUMBER, column.values[0][0].as_py()):
-        return read_numbers(column, decimal)
+            return _exact(column.cast(exact), exact)
+    if re.fullmatch(_NUMBER, first):
+        return Times(read_numbers(column, decimal))
     return _read_dates(column, dayfirst)
+
+
+def _exact(values: Parts[Any], kind: Any) -> Times:
+    if pa.types.is_integer(kind):
+        return Times(values.map(np.asarray))
+    whole = pa.int32() if kind.bit_width == 32 else pa.int64()
+    numbers = values.map(lambda part: np.asarray(part.cast(whole)))
+    if pa.types.is_date(kind):
+        return Times(numbers, "M8[D]" if kind.bit_width == 32 else "M8[ms]")
+    if pa.types.is_timestamp(kind):
+        return Times(numbers, f"M8[{kind.unit}]", Calendar(zone=_zone(kind.tz)))
+    return Times(numbers, f"m8[{kind.unit}]")
+
+
+def _zone(name: str | None) -> Any:
+    return None if name is None else pd.Timestamp(0, tz=name).tzinfo
 
 
 class _Dates(NamedTuple):
@@ -131,7 +154,7 @@ def _microseconds(text: Any, form: str) -> Ints:
     return instants.dt.tz_localize(None).to_numpy().astype("datetime64[us]").view(np.int64)
 
 
-def _read_dates(column: Column, dayfirst: bool | None) -> Parts[Ints]:
+def _read_dates(column: Column, dayfirst: bool | None) -> Times:
     dates = column.shelf.stored(column.parts.map(_Dates.of))
     column.refuse(
         dates.map(lambda part: ~part.satisfy(_has_year)),
@@ -142,7 +165,9 @@ def _read_dates(column: Column, dayfirst: bool | None) -> Parts[Ints]:
         f", but times with the name of a zone are ambiguous. {_AS_ISO}",
     )
     zoned = dates.map(lambda part: part.contain(_HAS_ZONE))
+    calendar = Calendar()
     if any(zoned.map(np.any)):
+        calendar = Calendar(zone=_zone(offset_in(dates[0].hours[0])))
         advice = ", with no time zone, though others have one. Give all a zone."
         column.refuse(zoned.map(np.logical_not), advice)
     orders = [dayfirst] if dayfirst is not None else [False, True]
@@ -154,17 +179,18 @@ def _read_dates(column: Column, dayfirst: bool | None) -> Parts[Ints]:
         column.refuse((part == _NOT_A_TIME for part in best), advice)
     # Only the order matters, so an ambiguity that leaves it alone needs no answer.
     differs = best.map(np.not_equal, other)
-    if (
-        not misfits.any()
-        and any(differs.map(np.any))
-        and not _sort_alike(best, other, column.shelf)
-    ):
+    if misfits.any() or not any(differs.map(np.any)):
+        return Times(best, "M8[us]", calendar)
+    if not _sort_alike(best, other, column.shelf):
         column.refuse(
             differs,
             ", where the day or the month may come first. Say which, with "
             f"{argument('dayfirst', True)} or {argument('dayfirst', False)}.",
         )
-    return best
+    # The shorter reading spaces the rows, and either is written back with the log's own digits.
+    choices = {"%m/%d/%Y": best, "%d/%m/%Y": other}
+    form = min(choices, key=lambda x: max(choices[x].map(np.max)) - min(choices[x].map(np.min)))
+    return Times(choices[form], "M8[us]", calendar._replace(date_format=form))
 
 
 def _sort_alike(first: Parts[Ints], second: Parts[Ints], shelf: Shelf) -> bool:

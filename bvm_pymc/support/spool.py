@@ -55,7 +55,7 @@ class Spool:
         self._dtype, self._row_shape = part.dtype, part.shape[1:]
         self._rows += len(part)
         with self._scratch.appending() as file:
-            file.write(np.ascontiguousarray(part).data)
+            file.write(np.ascontiguousarray(part).view(np.uint8).data)
 
     def array(self) -> np.ndarray:
         """Return all that was appended, read-only."""
