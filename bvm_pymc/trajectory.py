@@ -190,9 +190,14 @@ class Trajectory:
         found = values_at(self.times, np.array([0, -1, *positions], np.int64))
         return self.calendar.names(found[2:], span=found[1] - found[0])
 
-    def rows(self) -> Iterator[Rows]:
-        """Yield every row in order, a bounded number at a time."""
-        return self._rows(0, len(self.reward))
+    def rows(self, start: int = 0, stop: int | None = None) -> Iterator[Rows]:
+        """Yield the rows in order, a bounded number at a time."""
+        columns = [getattr(self, name) for name in Rows._fields]
+        size = min(_CHUNK_ROWS, _CHUNK_CELLS // self.design.shape[1])
+        stop = len(self.reward) if stop is None else stop
+        for first in range(start, stop, size):
+            last = min(first + size, stop)
+            yield Rows._make(x if x is None else section(x, first, last) for x in columns)
 
     def checkpoints(self, wanted: int | Sequence[int] | Ints = 50) -> Ints:
         """Return increasing steps at which the log can be cut.
@@ -239,15 +244,8 @@ class Trajectory:
             return steps.astype(np.int64)
         return count_up_to(self._steps_by_row, steps) - 1
 
-    def _rows(self, start: int, stop: int) -> Iterator[Rows]:
-        columns = [getattr(self, name) for name in Rows._fields]
-        size = min(_CHUNK_ROWS, _CHUNK_CELLS // self.design.shape[1])
-        for first in range(start, stop, size):
-            last = min(first + size, stop)
-            yield Rows._make(x if x is None else section(x, first, last) for x in columns)
-
     def _chunks(self, start: int, stop: int) -> Iterator[Chunk]:
-        for rows in self._rows(start, stop):
+        for rows in self.rows(start, stop):
             yield Chunk(
                 rows.block, self.family.statistic(rows.reward), rows.trials, rows.covariates
             )
