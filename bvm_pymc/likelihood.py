@@ -38,6 +38,7 @@ class ArmLikelihoods:
     @classmethod
     def of(cls, design: Design, statistics: Statistics, scale: Scale) -> "ArmLikelihoods":
         """Return the likelihoods of a bandit whose arms share no unknown σ."""
+        assert not design.sigma_is_pooled
         count, average = statistics.count, statistics.estimate.ravel()
         if design.sigma_is_unknown:
             residuals = statistics.rows.ravel(), statistics.rss.ravel()

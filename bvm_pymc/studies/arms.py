@@ -24,11 +24,47 @@ _LEVELS = special.ndtr(SCORES)
 _CONTRAST_POINTS = 512
 
 
-class IndependentArms:
+class ArmPosteriors:
+    """Each row's likelihood times its arm's prior, by quadrature."""
+
+    def __init__(self, question: Question, marginals: Marginals) -> None:
+        self._question, self._survey, self._prior_row = question, marginals.survey, marginals.row
+
+    def _mesh(self, likelihoods: ArmLikelihoods, prior_row: Ints, *cuts: Floats) -> Mesh:
+        survey = self._survey
+        breaks = arms.breaks(likelihoods, survey, prior_row, _CORE, -28.0)
+        ends = np.nanmin(breaks, axis=1), np.nanmax(breaks, axis=1)
+        mesh = integrate(
+            lambda points, row: _log_posterior(likelihoods, survey, prior_row, points, row)[None],
+            np.column_stack([breaks, *(cut.clip(*ends) for cut in cuts)]),
+            1e-7,
+        )
+        arms.require_proper(mesh, 0, survey, prior_row)
+        if (arms.unseen_mass(mesh, 0, likelihoods, survey, prior_row) > 1e-3).any():
+            warnings.warn(
+                f"A share of {survey.missing.max():.1g} of the prior's mass could not be located, "
+                "so TV and coverage may be off by more than their standard errors.",
+                stacklevel=2,
+            )
+        return mesh
+
+    def _meshes(
+        self, likelihoods: ArmLikelihoods, prior_row: Ints, *cuts: Floats
+    ) -> Iterator[tuple[Ints, Mesh]]:
+        """Yield posteriors a few at a time. A perfect fit with unknown σ has none."""
+        proper = np.flatnonzero(likelihoods.is_bounded)
+        for first in range(0, len(proper), _ROWS_AT_ONCE):
+            if self._question.stop.is_set():
+                return
+            own = proper[first : first + _ROWS_AT_ONCE]
+            yield own, self._mesh(likelihoods.take(own), prior_row[own], *(x[own] for x in cuts))
+
+
+class IndependentArms(ArmPosteriors):
     """A `Method`. The study will call it about `calls` times, which decides what to tabulate."""
 
     def __init__(self, question: Question, marginals: Marginals, calls: int) -> None:
-        self._question, self._survey, self._prior_row = question, marginals.survey, marginals.row
+        super().__init__(question, marginals)
         self._table = Table(question, self._tabulated, marginals.survey, calls)
 
     def __call__(self, cases: Cases, rng: np.random.Generator) -> Figures:
@@ -74,35 +110,6 @@ class IndependentArms:
             is_known = np.isfinite(entries.curve[misses, 0]) & ~self._question.covers(exact)
             below[misses] = np.where(is_known, exact, np.nan)
         return below
-
-    def _mesh(self, likelihoods: ArmLikelihoods, prior_row: Ints, *cuts: Floats) -> Mesh:
-        survey = self._survey
-        breaks = arms.breaks(likelihoods, survey, prior_row, _CORE, -28.0)
-        ends = np.nanmin(breaks, axis=1), np.nanmax(breaks, axis=1)
-        mesh = integrate(
-            lambda points, row: _log_posterior(likelihoods, survey, prior_row, points, row)[None],
-            np.column_stack([breaks, *(cut.clip(*ends) for cut in cuts)]),
-            1e-7,
-        )
-        arms.require_proper(mesh, 0, survey, prior_row)
-        if (arms.unseen_mass(mesh, 0, likelihoods, survey, prior_row) > 1e-3).any():
-            warnings.warn(
-                f"A share of {survey.missing.max():.1g} of the prior's mass could not be located, "
-                "so TV and coverage may be off by more than their standard errors.",
-                stacklevel=2,
-            )
-        return mesh
-
-    def _meshes(
-        self, likelihoods: ArmLikelihoods, prior_row: Ints, *cuts: Floats
-    ) -> Iterator[tuple[Ints, Mesh]]:
-        """Yield posteriors a few at a time. A perfect fit with unknown σ has none."""
-        proper = np.flatnonzero(likelihoods.is_bounded)
-        for first in range(0, len(proper), _ROWS_AT_ONCE):
-            if self._question.stop.is_set():
-                return
-            own = proper[first : first + _ROWS_AT_ONCE]
-            yield own, self._mesh(likelihoods.take(own), prior_row[own], *(x[own] for x in cuts))
 
     def _tabulated(self, likelihoods: ArmLikelihoods, prior_row: int, scores: Floats) -> Floats:
         """Return log(normaliser / se) and quantiles, in standard errors from the MLE."""

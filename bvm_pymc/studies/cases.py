@@ -116,11 +116,18 @@ class Draws:
     @cached_property
     def log_shape(self) -> Floats:
         """``(draws, cases)``: the log of a bandit's likelihood over its normal, 0 at the MLE."""
+        if self._cases.question.design.sigma_is_pooled:
+            return self._log_shape_of_one_sigma()
         arms, theta = self._cases.arms, self.of_arms
         logs = arms.log_density(theta, np.arange(len(theta)), self._rounding)
         # The normal's mass outside the range counts in full.
         logs[~((theta > arms.range[0]) & (theta < arms.range[1]))] = -np.inf
         return across(np.add, logs.T.reshape(self.scores.shape) + self.scores**2 / 2)
+
+    def _log_shape_of_one_sigma(self) -> Floats:
+        statistics, squares = self._cases.statistics, across(np.add, self.scores**2)
+        share = self._cases.normal.sigma[:, 0] ** 2 / statistics.rss.sum(axis=1)
+        return squares / 2 - statistics.rows.sum(axis=1) / 2 * np.log1p(share * squares)
 
 
 #: Gives log(p/q) as ``(draws, cases)``.

@@ -10,9 +10,10 @@ from bvm_pymc.priors.structure import independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.studies import gaussian, pooled, shrinkage
 from bvm_pymc.studies.arms import IndependentArms
-from bvm_pymc.studies.cases import Method, Question
+from bvm_pymc.studies.cases import Method, Question, in_parts
 from bvm_pymc.studies.general import one_at_a_time
 from bvm_pymc.studies.importance import by_importance
+from bvm_pymc.studies.one_sigma import ARMS_AT_ONCE, OneSigma
 
 #: The closed form for a pooled prior costs the cube of the arms, and the grids only their number.
 _MOST_COUPLED_ARMS = 40
@@ -35,7 +36,11 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
         method = gaussian.closed_form(gaussian.of_normal(normal), general.method)
         return Analysis(method, "closed form", 500 * size * normal.mean.shape[1])
     within = design.family.range(question.scale)
-    if design.is_bandit and (marginals := independent_marginals(prior, within)):
+    marginals = independent_marginals(prior, within) if design.is_bandit else None
+    if marginals and design.sigma_is_pooled:
+        method = in_parts(OneSigma(question, marginals), ARMS_AT_ONCE // size, general.method)
+        return Analysis(method, "quadrature on each arm, reweighted for one sigma", 3e5 * size)
+    if marginals:
         # Unknown σ is beyond the table.
         each = 5e4 if design.sigma_is_unknown else 0
         effort = (each + 3e3) * size + (each + 6e3) * np.count_nonzero(question.contrasts)
@@ -52,7 +57,7 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
         method = shrinkage.on_scales(scales, size, general.method)
         return Analysis(method, "closed form on grids of scales", 2e5 * size)
     on_grids = None
-    if design.is_bandit and pooled.suits(conditional):
+    if design.factors_by_arm and pooled.suits(conditional):
         method = pooled.on_grids(conditional, general.method)
         on_grids = Analysis(method, "grids over arms and hyperparameters", 3e5 * size)
         if size > _MOST_COUPLED_ARMS:

@@ -174,7 +174,7 @@ class _Judged(Cases):
     def tv(self, log_ratio: LogRatio, rng: np.random.Generator) -> Floats:
         design, (count, size) = self.question.design, self.truth.shape
         points, shift = uniforms(self.question.pairs, size, rng), rng.random((count, size))
-        has_shape = design.factors_by_arm and not design.sigma_is_known
+        has_shape = design.is_bandit and not design.sigma_is_known
         ratios, flat = [], []
         with np.errstate(all="ignore"):
             for batch in self.batches:

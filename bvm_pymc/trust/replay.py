@@ -68,7 +68,7 @@ class Replay:
             notes.append(
                 "The true sigma is taken to be its estimate, from all arms together where an arm "
                 "has too few rows."
-                if self.design.arms
+                if self.design.arms and not self.design.sigma_is_pooled
                 else "The true sigma is taken to be its estimate."
             )
         if isinstance(self.environment(None), ContextualBandit):
