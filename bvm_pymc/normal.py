@@ -130,5 +130,22 @@ def noise_level(design: Design, statistics: Statistics, directions: Directions) 
     return np.broadcast_to(np.sqrt(variance), statistics.count.shape)
 
 
+def is_estimable(weights: Floats, null: Floats) -> Bools:
+    """Return whether each block measures its ``weights @ θ``, given `Directions.null`."""
+    parts = weights[..., None] * null
+    # The tolerance is that by which `decompose` calls a parameter identified.
+    size = np.abs(parts).sum(axis=-2).max(axis=-1)
+    return np.abs(parts.sum(axis=-2)).max(axis=-1) <= 1e-7 * size
+
+
+def standard_error_of_sum(weights: Floats, root: Floats, null: Floats) -> float:
+    """Return that of ``weights @ θ`` in one data set; ∞ if the design does not measure it."""
+    own = weights.reshape(len(root), -1)
+    used = own.any(axis=1)
+    if not is_estimable(own[used], null[used]).all():
+        return np.inf
+    return float(np.linalg.norm(own[used, None] @ root[used]))
+
+
 def _flat[T: np.ndarray](blocks: T) -> T:
     return blocks.reshape(*blocks.shape[:-2], -1)  # type: ignore[return-value]

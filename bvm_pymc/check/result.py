@@ -13,6 +13,7 @@ from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
 from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.labels import contrast_weights
+from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Comparison, Distances, Gap
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.tv.distance import Distance
@@ -120,13 +121,17 @@ class Washout(Displayed):
     ) -> Distance:
         """Return the marginal TV of ``first − second``, or of a sum with weights by label.
 
-        It is 1 if any parameter involved has no normal.
+        It is 1 if the sum has no normal. A singular design can give one to a sum whose terms have
+        none, such as the difference of two dummies beside an intercept.
         """
         terms = first if second is None else (first, second)
-        weights = contrast_weights(terms, self._table.index.tolist())
-        if (self._table["no_normal"] != "")[weights != 0].any():
-            return Distance(1.0, 0.0)
-        return self.comparison.contrast(weights)
+        weights = contrast_weights(terms, self.subject.parameters.index.tolist())
+        reasons = set(self.subject.parameters["no_normal"][weights != 0]) - {""}
+        if not reasons:
+            return self.comparison.contrast(weights)
+        if reasons == {str(Obstacle.DEPENDENT)}:
+            return self.comparison.dependent_contrast(weights)
+        return Distance(1.0, 0.0)
 
     @cached_property
     def leading_contrast(self) -> tuple[Hashable, Hashable, Distance] | None:

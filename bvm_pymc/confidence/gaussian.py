@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.confidence.profile import Path, Terms
+from bvm_pymc.normal import is_estimable
 from bvm_pymc.statistics import Statistics, decompose
 from bvm_pymc.support.arrays import Floats, Ints
 
@@ -139,8 +140,7 @@ def normal_log_mean(blocks: Statistics, sigma: Floats | None, mean: Floats, root
 
 def _estimate(blocks: Statistics, terms: Terms, null: Floats) -> Floats:
     """Return each term at the MLE, or ∞ if the design does not measure it."""
-    parts = terms.weights[..., None] * null[terms.block]
-    is_measured = (np.abs(parts.sum(axis=1)) <= 1e-7 * np.abs(parts).sum(axis=1)).all(axis=1)
+    is_measured = is_estimable(terms.weights, null[terms.block])
     return np.where(is_measured, (terms.weights * blocks.estimate[terms.block]).sum(axis=1), np.inf)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.normal import RepresentativeNormal
+from bvm_pymc.normal import Obstacle, RepresentativeNormal, is_estimable
+from bvm_pymc.statistics import Directions
 from bvm_pymc.support.arrays import Bools, Floats
 from bvm_pymc.support.matrices import lengths_of
 from bvm_pymc.support.wording import argument
@@ -54,9 +55,24 @@ def spreads_of(root: Floats, contrasts: Floats) -> Floats:
     return np.concatenate(spreads, axis=-1)
 
 
+def measured_targets(directions: Directions, contrasts: Floats) -> Bools:
+    """Return ``(..., targets)``: whether the design measures each.
+
+    It can measure a contrast without its terms, as of two dummies beside an intercept.
+    """
+    *cases, blocks, width = directions.identified.shape
+    found = [directions.identified.reshape(*cases, -1)]
+    for weights in contrasts.reshape(-1, blocks, width):
+        used = weights.any(axis=1)
+        by_block = is_estimable(weights[used], directions.null[..., used, :, :])
+        found.append(by_block.all(axis=-1, keepdims=True))
+    return np.concatenate(found, axis=-1)
+
+
 def estimates_of(normal: RepresentativeNormal, contrasts: Floats) -> tuple[Floats, Floats]:
     """Return each target's MLE, NaN unless finite and unique, and its standard error or NaN."""
-    identified = normal.directions.identified.reshape(normal.mean.shape)
-    mle = np.where(identified & np.isfinite(normal.mean), normal.mean, np.nan)
-    missing = values_of(np.where(normal.exists, 0.0, np.nan), contrasts)
-    return values_of(mle, contrasts), spreads_of(normal.root, contrasts) + missing
+    unmeasured = np.where(measured_targets(normal.directions, contrasts), 0.0, np.nan)
+    mle = values_of(np.where(np.isfinite(normal.mean), normal.mean, np.nan), contrasts)
+    has_noise = normal.exists | (normal.obstacle == Obstacle.DEPENDENT).reshape(normal.mean.shape)
+    missing = values_of(np.where(has_noise, 0.0, np.nan), contrasts)
+    return mle + unmeasured, spreads_of(normal.root, contrasts) + missing + unmeasured

@@ -1,6 +1,7 @@
 """What every method of comparison provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -103,6 +104,8 @@ class Comparison(ABC):
     method: str
     #: Anything that limits them, in sentences.
     notes: tuple[str, ...] = ()
+    #: Gives `dependent_contrast`, for a method that integrates dependent columns out.
+    of_dependent: Callable[[Floats], Distance] | None = None
 
     @abstractmethod
     def joint(self, gap: Gap) -> Distance | None:
@@ -115,6 +118,10 @@ class Comparison(ABC):
     @abstractmethod
     def contrast(self, weights: Floats) -> Distance:
         """Return the marginal TV of ``weights @ θ``, which involves only measured parameters."""
+
+    def dependent_contrast(self, weights: Floats) -> Distance:
+        """Return the same for a sum that involves dependent columns; 1 if it is not estimable."""
+        return self.of_dependent(weights) if self.of_dependent else Distance(1.0, 0.0)
 
     @abstractmethod
     def cdf(self, weights: Floats, point: float) -> float:

@@ -11,12 +11,14 @@ from bvm_pymc.errors import PriorError
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Unresolved
 from bvm_pymc.integration.mixture import Mixture
+from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.likelihood import ArmLikelihoods, LogLikelihood, log_likelihood
 from bvm_pymc.posterior import joint
-from bvm_pymc.posterior.base import Comparison, Data, NothingMeasured
+from bvm_pymc.posterior.base import Comparison, Data, Draws, NothingMeasured
 from bvm_pymc.posterior.collapsed import CollapsedNormal
 from bvm_pymc.posterior.conjugate import TwoNormals
 from bvm_pymc.posterior.enumerated import MAX_PATTERNS, EnumeratedMixture
+from bvm_pymc.posterior.estimable import DependentContrasts
 from bvm_pymc.posterior.estimated import drawn_prior
 from bvm_pymc.posterior.independent import FLAT, POSTERIOR, IndependentArms
 from bvm_pymc.posterior.laws import Law, Normals, independent_prior
@@ -46,6 +48,7 @@ type Seed = int | np.random.Generator | None
 #: Beyond this many parameters, only posteriors that factor over arms can be integrated.
 MAX_COUPLED = 300
 _MOST_COLLAPSED_ARMS, _MOST_SAMPLED_SCALES = 100, 20
+_DRAWS = 2048
 
 
 def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False) -> Comparison:
@@ -55,15 +58,22 @@ def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False
     """
     design = data.design
     require_within_range(prior, data.scale)
-    by_arm = design.factors_by_arm
-    if by_arm and (marginals := _marginals(data, prior)):
+    if design.factors_by_arm and (marginals := _marginals(data, prior)):
         return IndependentArms(data, marginals, rough)
-    known_sigma = design.sigma_is_known
-    if known_sigma and (normal := normal_prior(prior)):
+    if design.sigma_is_known and (normal := normal_prior(prior)):
         return TwoNormals(data, normal)
-    if not len(data.measured):
-        return NothingMeasured(design.size)
+    found = (
+        _sampled(data, prior, random_seed) if len(data.measured) else NothingMeasured(design.size)
+    )
+    found.of_dependent = DependentContrasts(
+        data, partial(posterior_draws, data, prior, random_seed)
+    )
+    return found
 
+
+def _sampled(data: Data, prior: Prior, random_seed: Seed) -> Comparison:
+    design = data.design
+    by_arm, known_sigma = design.factors_by_arm, design.sigma_is_known
     rng = np.random.default_rng(random_seed)
     posterior = posterior_density(data.without_unbounded(), prior, data.measured, rng)
     reference = NormalReference.of(data)
@@ -79,6 +89,14 @@ def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False
     return SampledComparison(
         posterior, reference, flat, data.measured, design.size, rng, law, shape
     )
+
+
+def posterior_draws(data: Data, prior: Prior, random_seed: Seed) -> Draws:
+    """Return draws of the parameters that have a posterior, with a normal or without."""
+    rng = np.random.default_rng(random_seed)
+    posterior = posterior_density(data.without_unbounded(), prior, data.with_posterior, rng)
+    groups = [posterior.draw_for_marginals(group, _DRAWS, rng) for group in range(GROUPS)]
+    return Draws(np.stack(groups), posterior.draw_error)
 
 
 def _prior_law(data: Data, prior: Prior, kept: Ints) -> Law | None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
+from bvm_pymc.normal import standard_error_of_sum
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.posterior.least_squares import Update
@@ -48,6 +49,11 @@ class TwoNormals(Comparison):
     def contrast(self, weights: Floats) -> Distance:
         shift, sd, se = self._of_sum(weights)
         return against_standard(np.array([shift / se]), np.array([sd / se])).joint(np.arange(1))
+
+    def dependent_contrast(self, weights: Floats) -> Distance:
+        normal = self._data.normal
+        se = standard_error_of_sum(weights, normal.root, normal.directions.null)
+        return self.contrast(weights) if se < np.inf else Distance(1.0, 0.0)
 
     def cdf(self, weights: Floats, point: float) -> float:
         shift, sd, _ = self._of_sum(weights)

@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvm_pymc.integration.points import GROUPS, sampling_error
-from bvm_pymc.posterior.base import Comparison, Data, Draws
-from bvm_pymc.posterior.choose import Seed, posterior_density
+from bvm_pymc.integration.points import sampling_error
+from bvm_pymc.posterior.base import Comparison, Data
+from bvm_pymc.posterior.choose import Seed, posterior_draws
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.support.arrays import Floats
-
-_DRAWS = 2048
 
 
 class Credible(NamedTuple):
@@ -32,11 +30,7 @@ def credible_ends(
     ends, kept = comparison.quantiles(contrasts, levels), data.with_posterior
     if not np.isnan(ends[0, kept]).any():
         return Credible(ends)
-    if (draws := comparison.draws_of(kept)) is None:
-        rng = np.random.default_rng(random_seed)
-        posterior = posterior_density(data.without_unbounded(), prior, kept, rng)
-        groups = [posterior.draw_for_marginals(group, _DRAWS, rng) for group in range(GROUPS)]
-        draws = Draws(np.stack(groups), posterior.draw_error)
+    draws = comparison.draws_of(kept) or posterior_draws(data, prior, random_seed)
     answered = np.flatnonzero(~np.delete(contrasts, kept, axis=1).any(axis=1))
     sums = draws.values @ contrasts[answered][:, kept].T
     found = np.full((3, ends.shape[1]), np.nan)

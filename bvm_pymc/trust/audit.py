@@ -8,7 +8,13 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.confidence.targets import estimates_of, require_level, spreads_of, values_of
+from bvm_pymc.confidence.targets import (
+    estimates_of,
+    measured_targets,
+    require_level,
+    spreads_of,
+    values_of,
+)
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable
@@ -120,9 +126,7 @@ def audit(
         below = analysis.method(cases, stream(seed, ANALYSIS, index)).below
         estimate, se = estimates_of(cases.normal, weights)
         directions = cases.normal.directions
-        missing = values_of(
-            np.where(directions.identified, 0, np.nan).reshape(theta.shape), weights
-        )
+        missing = np.where(measured_targets(directions, weights), 0, np.nan)
         return _Replicates(
             np.nan_to_num(np.abs(2 * below - 1), nan=1.0),
             np.abs(estimate - values_of(theta, weights)) <= -special.ndtri(question.tail) * se,
