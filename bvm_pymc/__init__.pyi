@@ -11,9 +11,11 @@ from .inference.fit import fit as fit
 from .inference.model import build_model as build_model
 from .inference.tv_distance import tv_distance as tv_distance
 from .logs.read import read_log as read_log
+from .misfit.finding import Misfit as Misfit
 from .paper.reproduce import Paper as Paper
 from .plots.information import plot_allocation as plot_allocation
 from .plots.information import plot_eigenvalues as plot_eigenvalues
+from .plots.periods import plot_periods as plot_periods
 from .plots.posterior import plot_pair as plot_pair
 from .plots.posterior import plot_posterior as plot_posterior
 from .plots.rows import plot_arms as plot_arms

@@ -4,22 +4,28 @@ The conditions are about limits and about the true parameter. One log can contra
 be consistent with them; it cannot prove them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from bvm_pymc.misfit.finding import Misfit
 from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_prior
 from bvm_pymc.priors.structure import independent_marginals
-from bvm_pymc.support.arrays import Bools
+from bvm_pymc.support.arrays import Bools, Floats
 from bvm_pymc.support.wording import counted, listed, shown
 
 #: "Near the estimate" means within this many standard errors.
 NEAR = 3.0
+#: An arm has stopped if growth would have brought so many pulls, as none come with chance e⁻⁷;
+#: or if the log has since grown so many times over, as a rate of 2/t brings one with chance 99%.
+_MOST_MISSED, _MOST_IDLE = 7, 10
+_GROWING = "every arm's pulls keep growing"
 _POSITIVE = "the prior is positive at the truth"
 
 
@@ -61,23 +67,27 @@ class _Regularity(NamedTuple):
     positive: Condition
 
 
-def theorem_for(data: Data, prior: Prior) -> Theorem:
+def theorem_for(
+    data: Data, prior: Prior, misfit: Sequence[Misfit], last_step: Floats | None
+) -> Theorem:
     """Return the theorem whose conditions suit this log and prior best."""
-    design = data.design
+    design, stalled = data.design, _stalled(data, last_step)
     regular = _regularity(data, prior)
     everywhere = (regular.bounded, regular.continuous, regular.positive)
     known: tuple[Condition, ...] = ()
     if design.sigma_is_unknown:
         known = (Condition("sigma is known", "estimated, which the theorem does not treat", False),)
+    if misfit:
+        evidence = "no, " + "; ".join(finding.summary for finding in misfit)
+        known += (Condition("rewards follow the model", evidence, False),)
+    pulls = stalled or ((_pulls(data),) if design.is_bandit else ())
     if not design.family.has_sigma:
         setting = "exponential-family bandits, stated on the natural scale"
-        return Theorem(3, setting, (_pulls(data), _interior(data), *everywhere))
+        return Theorem(3, setting, (*pulls, _interior(data), *everywhere, *known))
 
-    general = Theorem(
-        1,
-        "adaptive linear Gaussian data",
-        (*_eigenvalues(data, by_arm=False), regular.continuous_nearby, regular.positive, *known),
-    )
+    nearby = regular.continuous_nearby, regular.positive
+    growth = (*stalled, *_eigenvalues(data, by_arm=False))
+    general = Theorem(1, "adaptive linear Gaussian data", (*growth, *nearby, *known))
     if not design.arms:
         return general
     one_sigma = design.sigma_is_pooled or np.ptp(data.normal.sigma) == 0
@@ -85,12 +95,13 @@ def theorem_for(data: Data, prior: Prior) -> Theorem:
         setting = "Gaussian contextual bandits" + (
             "" if one_sigma else ", each arm scaled by sigma"
         )
-        special = Theorem(4, setting, (*_eigenvalues(data, by_arm=True), *everywhere, *known))
+        growth = (*stalled, *_eigenvalues(data, by_arm=True))
+        special = Theorem(4, setting, (*growth, *everywhere, *known))
     elif one_sigma:
-        special = Theorem(2, "Gaussian bandits", (_pulls(data), *everywhere, *known))
+        special = Theorem(2, "Gaussian bandits", (*pulls, *everywhere, *known))
     else:
         setting = "Gaussian bandits with unequal noise"
-        special = Theorem(5, setting, (_pulls(data), *everywhere, *known))
+        special = Theorem(5, setting, (*pulls, *everywhere, *known))
     # Theorem 1 asks more of the design, but nothing of the prior away from the truth.
     return general if one_sigma and general.covers and not special.covers else special
 
@@ -99,9 +110,28 @@ def _pulls(data: Data) -> Condition:
     count = data.statistics.count
     arm = shown(data.design.arms[count.argmin()], 24)
     evidence = f"fewest is {counted(count.min(), 'pull')}, of '{arm}'"
-    return Condition(
-        "every arm's pulls keep growing", evidence, _open(count.min() > 0), count.min()
+    return Condition(_GROWING, evidence, _open(count.min() > 0), count.min())
+
+
+def _stalled(data: Data, last_step: Floats | None) -> tuple[Condition, ...]:
+    """Return the failed condition, if an arm that was pulled has since been given up."""
+    count = data.statistics.count
+    if last_step is None or len(count) < 2 or not count.all():
+        return ()
+    steps = count.sum()
+    # The slowest growth of any sound policy is UCB's, with the log of the step.
+    missed = count * (np.log(steps) / np.log(np.maximum(last_step, 2)) - 1)
+    is_stalled = (missed > _MOST_MISSED) | (steps > _MOST_IDLE * np.maximum(last_step, len(count)))
+    if not is_stalled.any():
+        return ()
+    arm = np.where(is_stalled, last_step, np.inf).argmin()
+    evidence = (
+        f"no, '{shown(data.design.arms[arm], 24)}' has none of the last "
+        f"{steps - last_step[arm]:,.0f} of {counted(steps, 'pull')}"
     )
+    if is_stalled.sum() > 1:
+        evidence += f", and {counted(is_stalled.sum() - 1, 'other')} stopped too"
+    return (Condition(_GROWING, evidence, False, count[arm]),)
 
 
 def _interior(data: Data) -> Condition:

@@ -10,6 +10,8 @@ from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold, verdict
 from bvm_pymc.check.washout import truth_for
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import storable
+from bvm_pymc.misfit.check import model_check
+from bvm_pymc.misfit.finding import as_lines
 from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.independent import IndependentArms
@@ -53,11 +55,13 @@ def washout_curve(
         `verdict`. `marginal_tv` and `has_normal` also run over ``parameter``. Where any parameter
         has no normal, `tv` is 1, `prior_effect` is missing, and `tv_rest` covers the others.
         With more than 10 independent arms, errors before the last step may reach about 0.001,
-        except where that could change the verdict.
+        except where that could change the verdict. ``attrs["misfit"]`` has a line for each finding
+        in the whole log against the model.
     """
     require_trajectory(log)
     require_threshold(threshold)
     named, steps = named_priors(priors, log.design), log.checkpoints(checkpoints)
+    checked = model_check(log)
     truth, points, has_normal = truth_for(log, local), [], []
 
     def begun() -> Iterator[_Point]:
@@ -79,7 +83,13 @@ def washout_curve(
     return xr.Dataset(
         {**variables, "has_normal": (("step", "parameter"), np.array(has_normal))},
         coords={"prior": list(named), "step": steps, "parameter": storable(log.parameters)},
-        attrs={"scale": scale, "threshold": threshold, "format_version": FORMAT_VERSION},
+        attrs={
+            "misfit": as_lines(checked.findings),
+            "unchecked": " ".join(checked.unchecked),
+            "scale": scale,
+            "threshold": threshold,
+            "format_version": FORMAT_VERSION,
+        },
     )
 
 

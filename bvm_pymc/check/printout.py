@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from bvm_pymc.display import Section
+from bvm_pymc.misfit.finding import misfit_sections, unchecked_sections
 from bvm_pymc.posterior.base import Gap
 from bvm_pymc.support.wording import argument, by_interface, counted, listed, shown
 from bvm_pymc.tv.distance import Distance
@@ -25,7 +26,7 @@ CAUTION = (
 def printout(check: "Washout", rest_in: str = "") -> list[Section]:
     """Return the whole printout. `rest_in` says where to find the rows that it leaves out."""
     rows = _rows(check, rest_in or by_interface("summary()", "--table or --json"))
-    opening = [*_heading(check), *_verdict(check), *_reasons(check)]
+    opening = [*misfit_sections(check.misfit), *_heading(check), *_verdict(check), *_reasons(check)]
     return [*opening, *rows, *_theory(check), *_closing(check)]
 
 
@@ -33,7 +34,9 @@ def brief(check: "Washout") -> list[Section]:
     """Return what was checked, the verdict, its reasons and how far to trust the figures."""
     log, prior, _ = _heading(check)
     limits = [Section("Note", note, joined=True) for note in check.comparison.notes]
-    return [log, prior, *_verdict(check), *_reasons(check), *limits, _method(check)]
+    limits += unchecked_sections(check.unchecked)
+    figures = [*_verdict(check), *_reasons(check), *limits, _method(check)]
+    return [*misfit_sections(check.misfit), log, prior, *figures]
 
 
 def figure(value: float | None) -> str:
@@ -89,6 +92,8 @@ def explanation(check: "Washout") -> str:
 
 def next_step(check: "Washout") -> str:
     """Return what to do about the verdict."""
+    if check.misfit:
+        return "Deal with the misfit first. The verdict is about a model that this log contradicts."
     worst = f"'{shown(check.bottleneck, 24)}'"
     match check.verdict:
         case "prior still matters" if check.theorem.rules_out_an_estimate:
@@ -244,6 +249,7 @@ def _closing(check: "Washout") -> list[Section]:
     return [
         Section("Next", next_step(check)),
         Section("Caution", CAUTION, joined=True),
+        *unchecked_sections(check.unchecked),
         *(Section("Note", note, joined=True) for note in check.notes),
         _method(check),
     ]

@@ -13,6 +13,7 @@ from bvm_pymc.check.printout import printout
 from bvm_pymc.check.verdict import Verdict, verdict_of
 from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.labels import contrast_weights
+from bvm_pymc.misfit.finding import Misfit, as_records
 from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Comparison, Distances, Gap
 from bvm_pymc.support.progress import waiting
@@ -42,6 +43,9 @@ class Subject:
     notes: tuple[str, ...] = ()
     #: The health of any MCMC draws that came with it: `divergences`, `max_r_hat` and `min_ess`.
     diagnostics: dict[str, float] | None = None
+    misfit: tuple[Misfit, ...] = ()
+    #: What could not be checked, in sentences.
+    unchecked: tuple[str, ...] = ("The model was not checked against the data.",)
 
 
 class Washout(Displayed):
@@ -52,6 +56,11 @@ class Washout(Displayed):
 
     Attributes
     ----------
+    misfit : tuple of Misfit
+        Evidence in the log against the model; empty if there is none. The figures describe the
+        model's posterior all the same.
+    unchecked : tuple of str
+        What the log cannot show.
     tv, tv_error : float
         Total variation between the joint posterior and the normal; 1 if no normal exists. The
         truth lies within ``tv ± tv_error``.
@@ -76,6 +85,7 @@ class Washout(Displayed):
         self.subject, self.threshold, self.comparison = subject, threshold, comparison
         self.scale, self.theorem = subject.scale, subject.theorem
         self.diagnostics = subject.diagnostics
+        self.misfit, self.unchecked = subject.misfit, subject.unchecked
         reasons = subject.parameters["no_normal"]
         self.no_normal: dict[Hashable, str] = {key: why for key, why in reasons.items() if why}
         any_measured = len(self.no_normal) < len(reasons)
@@ -146,6 +156,8 @@ class Washout(Displayed):
         figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_error")]
         return {
             "format_version": FORMAT_VERSION,
+            "misfit": as_records(self.misfit),
+            "unchecked": list(self.unchecked),
             **{name: getattr(self, name) for name in ("verdict", *figures, "threshold", "scale")},
             "log": self.subject.log,
             "prior": self.subject.prior,

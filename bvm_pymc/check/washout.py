@@ -10,6 +10,7 @@ from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
+from bvm_pymc.misfit.check import model_check
 from bvm_pymc.normal import Obstacle
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
@@ -67,7 +68,7 @@ def washout(
     data = Data(log.design, log.statistics, scale, truth_for(log, local))
     matched = as_prior(prior, log.design)
     comparison = compare(data, matched, random_seed)
-    return Washout(subject_of(data, matched, log.notes), comparison, threshold)
+    return Washout(subject_of(data, matched, log), comparison, threshold)
 
 
 def truth_for(log: Trajectory, local: bool) -> Floats | None:
@@ -78,9 +79,10 @@ def truth_for(log: Trajectory, local: bool) -> Floats | None:
     return log.truth if local else None
 
 
-def subject_of(data: Data, prior: Prior, notes: tuple[str, ...]) -> Subject:
-    """Describe a log and a prior for the result."""
-    design, normal = data.design, data.normal
+def subject_of(data: Data, prior: Prior, whole: Trajectory) -> Subject:
+    """Describe a prior, and the data of a log up to some step, for the result."""
+    design, normal, notes, checked = data.design, data.normal, whole.notes, model_check(whole)
+    is_whole = data.statistics.count.sum() == whole.steps
     pulls = np.repeat(data.statistics.count, design.shape[1])
     reasons = np.array([str(obstacle) for obstacle in Obstacle])[normal.obstacle.ravel()]
     has_estimate = normal.directions.identified.ravel() & np.isfinite(normal.mean)
@@ -108,6 +110,8 @@ def subject_of(data: Data, prior: Prior, notes: tuple[str, ...]) -> Subject:
         quantity="" if data.scale == "mean" else f" ({design.family.natural_name})",
         noun="arm" if design.is_bandit else "parameter",
         parameters=parameters,
-        theorem=theorem_for(data, prior),
+        theorem=theorem_for(data, prior, checked.findings, checked.last_step if is_whole else None),
         notes=notes if data.truth is None else (*notes, "The normal is at Theorem 3's local MLE."),
+        misfit=checked.findings,
+        unchecked=checked.unchecked,
     )

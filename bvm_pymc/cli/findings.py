@@ -8,6 +8,7 @@ import bvm_pymc as bvm
 from bvm_pymc.check.curve_report import curve_along, curve_section, curve_values
 from bvm_pymc.check.printout import contrast_section
 from bvm_pymc.display import Section, as_text
+from bvm_pymc.misfit.finding import unsaid
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.trust.interval_table import MAX_ROWS
 from bvm_pymc.trust.intervals import intervals_with
@@ -25,6 +26,14 @@ class Finding(NamedTuple):
 
 
 def findings(
+    log: Trajectory, prior: Any, policy: Any, arguments: argparse.Namespace
+) -> Iterator[Finding]:
+    said: set[str] = set()
+    for finding in _results(log, prior, policy, arguments):
+        yield finding._replace(sections=unsaid(finding.sections, said))
+
+
+def _results(
     log: Trajectory, prior: Any, policy: Any, arguments: argparse.Namespace
 ) -> Iterator[Finding]:
     scale, threshold, ci_prob = arguments.scale, arguments.threshold, arguments.ci_prob

@@ -83,12 +83,14 @@ class Reweighted(NamedTuple):
     estimate: Floats
     se: Floats
     freedom: Floats
+    #: The chance of a miss is divided by this: 2 where the sum may have been stopped early, or 1.
+    caution: Floats
     #: For batched least squares: the batches that do not measure the target.
     skipped: Floats | None = None
 
     def ends(self, ci_prob: float) -> Ends:
         """Use Student's quantile, as totals of even huge batches tell little of an unknown σ."""
-        reach = special.stdtrit(self.freedom, (1 + ci_prob) / 2) * self.se
+        reach = -special.stdtrit(self.freedom, (1 - ci_prob) / 2 / self.caution) * self.se
         return Ends(self.estimate - reach, self.estimate + reach)
 
 
@@ -98,10 +100,14 @@ def batched(
     batches: Ints,
     units: Units,
     contrasts: Floats,
+    drifts: bool = False,
 ) -> Reweighted:
     """Return Zhang, Janson and Murphy's batched OLS after each of these numbers of batches.
 
-    Each batch gives a z-score of its own, and their sum over √batches is standard normal.
+    Each batch gives a z-score of its own, and their sum over √batches is standard normal. If a
+    batch lacks an arm that had begun, the policy may have dropped it for its scores. The sum is
+    then a walk that was stopped early, which by Lévy's inequality passes a bound at most twice as
+    often as the whole walk ends beyond it.
     """
     shape = len(units.noise), batches[-1], design.shape[0]
 
@@ -117,14 +123,25 @@ def batched(
     found = []
     for checkpoint, count in enumerate(batches):
         own = Units(*(x[:, checkpoint, None] for x in units))
+        if drifts and design.family.summable and not design.family.has_sigma:
+            own = own._replace(noise=np.maximum(own.noise, _noise_of_batch(design, by_batch)))
         root, identified = directions.root[:, :count], directions.identified[:, :count]
         estimates, se = own.targets(by_batch.estimate[:, :count], root, identified, contrasts)
         used, total = np.isfinite(se).sum(axis=1), np.nansum(1 / se, axis=1)
         total[used == 0] = np.nan
         estimate = np.nansum(estimates / se, axis=1) / total
-        found.append([estimate, np.sqrt(used) / total, count - used])
-    estimate, se, skipped = np.transpose(found, (1, 2, 0, 3))
-    return Reweighted(estimate, se, units.least_freedom(design.shape[1], contrasts), skipped)
+        held = by_batch.count[:, :count].any(axis=-1, keepdims=True)
+        begun = (np.logical_or.accumulate(np.isfinite(se), axis=1) & held).sum(axis=1)
+        found.append([estimate, np.sqrt(begun) / total, 1 + (used < begun), count - used])
+    estimate, se, *rest = np.transpose(found, (1, 2, 0, 3))
+    return Reweighted(estimate, se, units.least_freedom(design.shape[1], contrasts), *rest)
+
+
+def _noise_of_batch(design: Design, by_batch: Statistics) -> Floats:
+    """Return the sd that the family gives each batch's average, as drift moves that too."""
+    pulls = by_batch.count
+    average = (pulls * by_batch.estimate[..., 0]).sum(axis=-1) / np.maximum(pulls.sum(axis=-1), 1)
+    return family_estimate(design.family, average, "mean")[1][..., None]
 
 
 def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats) -> Reweighted:
@@ -142,7 +159,8 @@ def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats
         own = Units(*(x[:, checkpoint] for x in units))
         found.append(own.targets(once.estimate, sandwich, directions.identified, contrasts))
     estimate, se = np.transpose(found, (1, 2, 0, 3))
-    return Reweighted(estimate, se, units.least_freedom(design.shape[1], contrasts))
+    freedom = units.least_freedom(design.shape[1], contrasts)
+    return Reweighted(estimate, se, freedom, np.ones_like(se))
 
 
 def _weighted(rows: Rows, weight: Floats | float) -> Chunk:

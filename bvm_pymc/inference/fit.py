@@ -20,6 +20,7 @@ from bvm_pymc.inference import groups
 from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.model import data_of, model_of
 from bvm_pymc.inference.stored import GROUP, to_dataset
+from bvm_pymc.misfit.finding import as_lines
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.propriety import require_posterior
@@ -66,7 +67,8 @@ def fit(
     xarray.DataTree
         ``posterior``, ``prior`` and ``representative_normal`` hold ``theta`` over ``parameter``.
         A flat prior has no ``prior`` group, and the normal has only the parameters for which it
-        exists. ``washout`` holds the check, which `tv_distance` reads.
+        exists. ``washout`` holds the check, which `tv_distance` reads. ``attrs["misfit"]`` has
+        a line for each finding against the model, and these are logged as warnings.
     """
     require_trajectory(log)
     if min(draws, tune, chains) < 1:
@@ -102,9 +104,10 @@ def fit(
             raise
         raise InputError(f"nutpie refused {sampler_arguments}: {error}") from error
 
-    subject = subject_of(data, matched, log.notes)
+    subject = subject_of(data, matched, log)
     subject, trouble = with_diagnostics(subject, idata, idata.posterior[THETA].values, comparison)
-    for sentence in trouble:
+    idata.attrs["misfit"] = as_lines(subject.misfit)
+    for sentence in (*map(str, subject.misfit), *trouble):
         _log.warning(sentence)
     idata[GROUP] = to_dataset(Washout(subject, comparison, DEFAULT_THRESHOLD), data)
     groups.add_references(idata, data, matched, rng)

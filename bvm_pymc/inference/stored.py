@@ -13,6 +13,7 @@ from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.labels import storable
+from bvm_pymc.misfit.finding import as_records, from_records
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.estimated import FromDraws
 from bvm_pymc.posterior.laws import Laws, Normals
@@ -34,6 +35,8 @@ def to_dataset(check: Washout, data: Data) -> xr.Dataset:
         **{name: getattr(subject, name) for name in ("log", "prior", "scale", "quantity", "noun")},
         "notes": check.notes,
         "diagnostics": subject.diagnostics,
+        "misfit": as_records(subject.misfit),
+        "unchecked": subject.unchecked,
         "theorem": asdict(subject.theorem),
         "columns": list(subject.parameters),
         "method": check.method,
@@ -77,6 +80,8 @@ def from_tree(idata: xr.DataTree, threshold: float) -> Washout:
         theorem=Theorem(theorem["number"], theorem["setting"], conditions),
         notes=tuple(record["notes"]),
         diagnostics=record["diagnostics"],
+        misfit=from_records(record.get("misfit", ())),
+        unchecked=tuple(record.get("unchecked", Subject.unchecked)),
     )
     theta = idata["posterior"].dataset[THETA].values
     prior = idata["prior"].dataset.get(THETA) if "prior" in idata.children else None

@@ -61,14 +61,24 @@ class CurvePlot:
             options=options,
         )
 
-    def draw(self, label: str, band: str = "", within: tuple[float, float] = (0, 1)) -> None:
+    def draw(
+        self,
+        label: str,
+        band: str = "",
+        within: tuple[float, float] = (0, 1),
+        skips_gaps: bool = True,
+    ) -> None:
         """Draw the curves. `label` names a lone one, and `band` says what the errors are."""
         canvas, data = self.canvas, self.data
         color = canvas.colors[0]
         # Studies with different checkpoints, once joined, hold NaN at one another's.
-        usual = {"color": color, "skips_gaps": True}
+        usual = {"color": color, "skips_gaps": skips_gaps}
         canvas.line("curve", data.x, data.value, is_series=True, label=label, **usual)
         is_sparse = data.value.count(self._along) <= _FEW_POINTS
+        if not skips_gaps:
+            # A point between two gaps has no line to show it.
+            before, after = (data.value.shift({self._along: x}).isnull() for x in (1, -1))
+            is_sparse = is_sparse | (before & after)
         canvas.points("marker", data.x, data.value.where(is_sparse), "circle", 4.5, color=color)
         if "error" not in data or not (data.error > 1e-3 * data.value + 1e-9).any():
             return

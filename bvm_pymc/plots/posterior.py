@@ -13,6 +13,7 @@ from bvm_pymc.check.printout import with_error
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
 from bvm_pymc.labels import positions, storable
+from bvm_pymc.misfit.finding import as_lines, misfit_headline
 from bvm_pymc.plots.canvas import DASHED, DOTTED, GREY, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.densities import cell_sizes, marginal_curves, pair_surfaces
 from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
@@ -165,7 +166,11 @@ def plot_pair(
 
 
 def headline(check: Washout) -> str:
-    """Return the verdict and the joint TV, of which every marginal one is a lower bound."""
+    """Return any misfit, the verdict and the joint TV, which bounds every marginal one."""
+    return f"{misfit_headline(as_lines(check.misfit))}\n{_verdict(check)}".strip()
+
+
+def _verdict(check: Washout) -> str:
     noun, total = check.subject.noun, len(check.subject.parameters)
     if check.no_normal:
         return f"No normal for {len(check.no_normal):,} of {counted(total, noun)}: joint TV 1"

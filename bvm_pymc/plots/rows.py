@@ -10,6 +10,7 @@ from arviz_plots import PlotCollection
 
 from bvm_pymc.check.result import Washout
 from bvm_pymc.errors import InputError
+from bvm_pymc.misfit.finding import as_lines, from_records, misfit_headline
 from bvm_pymc.plots.canvas import FAINT, INK, SOLID, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.posterior import headline
 from bvm_pymc.plots.selection import (
@@ -154,7 +155,8 @@ def plot_intervals(
         np.isnan(lower + 0 * np.sign(upper)).any()
     )
     cut = "" if rows else truncation(len(part), len(table), "row", "the highest, and any contrasts")
-    return canvas.finish("; ".join(filter(None, [level or "Intervals", gaps])), cut)
+    misfit = misfit_headline(as_lines(from_records(table.attrs.get("misfit", ()))))
+    return canvas.finish(misfit, "; ".join(filter(None, [level or "Intervals", gaps])), cut)
 
 
 def _kinds(table: Any, var_names: VarNames) -> list[str]:

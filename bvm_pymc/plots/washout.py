@@ -8,6 +8,7 @@ from arviz_plots import PlotCollection
 
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
 from bvm_pymc.errors import InputError
+from bvm_pymc.misfit.finding import misfit_headline
 from bvm_pymc.plots.canvas import GREY, Options, Visuals
 from bvm_pymc.plots.curves import CurvePlot, against, at_the_end, error_of, limits_of, worst_few
 from bvm_pymc.plots.selection import (
@@ -129,4 +130,5 @@ def plot_washout(
             canvas.stretches("no_normal", data.x, never, label="no normal exists")
     canvas.level("threshold", threshold, "h", label=f"threshold {threshold:g}")
     ylabel = f"{label} {note}".strip()
-    return plot.finish(xlabel, ylabel, cut, xscale=xscale, yscale=yscale, ylim=ylim)
+    misfit = misfit_headline(curve.attrs.get("misfit", ""))
+    return plot.finish(xlabel, ylabel, misfit, cut, xscale=xscale, yscale=yscale, ylim=ylim)

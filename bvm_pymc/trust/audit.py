@@ -18,6 +18,7 @@ from bvm_pymc.confidence.targets import (
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable
+from bvm_pymc.misfit.check import model_check
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
@@ -156,6 +157,7 @@ def audit(
     by_truth["worst"] = "target", worst
     by_truth["fresh_coverage"] = "target", np.mean(covered, axis=1)
     by_truth.attrs = {"ci_prob": ci_prob, "scale": scale, "fresh_replicates": len(covered[0])}
+    checked = model_check(log)
     return Audit(
         by_truth,
         [*design.parameters, *named],
@@ -167,6 +169,8 @@ def audit(
             *replay.notes,
             *_mismatch(log, np.vstack([x.pulls for x in search])),
         ],
+        checked.findings,
+        checked.unchecked,
     )
 
 

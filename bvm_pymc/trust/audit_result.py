@@ -12,6 +12,7 @@ import xarray as xr
 from scipy import special
 
 from bvm_pymc.display import Displayed, Section, Table, records
+from bvm_pymc.misfit.finding import Misfit, as_records, misfit_sections, unchecked_sections
 from bvm_pymc.support.wording import percent, shown
 
 #: A design looks stable if a standard error varies by at most this share between replicates.
@@ -26,13 +27,16 @@ class Audit(Displayed):
 
     Attributes
     ----------
+    misfit, unchecked : tuple
+        As in `Washout`. With a misfit, the figures describe a simulation that is unlike the log.
     undercovers : bool
         Whether some worst case lies below `ci_prob` by more than simulation noise.
     stable : bool
         Whether each standard error is much the same in every replicate, at every truth.
     corrected_level : float or None
         The credible level at which every interval covers `ci_prob` at every truth tried. The
-        simulation's noise tends to raise it. None if no level up to 99.99% does.
+        simulation's noise tends to raise it. None if no level up to 99.99% does, or if there is a
+        misfit.
     truths : pandas.DataFrame
         The parameters of each truth, on the mean scale.
     by_truth : xarray.Dataset
@@ -47,6 +51,8 @@ class Audit(Displayed):
     design: str
     prior: str
     notes: list[str]
+    misfit: tuple[Misfit, ...]
+    unchecked: tuple[str, ...]
 
     @property
     def ci_prob(self) -> float:
@@ -82,7 +88,7 @@ class Audit(Displayed):
         size = np.where(at_mle, found["replicates"].values[0], found.attrs["fresh_replicates"])
         # One in 40 audits of a sound design may raise an alarm, however many targets it has.
         is_short = special.bdtr(np.round(worst * size), size, level) < 0.025 / 2 / len(worst)
-        restoring = found["corrected_level"].max("truth").values
+        restoring = found["corrected_level"].max("truth").values + (np.nan if self.misfit else 0)
         rounded = np.ceil(np.round(restoring * 1e4, 6)) / 1e4
         instability = found["instability"].max("truth", skipna=False).values
         columns = {
@@ -102,6 +108,7 @@ class Audit(Displayed):
         """Return the result as plain values, fit for JSON. What is unavailable is None."""
         names = "undercovers", "stable", "corrected_level", "ci_prob", "design", "notes"
         return {
+            "misfit": as_records(self.misfit),
             **{name: getattr(self, name) for name in names},
             "truths": {name: row.tolist() for name, row in self.truths.iterrows()},
             "rows": records(self._table),
@@ -117,6 +124,11 @@ class Audit(Displayed):
         )
         if not self.undercovers and worst["worst_coverage"] < self.ci_prob:
             answer += ", which is within the simulation's noise"
+        if self.misfit:
+            answer = (
+                "DOES NOT HOLD FOR THIS LOG: the replays follow the model, and the log does not. "
+                "Its intervals may cover far less than these figures."
+            )
         cells = pd.DataFrame(
             {
                 "at MLE": list(map(_share, rows["coverage"], rows["coverage_se"])),
@@ -130,6 +142,7 @@ class Audit(Displayed):
         replicates = int(self.by_truth["replicates"].min())
         truths = "; ".join(shown(name, 50) for name in self.by_truth["truth"].values)
         return [
+            *misfit_sections(self.misfit),
             Section("Audit", answer, strong=True),
             Section("", f"Coverage with its standard error, worst first{left_out}", cells),
             Section("Level", self._remedy(), joined=True),
@@ -141,10 +154,13 @@ class Audit(Displayed):
                 joined=True,
             ),
             *(Section("Note", note, joined=True) for note in self.notes),
+            *unchecked_sections(self.unchecked),
         ]
 
     def _remedy(self) -> str:
         nominal, missing = percent(self.ci_prob), self.by_truth["no_interval"].max("truth").values
+        if self.misfit:
+            return "No credible level mends a misfit."
         if not self.undercovers:
             return (
                 f"No correction is called for. Noise alone can lift the levels above {nominal}, "

@@ -11,6 +11,7 @@ from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold, verdict
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.integration.points import uniforms
+from bvm_pymc.misfit.check import model_check
 from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import compare
 from bvm_pymc.priors.forms import Prior, as_prior
@@ -137,6 +138,7 @@ def forecast(
     jobs = [(name, index) for name in plans for index in range(len(parts))]
     with workers(cores, stop, len(jobs), "Forecast", progressbar) as mapped:
         needed = np.concatenate(mapped(task, *zip(*jobs, strict=True))).reshape(len(plans), -1)
+    checked = model_check(log)
     return Forecast(
         pd.DataFrame(needed.T, columns=list(plans)),
         int(max_steps),
@@ -145,6 +147,8 @@ def forecast(
         f"{experiments['policy'].policy}" + (f", in batches of {size:,}" if size else ""),
         matched.description,
         replay.notes,
+        checked.findings,
+        checked.unchecked,
     )
 
 

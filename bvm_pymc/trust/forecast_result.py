@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bvm_pymc.display import Displayed, Section, Table, records
+from bvm_pymc.misfit.finding import Misfit, as_records, misfit_sections, unchecked_sections
 from bvm_pymc.support.wording import shown
 
 _LEVELS = {"steps": 0.5, "lower": 0.1, "upper": 0.9}
@@ -20,6 +21,8 @@ class Forecast(Displayed):
 
     Attributes
     ----------
+    misfit, unchecked : tuple
+        As in `Washout`. With a misfit, the figures describe a simulation that is unlike the log.
     steps, lower, upper : float
         Under the user's policy: the median over continuations, and the range that holds 80% of
         them. Infinity means that `max_steps` will not do.
@@ -35,6 +38,8 @@ class Forecast(Displayed):
     design: str
     prior: str
     notes: list[str]
+    misfit: tuple[Misfit, ...]
+    unchecked: tuple[str, ...]
 
     @property
     def steps(self) -> float:
@@ -59,7 +64,8 @@ class Forecast(Displayed):
         """Return the result as plain values, fit for JSON. More than `max_steps` is None."""
         rows = {row.pop("label"): row for row in records(self.summary())}
         names = "max_steps", "threshold", "design", "notes"
-        return {**rows["policy"], **{name: getattr(self, name) for name in names}, "rows": rows}
+        settings = {name: getattr(self, name) for name in names}
+        return {"misfit": as_records(self.misfit), **rows["policy"], **settings, "rows": rows}
 
     def sections(self) -> list[Section]:
         table, most = self.summary(), f"{self.max_steps:,}"
@@ -69,6 +75,8 @@ class Forecast(Displayed):
             answer = "WASHED OUT ALREADY, and it stays so in most continuations under this policy"
         else:
             answer = f"ABOUT {self._rounded(self.steps)} MORE STEPS to wash out under this policy"
+        if self.misfit:
+            answer += "\nThat is if new rewards follow the model, which this log's do not."
         ranges = [
             f"{self._rounded(lower)} to {self._rounded(upper)}" if lower < math.inf else ""
             for lower, upper in zip(table["lower"], table["upper"], strict=True)
@@ -87,9 +95,11 @@ class Forecast(Displayed):
             f"and its effect stay within {self.threshold:g}. That says nothing of coverage."
         )
         return [
+            *misfit_sections(self.misfit),
             Section("Forecast", answer, cells, strong=True),
             Section("Method", method, joined=True),
             *(Section("Note", note, joined=True) for note in self.notes),
+            *unchecked_sections(self.unchecked),
         ]
 
     def _rounded(self, steps: float) -> str:

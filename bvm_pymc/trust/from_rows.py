@@ -1,5 +1,6 @@
 """What intervals need from a log's rows, beyond its sufficient statistics."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ from bvm_pymc.confidence import reweighted
 from bvm_pymc.confidence.propensities import neglected_arms
 from bvm_pymc.errors import LogError
 from bvm_pymc.families import Gaussian, Scale
+from bvm_pymc.misfit.finding import Misfit
+from bvm_pymc.misfit.periods import count_batches
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.support.arrays import Bools, Floats
 from bvm_pymc.support.wording import counted, listed
@@ -17,22 +20,25 @@ from bvm_pymc.trajectory import Design, Trajectory
 _MOST_BATCH_NUMBERS = 10_000_000
 #: A normal approximation needs the estimate this many standard errors inside its range.
 _LEAST_ROOM = 3.0
-_MOST_SKIPPED = 0.2
 
 
 def reweighted_intervals(
-    log: Trajectory, named: list[str], weights: Floats, scale: Scale, is_misfit: bool
+    log: Trajectory, named: list[str], weights: Floats, scale: Scale, misfit: Sequence[Misfit]
 ) -> tuple[dict[str, reweighted.Reweighted], list[str]]:
     """Return the batched and weighted intervals that the log allows, and why any are missing."""
     design, found, notes = log.design, {}, []
-    rewards = of_rewards(log)[None, None] if is_misfit or not design.family.summable else None
+    kinds = {finding.kind for finding in misfit}
+    by_residuals = "family" in kinds or not design.family.summable
+    rewards = of_rewards(log)[None, None] if by_residuals else None
     units = reweighted.Units.of(design, log.statistics[None, None], scale, rewards)
     arguments = units, weights
     if log.has_batches:
-        count = 1 + max(int(rows.batch.max()) for rows in log.rows())  # type: ignore[union-attr]
+        count = count_batches(log)
         if count * design.size * design.shape[1] <= _MOST_BATCH_NUMBERS:
             last = np.array([count])
-            found["batched"] = reweighted.batched(design, lambda: [log.rows()], last, *arguments)
+            found["batched"] = reweighted.batched(
+                design, lambda: [log.rows()], last, *arguments, drifts="drift" in kinds
+            )
         else:
             notes.append(
                 f"Batched OLS is left out, as {count:,} batches are too many to hold for "
@@ -53,10 +59,10 @@ def reweighted_intervals(
     for kind, all_cases in found.items():
         own = reweighted.Reweighted._make(x if x is None else x[0, 0] for x in all_cases)
         is_thin = is_on_edge | (room < _LEAST_ROOM * own.se[: design.size : design.shape[1]])
-        reasons = {"too few events for a normal approximation": _involving(is_thin, log, weights)}
+        reasons = {"too few events for a normal approximation": involving(is_thin, log, weights)}
         if kind == "weighted":
             reason = "next to no chance of being chosen for much of the log, or wrong propensities"
-            reasons[reason] = _involving(neglected, log, weights)
+            reasons[reason] = involving(neglected, log, weights)
         unmeasured = "no single batch measures it" if kind == "batched" else "too few rows"
         if design.sigma_is_unknown or rewards is not None:
             unmeasured += ", or the noise cannot be estimated"
@@ -67,18 +73,10 @@ def reweighted_intervals(
                 notes.append(f"No {kind} interval for {listed(list(chosen))}: {reason}.")
             withheld |= targets
         found[kind] = own._replace(estimate=np.where(withheld, np.nan, own.estimate))
-        if own.skipped is not None and len(
-            doubtful := labels[(own.skipped > _MOST_SKIPPED * count) & ~withheld]
-        ):
-            notes.append(
-                f"Batched OLS skips over {_MOST_SKIPPED:.0%} of the batches for "
-                f"{listed(list(doubtful))}. If the policy chose to leave an arm out of them, it "
-                "may cover no better than Wald's interval."
-            )
     return found, notes
 
 
-def _involving(blocks: Bools, log: Trajectory, weights: Floats) -> Bools:
+def involving(blocks: Bools, log: Trajectory, weights: Floats) -> Bools:
     """Return which parameters and contrasts involve any of these blocks."""
     parameters = np.repeat(blocks, log.design.shape[1])
     return np.r_[parameters, weights[:, parameters].any(axis=1)]

@@ -7,22 +7,27 @@ import pandas as pd
 
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.display import Section, Table, as_html, as_text, records
+from bvm_pymc.misfit.finding import Misfit, from_records, misfit_sections, unchecked_sections
 from bvm_pymc.support.wording import percent, shown
 
 MAX_ROWS = 8
-_NAMES = {"wald": "Wald"}
+NAMES = {"wald": "Wald"}
 
 
-def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str, str]:
+def assumptions(
+    kinds: list[str], valid: ValidIntervals, prior: str, is_aggregated: bool
+) -> dict[str, str]:
     """Return, for each kind of interval, its guarantee and what that rests on."""
-    family, needs = valid.design.family, f"rewards are {valid.design.family}"
+    family, needs = valid.design.family, f"rewards are independent and {valid.design.family}"
     if valid.bounds:
-        needs = f"rewards lie from {valid.bounds[0]:g} to {valid.bounds[1]:g}"
+        needs = f"rewards are independent and lie from {valid.bounds[0]:g} to {valid.bounds[1]:g}"
     elif valid.design.sigma_is_known:
         needs += " of the given sigma"
     steady = "means that do not drift"
     if not valid.design.is_bandit:
         steady = "means that are linear in the covariates, and noise that does not depend on them"
+    if is_aggregated and valid.design.sigma_is_unknown and not valid.bounds:
+        steady += ", and each row's number of trials was fixed before its rewards"
     beforehand = f", and mixing {valid.description} was chosen beforehand" if valid.mixing else ""
     statements = {
         "credible": f"Exact as a belief under the prior {shown(prior, 60)} and {family} rewards. "
@@ -31,8 +36,9 @@ def assumptions(kinds: list[str], valid: ValidIntervals, prior: str) -> dict[str
         "valid": f"Exact at any sample size, for any policy and stopping rule, if {needs}, with "
         f"{steady}{beforehand}.",
         "batched": "Batched OLS. Asymptotic in the size of a batch, if the number of batches was "
-        "fixed and the policy learnt only between them. Batches that lack an arm are skipped, "
-        "which weakens it.",
+        "fixed and the policy learnt only between them. A contrast allows for drift that "
+        "the arms share, and is then an average over the batches. Batches that lack an arm are "
+        "skipped, which widens it.",
         "weighted": "Weights of 1/sqrt(propensity). Asymptotic, if the horizon was fixed and the "
         "propensities are right and stay away from 0. Approximate for a contrast or coefficient, "
         "unless the allocation settles.",
@@ -50,6 +56,11 @@ def leading_rows(table: pd.DataFrame, most: int) -> pd.DataFrame:
 class Intervals(Table):
     """What `intervals` returns: a DataFrame that prints with what each interval assumes."""
 
+    @property
+    def misfit(self) -> tuple[Misfit, ...]:
+        """Evidence in the log against the model; empty if there is none."""
+        return from_records(self.attrs.get("misfit", ()))
+
     def sections(self, most_rows: int | None = None) -> list[Section]:
         """Describe the table. If it is too long, keep contrasts and the highest estimates."""
         kinds, rows, left_out = self.attrs["assumes"], self, ""
@@ -60,11 +71,13 @@ class Intervals(Table):
             )
             if parameters > most_rows:
                 left_out = f"; the {most_rows} highest estimates of {parameters:,}"
+        withheld = self.attrs.get("withheld", ())
+        offered = [x for x in kinds if x not in withheld or self[f"{x}_lower"].notna().any()]
         # The notes explain a kind that has no interval at all.
         columns = [x for n, x in enumerate(kinds) if n < 3 or rows[f"{x}_lower"].notna().any()]
         cells = pd.DataFrame(
-            [_cells(row, columns) for _, row in rows.iterrows()],
-            columns=["estimate", *(_NAMES.get(kind, kind) for kind in columns)],
+            [_cells(row, columns, withheld) for _, row in rows.iterrows()],
+            columns=["estimate", *(NAMES.get(kind, kind) for kind in columns)],
         )
         room = 88 - sum(2 + max(len(name), *map(len, cells[name])) for name in cells.columns[:4])
         cells.index = pd.Index([shown(label, max(room, 16)) for label in rows.index])
@@ -73,14 +86,16 @@ class Intervals(Table):
         heading = (
             f"{percent(self.attrs['ci_prob'])} each, one at a time; {self.attrs['scale']} scale"
         )
-        lines = "\n".join(f"{_NAMES.get(kind, kind)}: {text}" for kind, text in kinds.items())
+        lines = "\n".join(f"{NAMES.get(kind, kind)}: {kinds[kind]}" for kind in offered)
         # Three kinds fill a terminal's width.
         first, rest = cells.iloc[:, :4], cells.iloc[:, 4:]
         return [
+            *misfit_sections(self.misfit),
             Section("Intervals", heading + left_out, first),
             *([Section("", table=rest)] if len(rest.columns) else []),
             *(Section("Note", note, joined=True) for note in self.attrs["notes"]),
-            Section("Assumes", lines, joined=True),
+            *([Section("Assumes", lines, joined=True)] if lines else []),
+            *unchecked_sections(self.attrs.get("unchecked", ())),
         ]
 
     def as_dict(self) -> dict[str, Any]:
@@ -105,12 +120,14 @@ class Intervals(Table):
         return str(as_html(self.sections(pd.get_option("display.max_rows"))))
 
 
-def _cells(row: pd.Series, kinds: list[str]) -> list[str]:
+def _cells(row: pd.Series, kinds: list[str], withheld: list[str]) -> list[str]:
     """Format a row, with the decimals that show its narrowest interval to two digits or three."""
     ends = np.array([[row[f"{kind}_lower"], row[f"{kind}_upper"]] for kind in kinds], dtype=float)
     with np.errstate(invalid="ignore"):
         widths = ends[:, 1] - ends[:, 0]
-    narrowest = min(widths[(widths > 0) & (widths < np.inf)], default=1.0)
+    # With no interval to go by, an estimate gets three digits.
+    alone = abs(row["estimate"]) / 10 if 0 < abs(row["estimate"]) < np.inf else 1.0
+    narrowest = min(widths[(widths > 0) & (widths < np.inf)], default=alone)
     decimals = int(max(1.7 - np.log10(narrowest), 0) + 0.5)
 
     def text(value: float) -> str:
@@ -121,7 +138,9 @@ def _cells(row: pd.Series, kinds: list[str]) -> list[str]:
             return f"{value:z.{int(min(digits, 12)) + 2}e}"
         return f"{value:z.{decimals}f}"
 
+    gaps = ["withheld" if kind in withheld else "none" for kind in kinds]
     pairs = [
-        "none" if np.isnan(lower) else f"{text(lower)} to {text(upper)}" for lower, upper in ends
+        absent if np.isnan(lower) else f"{text(lower)} to {text(upper)}"
+        for (lower, upper), absent in zip(ends, gaps, strict=True)
     ]
     return [text(row["estimate"]), *pairs]

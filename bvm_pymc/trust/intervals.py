@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bvm_pymc.confidence.misfit import misfit
 from bvm_pymc.confidence.targets import Ends, estimates_of, require_level
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts
+from bvm_pymc.misfit.check import model_check
+from bvm_pymc.misfit.finding import as_records
 from bvm_pymc.posterior.base import Comparison, Data
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.credible import Credible, credible_ends
 from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.support.arrays import Bools
 from bvm_pymc.support.progress import waiting
-from bvm_pymc.support.wording import argument, listed
+from bvm_pymc.support.wording import listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
-from bvm_pymc.trust.interval_table import Intervals, assumptions
+from bvm_pymc.trust.interval_table import NAMES, Intervals, assumptions
+from bvm_pymc.trust.withheld import findings_for, withheld
 
 _SEEN_SHARE = 0.05
 
@@ -38,8 +41,9 @@ def intervals(
 
     The *valid* interval holds the values whose likelihood exceeds 1 − `ci_prob` times the
     likelihood averaged over a mixing distribution. It covers the truth at least that often under
-    any policy and stopping rule, if rewards follow the family, and is withheld if they clearly do
-    not. A log with batches also gets batched OLS, and one with propensities a weighted estimate.
+    any policy and stopping rule, if rewards follow the model. A log with batches also gets
+    batched OLS, and one with propensities a weighted estimate. Any interval whose assumptions the
+    log clearly breaks is withheld, and the table's `misfit` says why and what to do.
 
     Parameters
     ----------
@@ -59,8 +63,9 @@ def intervals(
     pandas.DataFrame
         A row for each parameter and contrast: `estimate`, and `lower` and `upper` ends for
         `credible_`, `wald_` and `valid_`, and any `batched_` and `weighted_`. Credible ends
-        that come from draws have a `credible_error`. An interval that does not exist is NaN.
-        ``attrs["assumes"]`` says what each assumes, and ``attrs["notes"]`` why any is missing.
+        that come from draws have a `credible_error`. An interval that does not exist, or is
+        withheld, is NaN. ``attrs["assumes"]`` says what each assumes, and ``attrs["notes"]`` why
+        any is missing.
 
     Examples
     --------
@@ -96,10 +101,10 @@ def intervals_with(
     labels = pd.Index([*design.parameters, *named], name="parameter")
     if valid.bounds:
         require_within(log, *valid.bounds)
-    contradiction = misfit(log)
+    misfit = findings_for(log, valid)
     found, notes = {}, []  # type: ignore[var-annotated]
     if log.has_batches or log.has_propensities:
-        found, notes = reweighted_intervals(log, list(named), weights, scale, bool(contradiction))
+        found, notes = reweighted_intervals(log, list(named), weights, scale, misfit)
 
     comparison = comparison or compare(data, matched, random_seed)
     estimate, se = estimates_of(data.normal, weights)
@@ -109,51 +114,70 @@ def intervals_with(
         "wald": Ends.around(estimate, se, ci_prob),
         "valid": Ends(*np.full((2, len(labels)), np.nan)),
     }
-    if valid.bounds or not contradiction:
+    invalid = {kind: withheld(kind, misfit, log, valid, weights) for kind in (*ends, *found)}
+    if not invalid["valid"].all():
         statistics = of_rewards(log) if valid.bounds else log.statistics
         ends["valid"] = Ends(*(x[0] for x in valid.ends(statistics[None], weights, ci_prob)))
-    notes[:0] = _gap_notes(ends, labels, valid)
-    if contradiction:
-        notes.insert(0, _misfit_note(log, contradiction, is_withheld=not valid.bounds))
+    notes[:0] = [*_withheld_notes(invalid, labels), *_gap_notes(ends, invalid, labels, valid)]
     more = {}
-    if credible.error is not None:
+    if credible.error is not None and not invalid["credible"].all():
         more["credible_error"] = credible.error
         notes += _precision_notes(credible, labels)
     for kind, own in found.items():
-        ends[kind], more[f"{kind}_estimate"] = own.ends(ci_prob), own.estimate
+        ends[kind] = own.ends(ci_prob)
+        more[f"{kind}_estimate"] = np.where(invalid[kind], np.nan, own.estimate)
         if own.skipped is not None:
             more["batches_skipped"] = own.skipped.astype(int)
 
     columns = {
-        f"{kind}_{end}": values
+        f"{kind}_{end}": np.where(invalid[kind], np.nan, values)
         for kind, own in ends.items()
         for end, values in own._asdict().items()
     }
     table = Intervals({"estimate": estimate, **columns, **more}, index=labels)
     table.attrs = {
+        "misfit": as_records(misfit),
+        "withheld": [kind for kind, own in invalid.items() if own.any()],
+        "unchecked": list(model_check(log).unchecked),
         "ci_prob": float(ci_prob),
         "scale": scale,
         "contrasts": list(named),
-        "assumes": assumptions(list(ends), valid, matched.description),
+        "assumes": assumptions(
+            list(ends), valid, matched.description, log.statistics.is_aggregated
+        ),
         "notes": notes,
     }
     return table
 
 
-def _gap_notes(ends: dict[str, Ends], labels: pd.Index, valid: ValidIntervals) -> list[str]:
-    """Say why any credible or Wald interval is missing, and why any valid one has no end."""
+def _withheld_notes(invalid: dict[str, Bools], labels: pd.Index) -> list[str]:
+    kinds: dict[str, list[str]] = {}
+    for kind, own in invalid.items():
+        if own.any():
+            whose = "" if own.all() else f" for {listed(list(labels[own]))}"
+            kinds.setdefault(whose, []).append(NAMES.get(kind, kind))
+    return [f"The misfit withholds these{whose}: {', '.join(own)}." for whose, own in kinds.items()]
+
+
+def _gap_notes(
+    ends: dict[str, Ends], invalid: dict[str, Bools], labels: pd.Index, valid: ValidIntervals
+) -> list[str]:
+    """Say why any other credible or Wald interval is missing, and why any valid one has no end."""
     remedy = "It needs more data"
     if valid.design.sigma_is_unknown and not valid.bounds:
         remedy += ", or less if sigma is given when reading the log"
-    gaps = {
-        "No credible interval for {}: the posterior is not proper.": np.isnan(
-            ends["credible"].lower
-        ),
-        "No Wald interval for {}: an estimate is on the edge of its range, or has no standard "
-        "error.": np.isnan(ends["wald"].lower),
-        f"The valid interval is unbounded for {{}}. {remedy}.": np.isinf(ends["valid"]).any(axis=0),
+    notes = {
+        "credible": "No credible interval for {}: the posterior is not proper.",
+        "wald": "No Wald interval for {}: an estimate is on the edge of its range, or has no "
+        "standard error.",
+        "valid": f"The valid interval is unbounded for {{}}. {remedy}.",
     }
-    return [note.format(listed(list(labels[own]))) for note, own in gaps.items() if own.any()]
+    gaps = {kind: np.isnan(ends[kind].lower) for kind in notes}
+    gaps["valid"] = np.isinf(ends["valid"]).any(axis=0)
+    gaps = {kind: own & ~invalid[kind] for kind, own in gaps.items()}
+    return [
+        notes[kind].format(listed(list(labels[own]))) for kind, own in gaps.items() if own.any()
+    ]
 
 
 def _precision_notes(credible: Credible, labels: pd.Index) -> list[str]:
@@ -166,20 +190,3 @@ def _precision_notes(credible: Credible, labels: pd.Index) -> list[str]:
         f"The credible ends come from draws, and for {listed(list(labels[rough]))} may be off by "
         f"up to {shares[rough].max():.0%} of the interval's width. credible_error has each."
     ]
-
-
-def _misfit_note(log: Trajectory, contradiction: str, is_withheld: bool) -> str:
-    note = f"The rewards are clearly not {log.family}: {contradiction}. "
-    if not is_withheld:
-        note += "The credible and Wald intervals assume that they are."
-    else:
-        note += "So the valid interval is withheld, and the others are in doubt. Choose a family"
-        note += " that fits, check sigma" if log.design.sigma_is_known else " that fits"
-        note += (
-            f", or give {argument('bounds')} on the rewards, to need no family."
-            if log.design.is_bandit
-            else "."
-        )
-    if log.statistics.is_aggregated:
-        note += " If an arm's mean drifts from row to row, no interval here holds."
-    return note

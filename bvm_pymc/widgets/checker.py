@@ -48,4 +48,4 @@ class Checker:
         data = Data(design, self._statistics[step], self._scale)
         matched = replace(as_prior(prior, design), description=description)
         comparison = compare(data, matched, self._random_seed)
-        return Washout(subject_of(data, matched, self._log.notes), comparison, self._threshold)
+        return Washout(subject_of(data, matched, self._log), comparison, self._threshold)

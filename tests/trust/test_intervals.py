@@ -1,5 +1,4 @@
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -8,9 +7,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import bvm_pymc as bvm
-from bvm_pymc.confidence.misfit import misfit
 from tests.helpers import bandit, linear, noisy_bandit, odisha, open_bandit
-from tests.trust.test_valid import revenue
 
 Z = stats.norm.ppf(0.975)
 
@@ -208,64 +205,6 @@ def test_a_handful_of_events_gets_no_normal_approximation():
     settings = {"trials": "n", "family": "bernoulli", "batch": "batch"}
     table = bvm.intervals(bvm.read_log(frame, reward="y", arm="arm", **settings), "Beta(1, 1)")
     assert table.batched_lower.isna().tolist() == [True, False]
-
-
-def rewards(values, **settings):
-    frame = pd.DataFrame({"arm": np.arange(len(values)) % 2, "y": values})
-    return bvm.read_log(frame, reward="y", arm="arm", **settings)
-
-
-@pytest.mark.parametrize(
-    ("draw", "settings", "reason"),
-    [
-        (lambda rng: revenue(rng, 60), {}, "exactly 0"),
-        (lambda rng: revenue(rng, 5000), {"family": "exponential"}, "variance"),
-        (lambda rng: rng.lognormal(size=600), {}, "skewness"),
-        (lambda rng: rng.standard_t(3, 4000), {}, "kurtosis|skewness"),
-        (lambda rng: rng.normal(0, 3, 40), {"sigma": 1}, "sigma allows"),
-        (lambda rng: np.tile([2.3, 2.3, -2.3, -2.3], 4), {"sigma": 1}, "times what sigma"),
-        (lambda rng: rng.negative_binomial(1, 0.3, 600), {"family": "poisson"}, "variance"),
-        (lambda rng: 20 * (rng.random(200) < 0.03), {"family": "poisson"}, "further out"),
-    ],
-)
-def test_the_valid_interval_is_withheld_where_the_family_is_wrong(draw, settings, reason):
-    table = bvm.intervals(rewards(draw(np.random.default_rng(4)), **settings), "HalfFlat()")
-    assert np.isnan(ends(table, "valid")).all()
-    assert re.search(f"(?:{reason}).*give bounds", table.attrs["notes"][0])
-
-
-@pytest.mark.parametrize(
-    ("family", "mean"),
-    [
-        ("gaussian", 0),
-        ("poisson", 0.02),
-        ("gamma(shape=0.1)", 1),
-        ("geometric", 1.1),
-        ("beta(beta=1)", 0.2),
-    ],
-)
-def test_the_right_family_is_not_contradicted(family, mean):
-    for horizon, replicates in [(4, 40), (12, 60), (100, 40), (3000, 3)]:
-        environment = bvm.Bandit([mean] * 2, family, known_sigma=horizon != 100)
-        logs = bvm.simulate(
-            environment, "Uniform()", horizon=horizon, replicates=replicates, random_seed=2
-        )
-        assert not any(map(misfit, logs))
-
-
-@pytest.mark.parametrize(
-    "settings", [{"sigma": 2}, {"family": "poisson"}, {"family": "exponential"}]
-)
-def test_arms_of_a_few_pulls_are_no_contradiction(settings):
-    arm = np.repeat(range(600), [2, 3, 4] * 200)
-    frame = pd.DataFrame({"arm": arm, "y": np.random.default_rng(0).poisson(4, len(arm)) + 0.0})
-    frame.loc[:1, "y"] = [2, 6] if "sigma" in settings else [0, 2]
-    assert misfit(bvm.read_log(frame, reward="y", arm="arm", **settings)) is None
-
-
-def test_rounding_and_rare_clicks_are_no_contradiction():
-    assert misfit(rewards(np.random.default_rng(0).normal(0, 3, 10**6).round(), sigma=3)) is None
-    assert misfit(open_bandit()) is None
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Evidence in a log against the model that every analysis assumes."""

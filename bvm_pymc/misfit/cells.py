@@ -1,0 +1,171 @@
+"""Each arm's rewards in each period: all that the checks along time need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bvm_pymc.families import Family
+from bvm_pymc.misfit.periods import Periods
+from bvm_pymc.normal import family_estimate
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.trajectory import Design, Rows, Trajectory
+
+#: Student's t has a finite kurtosis from five degrees of freedom.
+_BORROWED = 5
+
+
+def ratio(above: Floats, below: Floats) -> Floats:
+    """Divide, with 0 where there is nothing to divide by."""
+    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)
+
+
+def variance_at(family: Family, average: Floats) -> Floats:
+    """Return the variance of one T(y), given its mean. It is 0 on the edge of the range."""
+    lower, upper = family.average_range
+    is_inside = (average > lower) & (average < upper)
+    variance = np.zeros(np.shape(average))
+    variance[is_inside] = family.curvature(family.to_natural(family.estimate(average[is_inside])))
+    return variance
+
+
+def residuals(log: Trajectory, rows: Rows) -> Floats:
+    """Return each row's total of T(y), less what the fit to the whole log expects."""
+    estimate = log.statistics.estimate
+    if rows.covariates is None:
+        fit = estimate[:, 0].take(rows.block)
+    else:
+        fit = np.vecdot(estimate.take(rows.block, axis=0), rows.covariates)
+    return log.family.statistic(rows.reward) - (fit if rows.trials is None else fit * rows.trials)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """``(periods, blocks)`` each. Gaussian rewards enter as residuals, and others as T(y)."""
+
+    design: Design
+    #: ``(blocks,)``: what was taken off the rewards of a Gaussian bandit; otherwise 0.
+    origin: Floats
+    #: Whether `squares` are the rows' own. Otherwise they are what the family expects.
+    is_measured: bool
+    pulls: Floats
+    total: Floats
+    #: The squares about the cell's average, and the number of independent terms in them.
+    squares: Floats
+    terms: Floats
+
+    @cached_property
+    def average(self) -> Floats:
+        return ratio(self.total, self.pulls)
+
+    @cached_property
+    def steady(self) -> Floats:
+        """Each block's average over all periods."""
+        average = ratio(self.total.sum(axis=0), self.pulls.sum(axis=0))
+        return np.broadcast_to(average, self.pulls.shape)
+
+    @cached_property
+    def dispersion(self) -> Floats:
+        """``(blocks,)``: the variance within cells over `unit_variance`.
+
+        A wrong family must not look like a change, nor an arm whose few rewards happen to agree.
+        So each arm also gets a few degrees of freedom at its whole spread, or the log's if larger.
+        """
+        variance = unit_variance(self.design, self.steady[0])
+        whole = ratio(self.squares_about(self.steady).sum(axis=0), variance)
+        freedom = np.maximum(self.terms.sum(axis=0) - 1, 0)
+        cautious = np.maximum(ratio(whole, freedom), ratio(whole.sum(), freedom.sum()))
+        within = ratio(self.squares.sum(axis=0), variance) + _BORROWED * cautious
+        found = within / (np.maximum(self.terms - 1, 0).sum(axis=0) + _BORROWED)
+        if self.design.sigma_is_unknown:
+            return found
+        return np.maximum(found, 1) if self.is_measured else np.ones(len(found))
+
+    @property
+    def rewards(self) -> Floats:
+        """Each cell's estimate of the mean reward. With covariates, it is the mean residual."""
+        average = np.where(self.pulls > 0, self.average, self.steady)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self.origin + self.design.family.estimate(average))
+
+    @property
+    def reward_variance(self) -> Floats:
+        """``(blocks,)``: the variance of that estimate from one pull, if the mean were steady."""
+        family, steady = self.design.family, self.steady[0]
+        if family.has_sigma:
+            return unit_variance(self.design, steady) * self.dispersion
+        return family_estimate(family, steady, "mean")[1] ** 2 * self.dispersion
+
+    def __len__(self) -> int:
+        return len(self.pulls)
+
+    def __getitem__(self, periods: slice) -> "Cells":
+        arrays = self.pulls, self.total, self.squares, self.terms
+        return Cells(self.design, self.origin, self.is_measured, *(x[periods] for x in arrays))
+
+    def joined(self, size: int) -> "Cells":
+        """Join runs of so many periods."""
+        if size == 1:
+            return self
+        starts = np.arange(0, len(self), size)
+        pulls, total, terms = (
+            np.add.reduceat(x, starts) for x in (self.pulls, self.total, self.terms)
+        )
+        average = ratio(total, pulls)[np.arange(len(self)) // size]
+        squares = np.add.reduceat(self.squares_about(average), starts)
+        return Cells(self.design, self.origin, self.is_measured, pulls, total, squares, terms)
+
+    def squares_about(self, means: Floats) -> Floats:
+        return self.squares + self.pulls * (self.average - means) ** 2
+
+
+class Tally(NamedTuple):
+    cells: Cells
+    #: ``(blocks,)``: the pulls of all arms up to and including each one's last row.
+    last_step: Floats
+
+
+def tally(periods: Periods) -> Tally:
+    """Go through the log once."""
+    log, family = periods.log, periods.log.family
+    design, blocks = log.design, log.design.shape[0]
+    is_measured = design.sigma_is_unknown or not (
+        log.statistics.is_aggregated or family.fits_any_single_reward
+    )
+    sums, last_step, steps = np.zeros((4, len(periods) * blocks)), np.zeros(blocks), 0.0
+    for rows, period in periods.rows():
+        value = residuals(log, rows) if family.has_sigma else family.statistic(rows.reward)
+        columns: list[Floats | None] = [rows.trials, value]
+        if is_measured and rows.trials is None:
+            columns.append(value**2)
+        elif is_measured:
+            columns += [value**2 / np.maximum(rows.trials, 1), np.sign(rows.trials)]  # type: ignore[arg-type]
+        # Only the periods that these rows span are touched, so that many arms cost no more.
+        first = int(period.min())
+        cell: Ints = (period - first) * blocks + rows.block
+        for own, column in zip(sums, columns, strict=False):
+            counted = np.bincount(cell, column)
+            own[first * blocks :][: len(counted)] += counted
+        if rows.trials is None:
+            block, step = rows.block, np.arange(steps + 1, steps + len(cell) + 1)
+        else:
+            block, step = (x[rows.trials > 0] for x in (rows.block, steps + rows.trials.cumsum()))
+        np.maximum.at(last_step, block, step)
+        steps = step[-1] if len(step) else steps
+
+    pulls, total, squares, terms = sums.reshape(4, len(periods), blocks)
+    average = ratio(total, pulls)
+    if is_measured:
+        squares = np.maximum(squares - total * average, 0)
+    else:
+        squares = pulls * unit_variance(design, average)
+    terms = terms if is_measured and log.trials is not None else pulls
+    origin = log.statistics.estimate[:, 0] * (family.has_sigma and design.is_bandit)
+    return Tally(Cells(design, origin, is_measured, pulls, total, squares, terms), last_step)
+
+
+def unit_variance(design: Design, means: Floats) -> Floats:
+    """Return the variance that the model gives one reward of each block; 1 if σ is unknown."""
+    scale = design.sigma**2 if isinstance(design.sigma, np.ndarray) else 1.0
+    return scale * variance_at(design.family, means)

@@ -1,0 +1,279 @@
+"""Whether the residuals clearly contradict the family, or a σ that the arms are said to share.
+
+A sign counts only if it is both far beyond chance and large enough to matter, so that rounded
+rewards pass however many there are.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.misfit.cells import residuals, unit_variance
+from bvm_pymc.misfit.changes import DISPERSION
+from bvm_pymc.misfit.finding import Misfit, all_but
+from bvm_pymc.misfit.noise import most_unequal, split_sums
+from bvm_pymc.misfit.periods import Clock, Periods
+from bvm_pymc.misfit.remedies import ROWS_AS_UNITS, as_units
+from bvm_pymc.misfit.sample import Sample
+from bvm_pymc.normal import family_estimate, representative_normal
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.threads import mapped
+from bvm_pymc.support.wording import argument, counted, listed, shown
+from bvm_pymc.trajectory import Rows, Trajectory
+
+#: The skewness and the excess kurtosis that matter.
+_SKEWNESS, _KURTOSIS = 0.5, 1.0
+#: Far rows' log likelihoods, summed, pass this in about one log of 100,000 that fits.
+_SURPRISE = 18.0
+#: Cochran's rule: a mean is near enough to normal from so many rows times the squared skewness.
+_COCHRAN = 25
+#: Rewards rounded to one sd repeat with probability 0.4, so ten alike come once in 10,000 arms.
+_LEAST_CONSTANT = 10
+_BOUNDS = "the least and the most that a reward could be, for a valid interval that needs no family"
+
+
+class _Sums(NamedTuple):
+    """Over each block's rows, of residuals in units of the family's standard deviation."""
+
+    squares: Floats
+    cubes: Floats
+    fourths: Floats
+    #: How far each row's log likelihood lies below what the worst of so many rows should reach.
+    surprise: Floats
+    zeros: Floats
+    positives: Floats
+
+
+def family_findings(periods: Periods, means: Floats, sample: Sample) -> Iterator[Misfit]:
+    """Yield what contradicts the family, about ``(periods, blocks)`` means as in `Cells`."""
+    log, design = periods.log, periods.log.design
+    if design.family.fits_any_single_reward and not log.statistics.is_aggregated:
+        return
+    sigma = representative_normal(design, log.statistics, "mean").sigma
+    sums = _sums(periods, means, sigma)
+    freedom = np.maximum(log.statistics.rows - design.shape[1], 0)
+    is_constant = _is_constant(log, sums)
+    if is_constant.any():
+        yield _constant(log, is_constant)
+    unequal = _unequal_arms(log, sums, freedom, sigma)
+    if unequal and design.sigma_is_pooled:
+        yield unequal
+    sums = _Sums._make(x * ~is_constant for x in sums)
+    freedom = freedom * (sums.squares > 0)
+    if excess := None if design.sigma_is_unknown else _excess_variance(log, sums, freedom):
+        yield unequal or _too_wide(periods, excess)
+    elif design.sigma_is_unknown and (uneven := _uneven_totals(sample, sigma)):
+        yield _too_wide(periods, uneven)
+    elif design.family.has_sigma and (shape := _wrong_shape(log, sums, freedom, is_constant)):
+        yield _not_gaussian(log, shape, sums)
+
+
+def _is_constant(log: Trajectory, sums: _Sums) -> Bools:
+    statistics = log.statistics
+    if not (log.family.has_sigma and log.design.is_bandit):
+        return np.zeros(len(statistics.rows), bool)
+    # One row of totals has no spread, and where most rewards are 0 a thin arm may have no other.
+    is_flat = (statistics.rss == 0) & (statistics.rows >= _LEAST_CONSTANT)
+    zeros = sums.zeros[~is_flat].sum() / max(statistics.rows[~is_flat].sum(), 1)
+    return is_flat & ((sums.zeros == 0) | (zeros**statistics.rows < 1e-4))
+
+
+def _constant(log: Trajectory, is_constant: Bools) -> Misfit:
+    arms = np.flatnonzero(is_constant)
+    statistics, first = log.statistics, arms[0]
+    names = listed([log.arms[arm] for arm in arms])
+    evidence = (
+        f"All {counted(statistics.rows[first], 'row')} of '{shown(log.arms[first])}' pay "
+        f"{statistics.estimate[first, 0]:g}, which Gaussian rewards never do. More data will not "
+        "change that."
+    )
+    remedy = f"If that is by design, leave {names} out, and compare the others with what it pays."
+    summary = "an arm is constant" if len(arms) == 1 else f"{len(arms):,} arms are constant"
+    return Misfit("family", summary, evidence, remedy, (), tuple(arms.tolist()))
+
+
+def _unequal_arms(log: Trajectory, sums: _Sums, freedom: Floats, sigma: Floats) -> Misfit | None:
+    """Compare each arm's noise with the rest, where one σ is taken for all."""
+    design = log.design
+    if not (design.sigma_is_pooled or (design.sigma_is_known and np.ptp(sigma) == 0)):
+        return None
+    squares, fourths, freedom = (
+        np.stack([x, np.maximum(x.sum() - x, 0)]) for x in (sums.squares, sums.fourths, freedom)
+    )
+    if (arm := most_unequal(squares, fourths, freedom)) is None:
+        return None
+    own, rest = sigma[arm] * np.sqrt(squares[:, arm] / freedom[:, arm])
+    evidence = (
+        f"Rewards have an sd of {own:.3g} on '{shown(design.arms[arm])}' and of {rest:.3g} "
+        "elsewhere, where one sigma is taken for all."
+    )
+    remedy = f"Leave {argument('sigma')} out, so that each arm has its own."
+    # The valid interval never pools.
+    holds = ("valid", "bounded") if design.sigma_is_pooled else ("bounded",)
+    return Misfit("noise", "the noise is unequal", evidence, remedy, all_but(*holds))
+
+
+def _uneven_totals(sample: Sample, sigma: Floats) -> str | None:
+    """Compare large totals with small ones. If their pulls are independent, they agree on σ."""
+    is_measured = sigma[sample.block] > 0
+    block, trials = sample.block[is_measured], sample.trials[is_measured]
+    if not len(trials) or np.ptp(trials) == 0:
+        return None
+    counts = np.maximum(np.bincount(block), 1)
+    is_large = np.log(trials) > (np.bincount(block, np.log(trials)) / counts)[block] + 1e-9
+    free = np.maximum(1 - trials / np.bincount(block, trials)[block], 1e-9)
+    residual = sample.residual[is_measured] / sigma[block] / np.sqrt(free)
+    squares, fourths, rows = split_sums(residual, is_large[:, None])
+    large, small = (squares / np.maximum(rows, 1))[:, 0]
+    if most_unequal(squares, fourths, rows) is None or large < small:
+        return None
+    return f"rows of many trials imply {large / small:.2g} times the variance that rows of few do"
+
+
+def _too_wide(periods: Periods, sign: str) -> Misfit:
+    log = periods.log
+    if log.statistics.is_aggregated and log.design.is_bandit:
+        remedy = ROWS_AS_UNITS + as_units("total")
+        if periods.clock is Clock.ROWS:
+            remedy += f" Give {argument('time')} too, so that drift is checked."
+        evidence = f"Among the totals, {sign}: the pulls in a row are not independent."
+        return Misfit("dependence", "totals vary more than their trials allow", evidence, remedy)
+    if log.design.sigma_is_known:
+        remedy = f"Leave {argument('sigma')} out, so that it is estimated."
+    elif log.design.is_bandit:
+        remedy = f"Choose a family that fits, or give {argument('bounds')}, {_BOUNDS}."
+    else:
+        remedy = f"{ROWS_AS_UNITS}give averages, without {argument('trials')}."
+    # Batched and weighted intervals then take the noise from the rewards.
+    holds = "bounded", "batched", "batched contrast", "weighted"
+    holds = holds[:1] if log.statistics.is_aggregated or log.family.has_sigma else holds  # type: ignore[assignment]
+    return _family(log, sign, remedy, all_but(*holds))
+
+
+def _not_gaussian(log: Trajectory, sign: str, sums: _Sums) -> Misfit:
+    rows = np.maximum(log.statistics.rows, 1)
+    with np.errstate(all="ignore"):
+        skewness = np.nan_to_num(sums.cubes / rows / (sums.squares / rows) ** 1.5)
+    # A thin arm may not yet have shown the tail that the others have.
+    typical = np.abs(skewness) @ rows / rows.sum()
+    is_thin = rows < _COCHRAN * np.maximum(np.abs(skewness), typical) ** 2
+    if not log.design.is_bandit:
+        remedy = (
+            "Write a PyMC model with a likelihood that fits, and check it with bvm.tv_distance."
+        )
+    elif log.statistics.is_aggregated:
+        remedy = ROWS_AS_UNITS + as_units("total")
+    else:
+        remedy = f"Choose a family that fits, or give {argument('bounds')}, {_BOUNDS}."
+    thin = tuple(np.flatnonzero(is_thin & (log.statistics.rows > 0)).tolist())
+    return _family(log, sign, remedy, ("valid",), thin)
+
+
+def _family(
+    log: Trajectory, sign: str, remedy: str, invalidates: tuple[str, ...], arms: tuple = ()
+) -> Misfit:
+    summary = (
+        f"the rewards are not {log.family}" + " of the given sigma" * log.design.sigma_is_known
+    )
+    return Misfit("family", summary, f"{sign[0].upper()}{sign[1:]}.", remedy, invalidates, arms)
+
+
+def _wrong_shape(log: Trajectory, sums: _Sums, freedom: Floats, is_constant: Bools) -> str | None:
+    rows, caution = log.statistics.rows * ~is_constant, _caution(log)
+    with np.errstate(all="ignore"):
+        count, zeros, above = map(_each_and_all, (rows, sums.zeros, sums.positives))
+        is_one_sided = (above == 0) | (above + zeros == count)
+        is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (zeros < count)
+        spike = is_spiked, zeros / count, "{:.0%} of the rewards{} are exactly 0"
+
+        used = np.where(freedom >= 7 * log.design.shape[1], rows, 0)
+        variance, count = np.where(used, sums.squares / rows, np.inf), _each_and_all(used)
+        skewness = _each_and_all(sums.cubes / variance**1.5) / count
+        expected = 3 * used * freedom / (freedom + 2)
+        kurtosis = _each_and_all(sums.fourths / variance**2 - expected) / count
+        is_skewed = np.abs(skewness) > np.maximum(7 * caution * np.sqrt(6 / count), _SKEWNESS)
+        # Light tails are let pass, as they make extreme averages rarer and not commoner.
+        is_heavy = kurtosis > np.maximum(12 * caution * np.sqrt(24 / count), _KURTOSIS)
+    skew = is_skewed, skewness, "skewness is {:.1f}{}, not 0"
+    return _first(log, spike, skew, (is_heavy, kurtosis, "excess kurtosis is {:.1f}{}, not 0"))
+
+
+def _excess_variance(log: Trajectory, sums: _Sums, freedom: Floats) -> str | None:
+    with np.errstate(all="ignore"):
+        squares, fourths, count = map(_each_and_all, (sums.squares, sums.fourths, freedom))
+        # A few squares can all be near 1 by chance, so they vary at least as a χ²'s would.
+        varying = np.maximum(fourths - 2 * squares + _each_and_all(log.statistics.rows), 2 * count)
+        score = (squares - count) / np.sqrt(varying)
+        if log.family.has_sigma:
+            score = -special.ndtri(special.chdtrc(count, squares))
+        is_wide = (squares > DISPERSION * count) & (score > 4.5 * _caution(log)) & (count > 0)
+        ratio = squares / count
+    allowed = "sigma allows" if log.family.has_sigma else "the family allows"
+    wide = is_wide, ratio, "the variance is {:.3g} times what " + allowed + "{}"
+    is_far = _each_and_all(sums.surprise) > _SURPRISE
+    return _first(log, wide, (is_far, ratio, f"some rows lie much further out than {allowed}{{1}}"))
+
+
+def _each_and_all(values: Floats) -> Floats:
+    return np.r_[values, values.sum()]
+
+
+def _caution(log: Trajectory) -> Floats:
+    """Single arms are many, so each must be further from chance than the whole log."""
+    blocks = log.design.shape[0]
+    return np.r_[np.full(blocks, 1 + np.log(blocks) / 8), 1]
+
+
+def _first(log: Trajectory, *signs: tuple[Bools, Floats, str]) -> str | None:
+    """Word the first sign that is clear, for the whole log if it is clear there."""
+    for is_clear, size, phrase in signs:
+        if is_clear.any():
+            index = np.flatnonzero(is_clear)[-1]
+            arm = f" on '{shown(log.arms[index])}'" if index < len(log.arms) else ""
+            return phrase.format(size[index], arm)
+    return None
+
+
+def _sums(periods: Periods, means: Floats, sigma: Floats) -> _Sums:
+    log, family, blocks = periods.log, periods.log.family, len(sigma)
+    spread = np.broadcast_to(sigma, means.shape)
+    if not family.has_sigma:
+        spread = np.sqrt(unit_variance(log.design, means))
+    inverse = np.divide(1, spread, out=np.zeros(spread.shape), where=spread > 0).ravel()
+    # By Chernoff's bound, about one row in the log falls further than this below its peak.
+    worst = np.log(2 * log.statistics.rows.sum())
+
+    def of(chunk: tuple[Rows, Ints]) -> Floats:
+        rows, period = chunk
+        block = rows.block.astype(np.intp)
+        cell = period * blocks + block
+        total = residuals(log, rows) if family.has_sigma else family.statistic(rows.reward)
+        if rows.trials is None:
+            residual, is_row = (total - means.take(cell)) * inverse.take(cell), True
+        else:
+            excess, is_row = total - rows.trials * means.take(cell), rows.trials > 0
+            residual = excess * inverse.take(cell) / np.sqrt(np.maximum(rows.trials, 1))
+        squares, found = residual**2, np.zeros((len(_Sums._fields), blocks))
+        far = np.flatnonzero(squares > 9)
+        fall = squares[far] / 2
+        if not family.has_sigma:
+            pulls, natural = (
+                rows.pulls[far],
+                family_estimate(family, means.take(cell[far]), "natural")[0],
+            )
+            own = ArmLikelihoods(family, "natural", pulls, total[far] / pulls)
+            fall = -own.log_density(natural[:, None], np.arange(len(far)))[:, 0]
+        # A wait recorded as 0 is infinitely unlikely, and only rounded.
+        surprise = np.where(fall < np.inf, np.maximum(fall - worst, 0), 0)
+        found[3] = np.bincount(block[far], surprise, blocks)
+        columns = {0: squares, 2: squares**2}
+        if family.has_sigma:
+            columns |= {1: squares * residual, 4: (rows.reward == 0) & is_row, 5: rows.reward > 0}
+        for index, column in columns.items():
+            found[index] = np.bincount(block, column, blocks)
+        return found
+
+    return _Sums(*sum(mapped(of, periods.rows())))  # type: ignore[misc]

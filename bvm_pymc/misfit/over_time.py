@@ -1,0 +1,225 @@
+"""Findings along time: drift, effects that change, and rows that depend on their neighbours."""
+
+from dataclasses import replace
+from operator import attrgetter
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.misfit.cells import Cells
+from bvm_pymc.misfit.changes import (
+    Change,
+    Shape,
+    separate_changes,
+    shared_changes,
+)
+from bvm_pymc.misfit.finding import INTERVALS, Misfit, all_but
+from bvm_pymc.misfit.neighbours import Dependence
+from bvm_pymc.misfit.periods import Clock, Periods
+from bvm_pymc.misfit.remedies import as_units, model_the_change
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.wording import argument, counted, shown
+
+#: The chance of a false alarm that each test is allowed. Drift, the commonest fault, gets most of
+#: the 1% that all may raise together. Its neighbouring steps overlap, so it uses about half.
+_DRIFT_CHANCE, _SCATTER_CHANCE, _EFFECTS_CHANCE = 2e-3, 3e-4, 2e-4
+#: Averages over stretches need to be few to be long, and a valid contrast needs six of each arm.
+_FEWEST_UNITS, _USUAL_UNITS = 8, 20
+#: Stretches of so many spans have a correlation of 0.05 with the next.
+_SPANS_PER_UNIT = 5
+
+
+def changes_in(periods: Periods, cells: Cells) -> list[Misfit]:
+    """Return any finding of effects that change, and any of drift."""
+    shared, separate = _strongest_shared(cells), _strongest_separate(cells)
+    if separate is None:
+        return [_drift(periods, cells, shared)] if shared else []
+    found = [_effects(periods, cells, separate)]
+    # One arm's moving also moves the average of all, by about as much.
+    if shared and _exceeds(shared, separate):
+        drift = _drift(periods, cells, shared)
+        found.append(replace(drift, remedy="Deal with the changing effects first."))
+    return found
+
+
+def _strongest_shared(cells: Cells) -> Change | None:
+    if len(cells) < 2:
+        return None
+    limits = {Shape.SCATTER: _SCATTER_CHANCE}
+    changes = shared_changes(cells)
+    return _best([x for x in changes if x.chance < limits.get(x.shape, _DRIFT_CHANCE)])
+
+
+def _strongest_separate(cells: Cells) -> Change | None:
+    """Return what no shared shift explains, whether it is added to the means or multiplies them."""
+    if len(cells) < 2 or cells.pulls.shape[1] < 2:
+        return None
+    found = None
+    for is_linked in (True, False)[cells.design.family.has_sigma :]:
+        found = _best([x for x in separate_changes(cells, is_linked) if x.chance < _EFFECTS_CHANCE])
+        if found is None:
+            break
+    return found
+
+
+def _best(changes: list[Change]) -> Change | None:
+    """Return the trend or the step if it stands out from the scatter, and otherwise the scatter."""
+    scatters = [x for x in changes if x.shape is Shape.SCATTER]
+    directed = max(set(changes) - set(scatters), key=attrgetter("statistic"), default=None)
+    if not scatters:
+        return directed
+    scatter = min(scatters, key=attrgetter("run"))
+    if directed:
+        rest = max(scatter.statistic - directed.statistic, 1)
+        if _exceeds(directed, scatter._replace(statistic=rest, freedom=scatter.freedom - 1)):
+            return directed
+    return scatter
+
+
+def _exceeds(first: Change, second: Change) -> bool:
+    """Return whether one χ² is clearly the larger for its degrees of freedom, by an F test."""
+    if second.freedom < 1:
+        return True
+    ratio = first.statistic / first.freedom / (second.statistic / second.freedom)
+    # A trend or a step is one direction, in which a shared shift must be over twice as clear.
+    if second.freedom == 1:
+        return ratio > 4
+    return bool(special.fdtrc(first.freedom, second.freedom, ratio) < _DRIFT_CHANCE)
+
+
+def _drift(periods: Periods, cells: Cells, change: Change) -> Misfit:
+    design = cells.design
+    has_rivals = design.shape[0] > 1
+    if change.shape is Shape.SCATTER:
+        subject = "the arms rise and fall together" if has_rivals else "the rewards vary"
+        evidence = f"From {periods.noun} to {periods.noun} {subject}, {_scatter(change)}."
+    else:
+        before, after = _levels(cells, change.period)
+        whose = "an arm's average reward" if has_rivals else "the average reward"
+        evidence = (
+            f"From {periods.start(change.period)} on, {whose} is typically "
+            f"{abs(after - before):.2g} {'higher' if after > before else 'lower'} than before"
+            f"{_score(change)}."
+        )
+    if has_rivals:
+        evidence += " So an arm looks better or worse for when it was played."
+    summary = "the arms drift together" if has_rivals else "the rewards drift"
+    invalidates = all_but("batched contrast") if design.is_bandit else INTERVALS
+    remedy = _drift_remedy(periods, cells, change)
+    return _by_clock(periods, Misfit("drift", summary, evidence, remedy, invalidates))
+
+
+def _drift_remedy(periods: Periods, cells: Cells, change: Change) -> str:
+    if not cells.design.is_bandit:
+        return f"Add a covariate of 0s and 1s for each {periods.noun}, such as each day, but one."
+    if cells.design.shape[0] == 1:
+        return _changing_mean_remedy(periods, cells, change)
+    if (np.count_nonzero(cells.pulls, axis=1) < 2).all():
+        return (
+            f"No {periods.noun} holds two arms, so this log cannot tell arms from times. Run the "
+            "arms side by side."
+        )
+    if periods.clock is Clock.BATCHES:
+        return "Compare arms within batches: the batched interval of a contrast does."
+    return (
+        f"Compare arms within periods: give a column of days, or of the policy's updates, as "
+        f"{argument('batch')}, and use the batched interval of a contrast."
+    )
+
+
+def _effects(periods: Periods, cells: Cells, change: Change) -> Misfit:
+    if change.shape is Shape.SCATTER:
+        evidence = (
+            f"From {periods.noun} to {periods.noun} the differences between arms vary, "
+            f"{_scatter(change)}."
+        )
+    else:
+        cut = change.period
+        before, after = (_lead(part, change.arm) for part in (cells[:cut], cells[cut:]))
+        arms = cells.design.arms
+        others = f"'{shown(arms[1 - change.arm])}'" if len(arms) == 2 else "the others"
+        evidence = (
+            f"The lead of '{shown(arms[change.arm])}' over {others} is {before:.2g} before "
+            f"{periods.start(cut)}, and {after:.2g} from then on{_score(change)}."
+        )
+    remedy = _changing_mean_remedy(periods, cells, change)
+    return _by_clock(periods, Misfit("effects", "the effects change", evidence, remedy))
+
+
+def _changing_mean_remedy(periods: Periods, cells: Cells, change: Change) -> str:
+    if change.shape is Shape.STEP:
+        return f"Analyse the rows before {periods.start(change.period)} and the rest apart."
+    if not cells.design.is_bandit:
+        return model_the_change("time")
+    is_natural = periods.clock in (Clock.BATCHES, Clock.COARSE_TIMES) and len(periods) <= 64
+    unit = periods.noun if is_natural else _stretch(periods, _USUAL_UNITS)
+    if change.shape is Shape.SCATTER:
+        return f"For the average over time, {as_units(f'arm and {unit}')}"
+    return (
+        f"Fit each arm a trend: {as_units(f'arm and {unit}')} Give a column of ones and one of "
+        f"times as {argument('covariates')}."
+    )
+
+
+def dependence_finding(periods: Periods, found: Dependence) -> Misfit:
+    log, rows = periods.log, len(periods.log.reward)
+    before = "the same arm's previous one" if found.is_within_arms else "the one before it"
+    evidence = f"A reward has a correlation of {found.correlation:.2f} with {before}"
+    units = rows / found.span / _SPANS_PER_UNIT
+    if not log.design.is_bandit:
+        remedy = "Add the previous row's reward, and its covariates, as covariates."
+    elif units < _FEWEST_UNITS / 4:
+        remedy = f"Collect {counted(rows * _FEWEST_UNITS / units, 'row')} or more, and check again."
+    else:
+        stretch = _stretch(periods, np.clip(min(units, rows / 100), _FEWEST_UNITS, _USUAL_UNITS))
+        remedy = f"Take long stretches as the units: {as_units(f'arm and {stretch}')}"
+    # Independent noise in each arm gives about 0, and two arms that swap give −correlation.
+    if found.across_arms < -found.correlation / 2:
+        evidence += f", and of {found.across_arms:.2f} with another arm's: the arms trade places."
+        return _by_clock(periods, Misfit("effects", "the effects change", evidence, remedy))
+    evidence += ", so the log holds less than its rows suggest."
+    summary = "rows depend on their neighbours"
+    return _by_clock(periods, Misfit("dependence", summary, evidence, remedy))
+
+
+def _by_clock(periods: Periods, finding: Misfit) -> Misfit:
+    if periods.clock is not Clock.ROWS:
+        return finding
+    doubt = (
+        f" This takes the rows to be in order of time. If they were sorted by something else, give "
+        f"{argument('time')}, or shuffle them."
+    )
+    return replace(finding, remedy=finding.remedy + doubt)
+
+
+def _stretch(periods: Periods, units: float) -> str:
+    return f"stretch of {counted(float(f'{periods.log.steps / units:.2g}'), 'pull')}"
+
+
+def _scatter(change: Change) -> str:
+    return f"with {change.statistic / change.freedom:,.1f} times the variance that chance gives"
+
+
+def _score(change: Change) -> str:
+    what = "a trend" if change.shape is Shape.TREND else "a step"
+    return f" ({what} of {np.sqrt(change.statistic):.1f} standard errors)"
+
+
+def _weighted(values: Floats, first: Floats, second: Floats) -> float:
+    """Average differences between two groups of pulls, each by its precision."""
+    weights = first * second / np.maximum(first + second, 1)
+    return float(weights @ values / max(weights.sum(), 1e-300))
+
+
+def _levels(cells: Cells, cut: int) -> tuple[float, float]:
+    before, after = (part.joined(len(part)) for part in (cells[:cut], cells[cut:]))
+    pulls = before.pulls[0], after.pulls[0]
+    return _weighted(before.rewards[0], *pulls), _weighted(after.rewards[0], *pulls)
+
+
+def _lead(cells: Cells, arm: int) -> float:
+    """Return an arm's lead over the others, within periods."""
+    means, own = cells.rewards, cells.pulls[:, arm]
+    rest = cells.pulls.sum(axis=1) - own
+    others = ((means * cells.pulls).sum(axis=1) - means[:, arm] * own) / np.maximum(rest, 1)
+    return _weighted(means[:, arm] - others, own, rest)

@@ -1,0 +1,103 @@
+"""Cut a log into periods without looking at its rewards."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from bvm_pymc.support.arrays import Ints
+from bvm_pymc.support.spool import count_up_to, values_at
+from bvm_pymc.support.wording import shown
+from bvm_pymc.trajectory import Rows, Trajectory
+
+#: Times that hold this many pulls on average are periods. Rarer ones are sliced to hold as many.
+LEAST_PULLS = 20
+
+
+class Clock(Enum):
+    """What says when a row happened."""
+
+    BATCHES = auto()
+    #: Such as days, which many pulls share.
+    COARSE_TIMES = auto()
+    FINE_TIMES = auto()
+    #: Only its place in the file, which may have been sorted by something else.
+    ROWS = auto()
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Batches, else times, else slices. If there are too many, neighbours are joined."""
+
+    log: Trajectory
+    clock: Clock
+    #: Each period's first batch or else its first row, and then the number of those.
+    edges: Ints
+
+    @classmethod
+    def of(cls, log: Trajectory, most: int) -> "Periods":
+        rows, ends = len(log.reward), log.period_ends
+        if (batches := count_batches(log)) > 1:
+            return cls(log, Clock.BATCHES, _even(batches, most))
+        has_times = ends is not None and len(ends) > 1
+        if has_times and log.steps >= LEAST_PULLS * len(ends):  # type: ignore[arg-type]
+            edges = np.r_[0, values_at(ends, _even(len(ends), most)[1:] - 1)]  # type: ignore[arg-type]
+            return cls(log, Clock.COARSE_TIMES, edges)
+        edges = _even(rows, min(most, max(log.steps // LEAST_PULLS, 1)))
+        if not has_times:
+            # A simulation's rows are in order of time.
+            return cls(log, Clock.ROWS if log.truth is None else Clock.FINE_TIMES, edges)
+        whole = np.maximum(count_up_to(ends, edges[1:]) - 1, 0)  # type: ignore[arg-type]
+        return cls(log, Clock.FINE_TIMES, np.unique(np.r_[0, values_at(ends, whole)]))  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def noun(self) -> str:
+        return "batch" if self.clock is Clock.BATCHES else "period"
+
+    def rows(self) -> Iterator[tuple[Rows, Ints]]:
+        """Yield the log's rows, with the period of each."""
+        first, order = 0, np.arange(len(self))
+        of_batch = np.repeat(order, np.diff(self.edges)) if self.clock is Clock.BATCHES else None
+        for rows in self.log.rows():
+            if of_batch is not None:
+                yield rows, of_batch[rows.batch]
+                continue
+            yield rows, np.repeat(order, np.diff(self.edges.clip(first, first + len(rows.block))))
+            first += len(rows.block)
+
+    def starts(self, periods: Ints | list[int]) -> list[str]:
+        """Return when each of a few periods began, in the log's own terms."""
+        log, firsts = self.log, self.edges[periods]
+        if self.clock is Clock.BATCHES:
+            return [shown(log.batch_names[k]) if log.batch_names else str(k + 1) for k in firsts]
+        if log.times is None or self.clock is Clock.ROWS:
+            return [f"{row + 1:,}" for row in firsts]
+        return log.time_names(count_up_to(log.period_ends, firsts))  # type: ignore[arg-type]
+
+    @property
+    def unit(self) -> str:
+        """What `starts` names."""
+        if self.clock is Clock.BATCHES:
+            return "batch"
+        return "row" if self.log.times is None or self.clock is Clock.ROWS else "time"
+
+    def start(self, period: int) -> str:
+        """Return, for a sentence, when a period began."""
+        # Its neighbour makes the name fine enough to tell periods apart.
+        name = self.starts([period, abs(period - 1)])[0]
+        is_date = self.unit == "time" and self.log.times.dtype.kind == "M"  # type: ignore[union-attr]
+        return name if is_date else f"{self.unit} {name}"
+
+
+def count_batches(log: Trajectory) -> int:
+    return 0 if log.batch is None else len(log.batch_names) or int(log.batch.max()) + 1
+
+
+def _even(count: int, most: int) -> Ints:
+    """Return the edges that cut so many things into nearly equal parts."""
+    parts = min(count, most)
+    return np.arange(parts + 1) * count // parts

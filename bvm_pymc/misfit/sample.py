@@ -1,0 +1,52 @@
+"""Runs of consecutive rows, for the checks that a longer log would only make slower."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bvm_pymc.misfit.cells import residuals
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.spool import count_up_to, section
+from bvm_pymc.trajectory import Rows, Trajectory
+
+#: So many rows measure a correlation to 0.003, and the least that counts is 0.1.
+_MOST_ROWS = 2**17
+#: Of rows × covariates², which is the cost of a regression.
+_MOST_EFFORT = 2**27
+_RUNS = 16
+
+
+class Sample(NamedTuple):
+    """Rows that have pulls, in the log's order."""
+
+    block: Ints
+    reward: Floats
+    trials: Floats
+    covariates: Floats | None
+    #: Divided by the root of the row's trials.
+    residual: Floats
+    #: A number that rises with time, and that rows of one time share.
+    moment: Ints
+
+    @classmethod
+    def of(cls, log: Trajectory) -> "Sample":
+        count, width = len(log.reward), log.design.shape[1]
+        size = min(_MOST_ROWS, max(_MOST_EFFORT // width**2, 4 * width))
+        starts = np.arange(_RUNS) * (count // _RUNS)
+        spans = [(0, count)] if count <= size else [(x, x + size // _RUNS) for x in starts]
+        parts = [rows for span in spans for rows in log.rows(*span)]
+        rows = Rows._make(
+            None if x[0] is None else np.concatenate(x) for x in zip(*parts, strict=True)
+        )
+        moment = np.concatenate([_moments(log, *span) for span in spans])
+        residual = residuals(log, rows) / np.sqrt(np.maximum(rows.pulls, 1))
+        columns = rows.block, rows.reward, rows.pulls, rows.covariates, residual, moment
+        return cls._make(x if x is None else x[rows.pulls > 0] for x in columns)
+
+
+def _moments(log: Trajectory, start: int, stop: int) -> Ints:
+    rows = np.arange(start, stop)
+    if log.period_ends is None or len(log.period_ends) < 2:
+        return rows
+    first, last = count_up_to(log.period_ends, rows[[0, -1]])
+    return first + section(log.period_ends, first, last).searchsorted(rows, "right")
