@@ -1,6 +1,5 @@
 """Sample a log's posterior with nutpie and return it as ArviZ expects."""
 
-import dataclasses
 import logging
 import sys
 import threading
@@ -19,13 +18,15 @@ from bvm_pymc.families import Scale
 from bvm_pymc.inference import groups
 from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.model import data_of, model_of
+from bvm_pymc.inference.starts import with_starts
 from bvm_pymc.inference.stored import GROUP, to_dataset
 from bvm_pymc.misfit.finding import as_lines
 from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import Seed, compare
+from bvm_pymc.posterior.choose import Seed, compare, posterior_density
 from bvm_pymc.posterior.propriety import require_posterior
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
 from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.stop import keeping_ctrl_c
 from bvm_pymc.support.wording import listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
@@ -84,25 +85,36 @@ def fit(
         )
     # First, as it refuses an improper posterior, which NUTS would sample without complaint.
     comparison = compare(data, matched)
-    rng = np.random.default_rng(random_seed)
+    rng, everything = np.random.default_rng(random_seed), np.arange(log.design.size)
     settings = {_NUTPIE_NAMES.get(name, name): value for name, value in sampler_arguments.items()}
     settings = {"save_warmup": False, "seed": int(rng.integers(2**31)), **settings}
+    compiled = with_starts(
+        _with_data(data, matched),
+        lambda count: posterior_density(data, matched, everything, rng).draw(0, count, rng),
+        rng,
+    )
     try:
-        compiled = _with_data(data, matched)
-        with waiting(None if progressbar and sys.stderr.isatty() else "Sampling"):
-            idata = nutpie.sample(
-                compiled,
-                draws=draws,
-                tune=tune,
-                chains=chains,
-                cores=cores,
-                progress_bar=progressbar,
-                **settings,
-            )
+        # Left to wait by itself, nutpie takes Ctrl-C as a request for the draws so far.
+        sampler = nutpie.sample(
+            compiled,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=cores,
+            progress_bar=progressbar,
+            blocking=False,
+            **settings,
+        )
     except (AttributeError, TypeError, ValueError) as error:
         if not sampler_arguments:
             raise
         raise InputError(f"nutpie refused {sampler_arguments}: {error}") from error
+    try:
+        with waiting(None if progressbar and sys.stderr.isatty() else "Sampling"):
+            idata = sampler.wait()
+    except BaseException:
+        sampler.cancel()
+        raise
 
     subject = subject_of(data, matched, log)
     subject, trouble = with_diagnostics(subject, idata, idata.posterior[THETA].values, comparison)
@@ -127,17 +139,9 @@ def _key(data: Data, prior: Prior) -> Any:
 
 @cached(LRUCache(8), key=_key, lock=threading.Lock())
 @waiting("Compiling the model")
+@keeping_ctrl_c()
 def _compiled(data: Data, prior: Prior) -> Any:
-    compiled = nutpie.compile_pymc_model(model_of(data, prior), jitter_rvs=set())
-    is_bounded = np.isfinite(data.design.family.range(data.scale)).any()
-
-    def start(seed: int) -> np.ndarray:
-        # The usual ± 1 can put a sum of variables out of range, so nutpie's retries vary the step.
-        centre, rng = compiled.initial_point_func(seed), np.random.default_rng(seed)
-        step = rng.choice([1, 1, 0.1, 0.01, 0.001]) if is_bounded else 1
-        return centre + rng.uniform(-step, step, centre.shape)
-
-    return dataclasses.replace(compiled, initial_point_func=start)
+    return nutpie.compile_pymc_model(model_of(data, prior), jitter_rvs=set())
 
 
 def _with_data(data: Data, prior: Prior) -> Any:
