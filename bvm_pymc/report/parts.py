@@ -108,6 +108,8 @@ def _figure(plot: Any) -> Figure:
 
 
 def _drawn(plot: Callable[..., Any], result: Any) -> Picture:
+    # A notebook's backend turns interactive mode on as it loads, which leaving `ioff` would undo.
+    pyplot.switch_backend(pyplot.get_backend())
     with pyplot.ioff():
         figure = _figure(plot(result, backend="matplotlib"))
     pyplot.close(figure)
