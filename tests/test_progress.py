@@ -73,3 +73,14 @@ def test_a_progress_bar_gives_a_pipe_one_line(listen):
         while not pipe.getvalue():
             pipe.await_line()
     assert pipe.getvalue() == "bvm: Replicates...\n"
+
+
+def test_a_long_count_reaches_a_pipe_unless_the_user_is_quiet(listen, monkeypatch):
+    pipe = listen(patience=60)
+    with progress_bar("Replicates", 2000, shown=True, done=1000) as advance:
+        advance()
+        monkeypatch.setattr(progress, "COUNT_INTERVAL", 0)
+        advance()
+        monkeypatch.setenv("BVM_QUIET", "1")
+        advance()
+    assert pipe.getvalue() == "bvm: Replicates: 1,002 of 2,000\n"

@@ -1,6 +1,6 @@
 """The washout check along a log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,12 @@ from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.independent import IndependentArms
 from bvm_pymc.priors.forms import Prior, named_priors
-from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.progress import counting, waiting
 from bvm_pymc.support.threads import mapped
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
 FORMAT_VERSION = 1
+_WAIT = "Checking each point along the log"
 _NONE = (np.nan, np.nan)
 #: With more arms than this, points before the last are first computed roughly.
 _MOST_FINE_ARMS = 10
@@ -28,7 +29,7 @@ _MOST_FINE_ARMS = 10
 _ROUGH_SHARE, _UNSEEN_ERROR = 0.02, 5e-6
 
 
-@waiting("Checking each point along the log")
+@waiting(_WAIT)
 def washout_curve(
     log: Trajectory,
     priors: Any,
@@ -64,17 +65,20 @@ def washout_curve(
     checked = model_check(log)
     truth, points, has_normal = truth_for(log, local), [], []
 
-    def begun() -> Iterator[_Point]:
+    def begun(advance: Callable[[], None]) -> Iterator[_Point]:
         for step, statistics in zip(steps, log.statistics_at(steps), strict=True):
             data = Data(log.design, statistics, scale, truth)
             has_normal.append(data.normal.exists)
             rough = log.design.size > _MOST_FINE_ARMS and step != steps[-1]
-            yield from (_Point(data, prior, random_seed, rough) for prior in named.values())
+            for prior in named.values():
+                yield _Point(data, prior, random_seed, rough)
+                advance()
 
-    for point in mapped(_Point.measured, begun()):
-        if not point.is_clear(threshold):
-            point = _Point(point.data, point.prior, random_seed, rough=False).measured()
-        points.append(point.figures(threshold))
+    with counting(_WAIT, len(steps) * len(named)) as advance:
+        for point in mapped(_Point.measured, begun(advance)):
+            if not point.is_clear(threshold):
+                point = _Point(point.data, point.prior, random_seed, rough=False).measured()
+            points.append(point.figures(threshold))
     variables = {}
     for name in points[0]:
         values = np.array([point[name] for point in points])
@@ -117,6 +121,8 @@ class _Point:
             self._rest = comparison.joint(Gap.TV) if exists.any() else None
             self._effect = comparison.joint(Gap.PRIOR_EFFECT) if exists.all() else None
             self._marginal = np.where(exists, comparison.marginal(Gap.TV).value, 1.0)
+            # It can hold hundreds of megabytes, and several points wait in line.
+            del self._comparison
         return self
 
     def is_clear(self, threshold: float) -> bool:

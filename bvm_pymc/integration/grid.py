@@ -28,7 +28,6 @@ class Unresolved(Exception):
 class Grid:
     """Two offset grids. Each has nodes ``(n, m)`` and the log of each node's mass."""
 
-    log_density: Callable[[Floats], Floats]
     step: Floats
     #: Nodes more than this far below the peak, in logs, end the grid.
     depth: float
@@ -46,13 +45,13 @@ class Grid:
         first, second = map(log_sum, self.log_masses)
         return float(abs(first - second) / 2 + 30 * np.exp(-self.depth))
 
-    def refined(self) -> "Grid":
+    def refined(self, log_density: Callable[[Floats], Floats]) -> "Grid":
         """Return the grid with a shorter step, or raise `Unresolved`."""
         if len(self.nodes[0]) * _FINER ** len(self.step) > self.max_nodes:
             raise Unresolved
         nodes, logs = np.vstack(self.nodes), np.concatenate(self.log_masses)
         seeds = nodes[np.argsort(-logs)[: np.count_nonzero(logs > logs.max() - self.depth + 2)]]
-        return _filled(self.log_density, seeds, self.step / _FINER, self.depth, self.max_nodes)
+        return _filled(log_density, seeds, self.step / _FINER, self.depth, self.max_nodes)
 
 
 def cover(
@@ -72,7 +71,7 @@ def cover(
     if not np.isfinite(heights).any():
         raise Unresolved
     if starts.shape[1] == 0:
-        return Grid(log_density, np.empty(0), np.inf, 0, (starts[:1],) * 2, (heights[:1],) * 2)
+        return Grid(np.empty(0), np.inf, 0, (starts[:1],) * 2, (heights[:1],) * 2)
     spread = _spread(starts)
     climbs = [_climb(log_density, starts[heights.argmax()], spread / 2)]
     for rival in rivals:
@@ -86,7 +85,7 @@ def cover(
     grid = _filled(log_density, seeds, np.min([*steps, spread], axis=0), depth, max_nodes)
     try:
         while grid.error > tolerance:
-            grid = grid.refined()
+            grid = grid.refined(log_density)
     except Unresolved:
         if grid.error > 0.02:
             raise
@@ -169,6 +168,4 @@ def _filled(
     if not (even.any() and odd.any()):
         raise Unresolved
     nodes = seeds[0] + indices * step / 2
-    return Grid(
-        log_density, step, depth, most, (nodes[even], nodes[odd]), (masses[even], masses[odd])
-    )
+    return Grid(step, depth, most, (nodes[even], nodes[odd]), (masses[even], masses[odd]))

@@ -141,7 +141,7 @@ class CollapsedNormal(Density):
             try:
                 if len(self.grid.nodes[0]) > 1000 or not len(self.grid.step):
                     return False
-                self._adopt(self.grid.refined())
+                self._adopt(self.grid.refined(self.log_evidence))
             except Unresolved:
                 return False
         elif self._components * self._work < 1e4:

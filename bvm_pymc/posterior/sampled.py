@@ -1,8 +1,8 @@
 """Comparisons for posteriors that are not products, by sampling."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -64,6 +64,17 @@ def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distan
     return sampled_distance(p, q, rng)
 
 
+def _once[T](method: Callable[..., T]) -> Callable[..., T]:
+    """Keep results on the instance. Library caches tie it into a cycle, which frees it late."""
+
+    def remembered(self: Any, *densities: Density | None) -> T:
+        if (key := (method, *densities)) not in self._found:
+            self._found[key] = method(self, *densities)
+        return self._found[key]
+
+    return remembered
+
+
 class SampledComparison(Comparison):
     """Compares densities of the measured parameters.
 
@@ -93,8 +104,7 @@ class SampledComparison(Comparison):
         self._exact_shape, self._prior_law = exact_shape, prior_law
         # A stream for each figure, so that none depends on which were asked for before it.
         self._seed = int(rng.integers(2**63))
-        self._joint, self._marginal = cache(self._joint_of), cache(self._marginal_of)
-        self._draws = cache(self._draws_of)
+        self._found: dict[Any, Any] = {}
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -145,13 +155,15 @@ class SampledComparison(Comparison):
             posterior = FromDraws.of(self._draws(self._posterior)[..., own].reshape(-1, len(own)))
         return Laws(posterior, self._prior_law(kept), self._normal.law(own))
 
-    def _joint_of(self, p: Density | None, q: Density | None) -> Distance | None:
+    @_once
+    def _joint(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:
             return None
         return Distance(0.0, 0.0) if p is q else distance_between(p, q, self._stream(0))
 
+    @_once
     @one_blas_thread()
-    def _marginal_of(self, p: Density | None, q: Density | None) -> Distances:
+    def _marginal(self, p: Density | None, q: Density | None) -> Distances:
         figures = np.full((self._size, 2), np.nan)
         if p is not None and q is not None:
             joint = self._joint(p, q)
@@ -169,8 +181,9 @@ class SampledComparison(Comparison):
         ordered = np.sort(own, axis=None)
         return marginal_distance(*(np.searchsorted(ordered, x) / own.size for x in (values, own)))
 
+    @_once
     @one_blas_thread()
-    def _draws_of(self, density: Density) -> Floats:
+    def _draws(self, density: Density) -> Floats:
         rng = self._stream(1)
         return np.stack(
             [

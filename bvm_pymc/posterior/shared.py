@@ -236,7 +236,7 @@ class SharedHyperparameters(_MixtureOfProducts):
     def refine(self) -> bool:
         with suppress(Unresolved):
             if len(self._nodes) * self._data.design.size < 30_000 and len(self._nodes) < 3000:
-                self._adopt(self.grid.refined())
+                self._adopt(self.grid.refined(self._log_evidence))
                 return True
         return False
 

@@ -3,12 +3,15 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
 #: Seconds of silence after which a wait is explained.
 PATIENCE = 2.0
+#: The fewest seconds between lines that count the work done.
+COUNT_INTERVAL = 10.0
 #: The main thread's waits, outermost first. None is one that shows its own progress.
 _waits: list[str | None] = []
 
@@ -21,7 +24,7 @@ def waiting(description: str | None) -> Iterator[None]:
     is named, once. With None, the block shows its own progress, and nothing is printed during it.
     Worker threads stay silent: the thread that waits for them speaks.
     """
-    if threading.current_thread() is not threading.main_thread() or os.environ.get("BVM_QUIET"):
+    if _is_silent():
         yield
         return
     depth, over = len(_waits), threading.Event()
@@ -39,17 +42,45 @@ def _explain(over: threading.Event) -> None:
     said = set()
     while not over.wait(PATIENCE):
         waits = _waits.copy()
-        # Without a stderr, print would fall back on stdout.
-        if waits and None not in waits and waits[-1] not in said and sys.stderr:
+        if waits and None not in waits and waits[-1] not in said:
             said.add(waits[-1])
-            print(f"bvm: {waits[-1]}...\n", end="", file=sys.stderr, flush=True)
+            _say(f"{waits[-1]}...")
+
+
+def _is_silent() -> bool:
+    is_worker = threading.current_thread() is not threading.main_thread()
+    return is_worker or bool(os.environ.get("BVM_QUIET"))
+
+
+def _say(line: str) -> None:
+    # Without a stderr, print would fall back on stdout.
+    if sys.stderr:
+        print(f"bvm: {line}\n", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def counting(description: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each piece of a wait. Now and then it prints their count."""
+    began = said = time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, said
+        done, now = done + 1, time.monotonic()
+        # The gaps grow with the wait, so that a night's run leaves about a hundred lines.
+        is_due = now - said >= max(COUNT_INTERVAL, (now - began) / 20)
+        if is_due and None not in _waits and not _is_silent():
+            said = now
+            _say(f"{description}: {done:,} of {total:,}")
+
+    with waiting(description):
+        yield advance
 
 
 @contextmanager
 def progress_bar(
     description: str, total: int, shown: bool, done: int = 0
 ) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each piece of the work. A pipe gets one line instead."""
+    """Yield a function to call after each piece of the work. A pipe gets lines instead."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -57,8 +88,8 @@ def progress_bar(
     # Elsewhere, rich would leave an empty line behind.
     drawn = shown and (console.is_terminal or console.is_jupyter)
     if not drawn:
-        with waiting(description) if shown else nullcontext():
-            yield lambda: None
+        with counting(description, total, done) if shown else nullcontext(lambda: None) as advance:
+            yield advance
         return
     with waiting(None), Progress(console=console, transient=True) as bar:
         yield partial(bar.advance, bar.add_task(description, total=total, completed=done))
