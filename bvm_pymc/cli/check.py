@@ -76,6 +76,11 @@ def add_to(commands: Any) -> None:
         help="for a contextual or linear design",
     )
     add("--trials", metavar="COLUMN", help="pulls per row, if rows are aggregated")
+    add(
+        "--cumulative",
+        action=argparse.BooleanOptionalAction,
+        help="whether the reward and trials are running totals for each arm",
+    )
     add("--time", metavar="COLUMN", help="what to order rows by")
     add("--batch", metavar="COLUMN", help="each row's batch")
     add("--propensity", metavar="COLUMN", help="the probability of the arm played")
@@ -94,7 +99,7 @@ def add_to(commands: Any) -> None:
     )
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="in dates such as 01/02/2024")
     add("--decimal", choices=[".", ","], metavar="MARK", help="in numbers such as 1,234")
-    add("--missing", choices=["drop"], help="leave out rows with no reward, and count them")
+    add("--missing", choices=["zero", "drop"], help="read a missing reward as 0, or leave it out")
     add("--totals", choices=["drop", "keep"], help="rows that look like totals")
     add("--similar-arms", choices=["merge", "keep"], help="labels such as Control and control")
     add("--sheet", metavar="NAME", help="if several in a workbook have the columns")
@@ -113,7 +118,7 @@ def run(arguments: argparse.Namespace) -> None:
     prior, policy = given(arguments.prior, "prior"), given(arguments.policy, "policy")
     passed_on = (
         "reward arm arms covariates family trials time batch propensity dayfirst decimal missing "
-        "totals similar_arms sheet encoding"
+        "cumulative totals similar_arms sheet encoding"
     )
     settings = {name: getattr(arguments, name) for name in passed_on.split()}
     read_log = bvm.read_log

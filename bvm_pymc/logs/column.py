@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.parts import Parts, Selection, Shelf
-from bvm_pymc.support.arrays import Bools, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.wording import counted, shown
 
 
@@ -46,6 +46,8 @@ class Column:
     shelf: Shelf
     #: The categories of each ordered dictionary that the values came in.
     orders: tuple[tuple[Any, ...], ...] = ()
+    #: What a row does with its value, in messages.
+    verb: str = "holds"
 
     @property
     def values(self) -> Parts[Any]:
@@ -70,6 +72,12 @@ class Column:
         )
         return list(found), places.map(lambda place, x: place.take(distinct_in(x)[1]), self.parts)
 
+    def sums(self, *weights: Parts[Any]) -> Floats:
+        """Return the number of rows with each distinct value, or the sum of their weights."""
+        values, position = self.distinct
+        sums: Parts[Any] = position.map(partial(np.bincount, minlength=len(values)), *weights)
+        return sum(sums, np.zeros(len(values)))
+
     def cast(self, kind: Any) -> Parts[Any]:
         """Return the values as another Arrow type, or raise `pyarrow.ArrowInvalid`."""
         # A cast that fails is slow, so a few rows go first.
@@ -87,7 +95,8 @@ class Column:
             return
         (part, row, _), more = faults[0], sum(count for *_, count in faults) - 1
         value, where = self.values[part][row].as_py(), self.origin.locate(self.rows[part][row])
-        found = "has no value" if value is None else f"holds '{shown(value)}'"
+        value = f"{value:.15g}" if isinstance(value, float) else value
+        found = "has no value" if value is None else f"{self.verb} '{shown(value)}'"
         others = f" ({counted(more, 'more row')} too)" if more else ""
         raise LogError(f"Column '{shown(self.name)}' {found} in {where}{others}{problem}")
 

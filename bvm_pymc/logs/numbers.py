@@ -34,10 +34,9 @@ _MISSING = r"(?i)^(#?n/?a|<na>|nan|null|none|\\n|[-.?–—])$"
 def read_numbers(column: Column, decimal: str | None = None) -> Parts[Floats]:
     """Return finite numbers. `decimal` is the decimal mark, for text in which it is ambiguous."""
     column.require_values()
+    require_numeric(column)
     if column.is_text:
         numbers = _parsed(column, decimal)
-    elif pa.types.is_temporal(kind := column.kind) or "binary" in str(kind):
-        raise LogError(f"Column '{shown(column.name)}' holds {kind}. Convert it to numbers.")
     else:
         numbers = column.parts.map(lambda part: np.asarray(part.cast(pa.float64(), safe=False)))
     if not pa.types.is_integer(column.kind):
@@ -46,6 +45,11 @@ def read_numbers(column: Column, decimal: str | None = None) -> Parts[Floats]:
             ", which is not a usable number. Correct or remove it.",
         )
     return numbers
+
+
+def require_numeric(column: Column) -> None:
+    if pa.types.is_temporal(kind := column.kind) or "binary" in str(kind):
+        raise LogError(f"Column '{shown(column.name)}' holds {kind}. Convert it to numbers.")
 
 
 def is_missing(column: Column) -> Parts[Bools]:

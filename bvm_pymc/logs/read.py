@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,10 +12,12 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.families import BY_NAME, Bernoulli, Family, Gaussian, as_family
 from bvm_pymc.logs.arms import Arms, listed_arms, read_arms, read_batches
 from bvm_pymc.logs.column import Column
+from bvm_pymc.logs.differences import Fields, differenced
 from bvm_pymc.logs.limits import require_few_covariates, require_repeated_arms
 from bvm_pymc.logs.order import spooled
 from bvm_pymc.logs.parts import Parts, Shelf
 from bvm_pymc.logs.rows import Rows
+from bvm_pymc.logs.running_totals import ask_if_running
 from bvm_pymc.logs.sources import load
 from bvm_pymc.logs.table import Request
 from bvm_pymc.logs.times import read_times
@@ -27,7 +31,8 @@ from bvm_pymc.trajectory import Design, Trajectory, as_sigma
 _CHOICES = {
     "dayfirst": (True, False),
     "decimal": (".", ","),
-    "missing": ("drop",),
+    "cumulative": (True, False),
+    "missing": ("drop", "zero"),
     "totals": ("drop", "keep"),
     "similar_arms": ("merge", "keep"),
 }
@@ -43,13 +48,14 @@ def read_log(
     covariates: Sequence[str] | str | None = None,
     family: str | Family | None = None,
     trials: str | None = None,
+    cumulative: bool | None = None,
     sigma: float | Sequence[float] | Mapping[Hashable, float] | Literal["pooled"] | None = None,
     time: str | None = None,
     batch: str | None = None,
     propensity: str | None = None,
     dayfirst: bool | None = None,
     decimal: Literal[".", ","] | None = None,
-    missing: Literal["drop"] | None = None,
+    missing: Literal["drop", "zero"] | None = None,
     totals: Literal["drop", "keep"] | None = None,
     similar_arms: Literal["merge", "keep"] | None = None,
     sheet: str | None = None,
@@ -74,6 +80,9 @@ def read_log(
         or 1 are Bernoulli and others Gaussian.
     trials
         For aggregated rows: the column of pulls per row. `reward` is then a total.
+    cumulative
+        Whether `reward` and `trials` are running totals for each arm, to be differenced. Left out,
+        a log that looks like running totals is refused.
     sigma
         The noise level of Gaussian rewards: one value, or one for each arm (a dict, or a list in
         the order of the arms). Left out, each arm has its own unknown σ; ``"pooled"``
@@ -85,7 +94,8 @@ def read_log(
     dayfirst, decimal
         Settle dates such as 01/02/2024 and numbers such as 1,234, if the log leaves them open.
     missing
-        ``"drop"`` leaves out rows with no reward, and counts them in the log's `notes`.
+        For rows with no reward: ``"zero"`` if that means 0, or ``"drop"`` to leave them out. The
+        log's `notes` count them.
     totals
         Whether to ``"drop"`` rows that look like totals, or ``"keep"`` them as data.
     similar_arms
@@ -109,6 +119,7 @@ def read_log(
     _require_choices(
         dayfirst=dayfirst,
         decimal=decimal,
+        cumulative=cumulative,
         missing=missing,
         totals=totals,
         similar_arms=similar_arms,
@@ -134,38 +145,40 @@ def read_log(
             if arm is None
             else read_arms(columns[arm], order, similar_arms, data.unrewarded, notes)
         )
-        counts = None if trials is None else _read_trials(data, trials)
-        if family is None:
-            is_binary = sigma is None and all(rewards.map(lambda y: np.all((y == 0) | (y == 1))))
-            family = Bernoulli() if is_binary else Gaussian()
-            notes.append(
-                f"The rewards were taken to be {family}. Set {argument('family')} to change that."
+        fields: Fields = {"block": block, "reward": rewards}
+        times, dtype, calendar, batch_names = None, None, Calendar(), tuple[str, ...]()
+        if trials is not None:
+            fields["trials"] = _read_trials(data, trials)
+        if names:
+            fields["covariates"] = _read_covariates(data, names)
+        if time is not None:
+            times, dtype, calendar = read_times(columns[time], dayfirst, decimal)
+        if batch is not None:
+            fields["batch"], batch_names = read_batches(columns[batch], times)
+        if propensity is not None:
+            fields["propensity"] = _read_propensity(data, propensity)
+
+        family, column = None if family is None else as_family(family), columns[reward]
+        if cumulative:
+            fields, times, column, is_reversed = differenced(
+                fields, times, data.zeroed, family, column, columns.get(trials)
             )
-        family = as_family(family)
-        _require_family(family, bool(names), columns[reward], rewards, counts)
+            direction = ", newest first" if is_reversed else ""
+            notes.append(f"Rows were read as each arm's running totals{direction}.")
+            if is_reversed and batch is not None:
+                fields["batch"] = fields["batch"].map(partial(np.subtract, len(batch_names) - 1))
+                batch_names = batch_names[::-1]
+        family = family or _inferred_family(fields["reward"], sigma, notes)
+        _require_family(family, bool(names), column, fields["reward"], fields.get("trials"))
         noise = as_sigma(sigma, family, labels)
         design = Design(family, labels, tuple(map(str, names)), noise, order_in_doubt)
         if isinstance(noise, np.ndarray) and np.ptp(noise) and not hasattr(sigma, "items"):
             design.require_order("A list of sigmas", LogError)
-        times, dtype, calendar = (
-            (None, None, Calendar())
-            if time is None
-            else read_times(columns[time], dayfirst, decimal)
-        )
-        batches, batch_names = (None, ()) if batch is None else read_batches(columns[batch], times)
-        fields: dict[str, Parts[Any] | None] = {
-            "block": block,
-            "reward": rewards,
-            "trials": counts,
-            "covariates": _read_covariates(data, names) if names else None,
-            "batch": batches,
-            "propensity": None if propensity is None else _read_propensity(data, propensity),
-        }
-        given = {name: parts for name, parts in fields.items() if parts is not None}
-        arrays = spooled(given, times, dtype, data.count, shelf)
-    log = Trajectory(
-        design, **arrays, notes=tuple(notes), batch_names=batch_names, calendar=calendar
-    )
+        arrays = spooled(fields, times, dtype, data.count, shelf)
+    log = Trajectory(design, **arrays, batch_names=batch_names, calendar=calendar)
+    if cumulative is None:
+        notes += ask_if_running(log, [name for name in (reward, trials) if name is not None])
+    log = replace(log, notes=tuple(notes))
     _require_information(log)
     return log
 
@@ -234,6 +247,13 @@ def _read_propensity(data: Rows, name: str) -> Parts[Floats]:
     return propensity
 
 
+def _inferred_family(rewards: Parts[Floats], sigma: Any, notes: list[str]) -> Family:
+    is_binary = sigma is None and all(rewards.map(lambda y: np.all((y == 0) | (y == 1))))
+    family = Bernoulli() if is_binary else Gaussian()
+    notes.append(f"The rewards were taken to be {family}. Set {argument('family')} to change that.")
+    return family
+
+
 def _require_family(
     family: Family,
     has_covariates: bool,
@@ -250,7 +270,8 @@ def _require_family(
     rule = f"{family} rewards are {family.rewards}"
     if trials is None:
         advice = (
-            f"Correct it, choose another family, or set {argument('trials')} if rows are totals."
+            f"Correct it, choose another family, or set {argument('trials')} if rows are totals, "
+            f"and {argument('cumulative', True)} if they are running totals."
         )
         column.refuse(
             rewards.map(lambda y: ~family.accepts(y, np.ones(1))), f", but {rule}. {advice}"

@@ -1,21 +1,27 @@
 """Decide which rows are data. Every row that is left out is counted in a note."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, distinct_in
-from bvm_pymc.logs.numbers import is_missing, read_numbers
+from bvm_pymc.logs.numbers import is_missing, read_numbers, require_numeric
 from bvm_pymc.logs.parts import Parts, Selection, Shelf
 from bvm_pymc.logs.table import key
 from bvm_pymc.logs.totals import find_totals, names_a_total
 from bvm_pymc.support.arrays import Bools, Floats
-from bvm_pymc.support.wording import argument, counted, listed
+from bvm_pymc.support.wording import argument, counted, listed, shown
+
+#: Dropping this share of rows is remarked on: it is enough to move a rate by 5 points.
+_MUCH = 0.05
+#: So is a difference between the arms' shares that chance gives this seldom.
+_SELDOM = 0.01
 
 
 @dataclass
@@ -29,6 +35,8 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     #: The arms of rows left out for lack of a reward. Losing an arm could flatter the verdict.
     unrewarded: list[Any] = field(default_factory=list)
+    #: The rows whose missing reward was read as 0, if any.
+    zeroed: Parts[Bools] | None = None
     _numbers: dict[Any, Parts[Floats]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -71,13 +79,40 @@ class Rows:
         if choice is None:
             column.refuse(
                 missing,
-                ". Fill in the missing rewards, or leave such rows out with "
-                f"{argument('missing', 'drop')}.",
+                f". Set {argument('missing', 'zero')} if that means 0, as it does for revenue "
+                f"without a purchase, or {argument('missing', 'drop')} if the reward is unknown.",
             )
             return
-        if arm is not None:
-            self.unrewarded = [x for x in self._labels(arm, missing) if not names_a_total(x)]
+        if not (count := sum(missing.map(np.count_nonzero))):
+            return
+        labels, lost, rows = self._missing_by_arm(arm, missing)
+        if choice == "zero":
+            self._fill_with_zero(reward, missing)
+            self.notes.append(f"Read {counted(count, 'missing reward')} as 0.")
+            if blank := [x for x, own in zip(labels, lost == rows, strict=True) if own]:
+                self.notes.append(f"Every reward of {listed(blank)} was missing.")
+            return
+        self.unrewarded = [x for x, own in zip(labels, lost, strict=True) if own]
+        share = count / self.count
         self._leave_out(missing, "with no reward")
+        self.notes += _bias_of_dropping(share, labels, lost, rows)
+
+    def _missing_by_arm(self, arm: Any, missing: Parts[Bools]) -> tuple[list[Any], Floats, Floats]:
+        """Return the arms, and the number of missing rewards and of rows in each."""
+        if arm is None:
+            return [], np.empty(0), np.empty(0)
+        column = self.columns[arm]
+        labels = column.distinct[0]
+        own = [k for k, x in enumerate(labels) if x is not None and not names_a_total(x)]
+        return [labels[k] for k in own], column.sums(missing)[own], column.sums()[own]
+
+    def _fill_with_zero(self, reward: Any, missing: Parts[Bools]) -> None:
+        column = self.columns[reward]
+        require_numeric(column)
+        zero = pa.scalar("0").cast(column.kind)
+        parts = column.values.map(lambda part, own: pc.if_else(own, zero, part), missing)
+        self.columns[reward] = replace(column, parts=parts, may_have_blanks=False)
+        self.zeroed = missing
 
     def settle_totals(
         self, reward: Any, arm: Any, trials: Any, covariates: Sequence[Any], choice: str | None
@@ -115,5 +150,25 @@ class Rows:
         if selection.left_out:
             self.columns = {name: column.keep(selection) for name, column in self.columns.items()}
             self._numbers = {name: selection.of(parts) for name, parts in self._numbers.items()}
+            self.zeroed = self.zeroed and selection.of(self.zeroed)
             self.count -= selection.left_out
             self.notes.append(f"Left out {counted(selection.left_out, 'row')} {reason}.")
+
+
+def _bias_of_dropping(share: float, labels: list[Any], lost: Floats, rows: Floats) -> list[str]:
+    """Return a note if dropping removed much of the log, or more of one arm than of another."""
+    found, common = f"That is {share:.1%} of the rows", lost.sum() / max(rows.sum(), 1)
+    differs = False
+    if len(labels) > 1 and 0 < common < 1:
+        chi_square = ((lost - rows * common) ** 2 / (rows * common * (1 - common))).sum()
+        differs = scipy.special.chdtrc(len(labels) - 1, chi_square) < _SELDOM
+    if differs:
+        shares = lost / rows
+        ends = (f"{shares[k]:.1%} of '{shown(labels[k])}'" for k in shares.argsort()[[-1, 0]])
+        found += f", and it differs by arm: {' but '.join(ends)}"
+    elif share < _MUCH:
+        return []
+    return [
+        f"{found}. The estimates describe only the rows that have a reward, and may rank the arms "
+        f"wrongly. If a blank means 0, set {argument('missing', 'zero')}."
+    ]

@@ -56,7 +56,7 @@ def find_totals(
         if arm is None:
             is_total = has_evidence and all(is_blank_or_sum(x, end) for x in covariates)
         else:
-            is_alone = _sums_by_label(arm)[arm.distinct[1][end][end]] == 1
+            is_alone = arm.sums()[arm.distinct[1][end][end]] == 1
             is_total = arm.is_blank[end][end] or (is_alone and has_evidence)
         if is_total:
             ends.append(end)
@@ -90,12 +90,6 @@ class _Sum(NamedTuple):
         return self.rows > 2 and rest != 0 and bool(np.isclose(value, rest, 1e-4, 0))
 
 
-def _sums_by_label(arm: Column, *weights: Parts[Floats]) -> Floats:
-    labels, position = arm.distinct
-    sums: Parts[Any] = position.map(partial(np.bincount, minlength=len(labels)), *weights)
-    return sum(sums, np.zeros(len(labels)))
-
-
 def _by_label(arm: Column, reward: Parts[Floats], trials: Parts[Floats] | None) -> Bools:
     """Return which of the distinct labels stand for totals."""
     labels = list(map(str, arm.distinct[0]))
@@ -104,8 +98,8 @@ def _by_label(arm: Column, reward: Parts[Floats], trials: Parts[Floats] | None) 
     maybe = np.array([bool(_MAYBE.fullmatch(label)) for label in labels])
     means = np.array([bool(_MEAN.fullmatch(label)) for label in labels])
     if trials is not None or maybe.any() or means.any():
-        rewards, rows = _sums_by_label(arm, reward), _sums_by_label(arm)
-        pulls = rows if trials is None else _sums_by_label(arm, trials)
+        rewards, rows = arm.sums(reward), arm.sums()
+        pulls = rows if trials is None else arm.sums(trials)
         # Printed totals are rounded. Where trials add up too, the label can be in any language.
         is_rest = _is_half(rewards, 1e-3)
         if trials is None:

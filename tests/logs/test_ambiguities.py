@@ -68,7 +68,9 @@ def test_rows_that_are_not_totals(read, text, settings):
 
 def test_missing_rewards(read):
     text = "arm,y\na,1\na,\nb,N/A\n,\nc,0\nc,nan\n"
-    with pytest.raises(bvm.LogError, match=r"row 2 \(2 more rows too\).*missing='drop'"):
+    with pytest.raises(
+        bvm.LogError, match=r"row 2 \(2 more rows too\).*missing='zero'.*missing='drop'"
+    ):
         read(text)
     log = read(text, missing="drop")
     assert (log.arms, log.statistics.count.tolist()) == (("a", "b", "c"), [1, 0, 1])
@@ -77,8 +79,37 @@ def test_missing_rewards(read):
         read(text + "c,oops\n", missing="drop")
     with pytest.raises(bvm.LogError, match="empty but for rows with no reward"):
         read("arm,y\na,\n", missing="drop")
-    with pytest.raises(bvm.LogError, match="missing must be 'drop'"):
+    with pytest.raises(bvm.LogError, match="missing must be 'drop' or 'zero'"):
         read(text, missing=True)
+
+
+@pytest.mark.parametrize("sale", ["12.5", '"12,5 €"'])
+def test_blanks_that_mean_zero(read, sale):
+    log = read(f"arm,y\na,{sale}\na,\n,\nb,NA\nb,\n", missing="zero")
+    assert (log.arms, log.reward.tolist()) == (("a", "b"), [12.5, 0, 0, 0])
+    assert log.notes[1:3] == ("Read 3 missing rewards as 0.", "Every reward of 'b' was missing.")
+
+
+@pytest.mark.parametrize("dtype", [float, "Int8", "boolean", object, "category"])
+def test_blanks_that_mean_zero_in_a_frame(dtype):
+    frame = pd.DataFrame({"arm": 0, "y": pd.Series([1, None, 1], dtype=dtype)})
+    log = bvm.read_log(frame, reward="y", arm="arm", missing="zero")
+    assert (log.family.name, log.reward.tolist()) == ("bernoulli", [1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("lost", "note"),
+    [
+        ((10, 12), None),
+        ((930, 931), "That is 93.0% of the rows. The estimates"),
+        ((2, 40), "differs by arm: 4.0% of 'b' but 0.2% of 'a'"),
+    ],
+)
+def test_dropping_says_when_it_may_mislead(lost, note):
+    rewards = [None if row < own else row % 2 for own in lost for row in range(1000)]
+    frame = pd.DataFrame({"arm": ["a"] * 1000 + ["b"] * 1000, "y": rewards})
+    log = bvm.read_log(frame, reward="y", arm="arm", missing="drop", family="bernoulli")
+    assert note in log.notes[1] if note else len(log.notes) == 1
 
 
 def test_missing_rewards_in_a_frame():
