@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from bvm_pymc.trajectory import Design, Rows, Trajectory
 _BORROWED = 5
 
 
-def ratio(above: Floats, below: Floats) -> Floats:
+def ratio(above: Any, below: Any) -> Floats:
     """Divide, with 0 where there is nothing to divide by."""
     return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)
 
@@ -147,12 +147,11 @@ def tally(periods: Periods) -> Tally:
         for own, column in zip(sums, columns, strict=False):
             counted = np.bincount(cell, column)
             own[first * blocks :][: len(counted)] += counted
-        if rows.trials is None:
-            block, step = rows.block, np.arange(steps + 1, steps + len(cell) + 1)
-        else:
-            block, step = (x[rows.trials > 0] for x in (rows.block, steps + rows.trials.cumsum()))
-        np.maximum.at(last_step, block, step)
-        steps = step[-1] if len(step) else steps
+        step = steps + rows.pulls.cumsum()
+        np.maximum.at(
+            last_step, rows.block, step if rows.trials is None else step * (rows.trials > 0)
+        )
+        steps = step[-1]
 
     pulls, total, squares, terms = sums.reshape(4, len(periods), blocks)
     average = ratio(total, pulls)

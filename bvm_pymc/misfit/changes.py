@@ -69,7 +69,7 @@ def shared_changes(cells: Cells) -> list[Change]:
     for run, joined in _resolutions(cells):
         shares = joined.pulls.sum(axis=1) / cells.pulls.sum()
         statistic = _shared_scores(joined, np.eye(len(joined))) ** 2 @ (1 - shares)
-        found.append(_scatter(statistic, np.count_nonzero(shares), run))
+        found.append(_scatter(float(statistic), int(np.count_nonzero(shares)), run))
     return found
 
 
@@ -138,7 +138,7 @@ def shifting_means(cells: Cells, is_linked: bool) -> Floats:
     is_linked = is_linked and not is_line
     varies = unit_variance(cells.design, steady) > 0
     # No mean goes nearer to an edge than a fiftieth of the way from the arm's own.
-    limits = [end + (steady - end) / 50 if np.isfinite(end) else end for end in within]
+    least, most = (end + (steady - end) / 50 if np.isfinite(end) else end for end in within)
     means, average = steady, cells.average
     with np.errstate(all="ignore"):
         for _ in range(_FITTING_ROUNDS):
@@ -149,7 +149,7 @@ def shifting_means(cells: Cells, is_linked: bool) -> Floats:
             fit = _additive(working, own * slope**2)
             # Far from the fit, a whole step on the log scale overshoots.
             moved = bounded(fit.clip(line - 1, line + 1), within) if is_linked else fit
-            moved = np.where(varies, moved.clip(*limits), steady)
+            moved = np.where(varies, moved.clip(least, most), steady)
             means, change = moved, (own * (moved - means) ** 2).sum()
             if change < 1e-3 or is_line:
                 break

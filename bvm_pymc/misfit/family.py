@@ -38,11 +38,12 @@ _BOUNDS = "the least and the most that a reward could be, for a valid interval t
 class _Sums(NamedTuple):
     """Over each block's rows, of residuals in units of the family's standard deviation."""
 
-    squares: Floats
-    cubes: Floats
-    fourths: Floats
     #: How far each row's log likelihood lies below what the worst of so many rows should reach.
     surprise: Floats
+    squares: Floats
+    fourths: Floats
+    #: These are for Gaussian rewards alone.
+    cubes: Floats
     zeros: Floats
     positives: Floats
 
@@ -252,11 +253,11 @@ def _sums(periods: Periods, means: Floats, sigma: Floats) -> _Sums:
         cell = period * blocks + block
         total = residuals(log, rows) if family.has_sigma else family.statistic(rows.reward)
         if rows.trials is None:
-            residual, is_row = (total - means.take(cell)) * inverse.take(cell), True
+            residual = (total - means.take(cell)) * inverse.take(cell)
         else:
-            excess, is_row = total - rows.trials * means.take(cell), rows.trials > 0
+            excess = total - rows.trials * means.take(cell)
             residual = excess * inverse.take(cell) / np.sqrt(np.maximum(rows.trials, 1))
-        squares, found = residual**2, np.zeros((len(_Sums._fields), blocks))
+        squares = residual**2
         far = np.flatnonzero(squares > 9)
         fall = squares[far] / 2
         if not family.has_sigma:
@@ -268,12 +269,15 @@ def _sums(periods: Periods, means: Floats, sigma: Floats) -> _Sums:
             fall = -own.log_density(natural[:, None], np.arange(len(far)))[:, 0]
         # A wait recorded as 0 is infinitely unlikely, and only rounded.
         surprise = np.where(fall < np.inf, np.maximum(fall - worst, 0), 0)
-        found[3] = np.bincount(block[far], surprise, blocks)
-        columns = {0: squares, 2: squares**2}
+        found = np.zeros((len(_Sums._fields), blocks))
+        found[0] = np.bincount(block[far], surprise, blocks)
+        columns: list[np.ndarray] = [squares, squares**2]
         if family.has_sigma:
-            columns |= {1: squares * residual, 4: (rows.reward == 0) & is_row, 5: rows.reward > 0}
-        for index, column in columns.items():
-            found[index] = np.bincount(block, column, blocks)
+            is_zero = (
+                rows.reward == 0 if rows.trials is None else (rows.reward == 0) * rows.trials > 0
+            )
+            columns += [squares * residual, is_zero, rows.reward > 0]
+        found[1 : 1 + len(columns)] = [np.bincount(block, column, blocks) for column in columns]
         return found
 
     return _Sums(*sum(mapped(of, periods.rows())))  # type: ignore[misc]

@@ -109,3 +109,20 @@ def with_covariates(rng, mean, noise=lambda x, t: 1, rows=1000):
     x, t = rng.normal(size=rows), np.arange(rows) / rows
     reward = mean(x, t) + noise(x, t) * rng.normal(size=rows)
     return pd.DataFrame({"t": t, "one": 1.0, "x": x, "y": reward})
+
+
+def rising_by_pull(rng, rows=6000):
+    """Two equal arms under Thompson sampling that learns every 20 pulls, rising over 12 days."""
+    totals = by_thompson(rng, np.linspace([0.1] * 2, 0.25, rows // 20), 20)
+    step = (totals.day - FIRST_DAY).dt.days
+    return totals.assign(t=step, day=step * 12 * 20 // rows)
+
+
+def dropped_arm(rng):
+    """20 batches of two equal arms, of which the worse is dropped once |z| passes 1.96."""
+    means = rng.normal(size=(20, 2)) / 10
+    score = (means[:, 1] - means[:, 0]).cumsum() / np.sqrt(np.arange(1, 21) / 50)
+    pulls = np.full((20, 2), 100)
+    if len(crossed := np.flatnonzero(np.abs(score) > 1.96)):
+        pulls[crossed[0] + 1 :, int(score[crossed[0]] < 0)] = 0
+    return daily(rng, pulls, 0.5).assign(y=(pulls * means)[pulls > 0])

@@ -125,9 +125,16 @@ def test_batched_ols_skips_and_counts_batches_that_lack_an_arm():
     table = bvm.intervals(log, "Flat()", contrasts=[(1, 0)])
     cells = frame[frame.batch < 3].groupby(["batch", "arm"]).y.agg(["mean", "size"]).unstack()
     se = np.sqrt((1 / cells["size"]).sum(axis=1))
-    for end, score in zip(ends(table, "batched")[2], (Z, -Z), strict=True):
-        scores = (cells["mean"][1] - cells["mean"][0] - end) / se
-        assert scores.sum() / np.sqrt(2) == pytest.approx(score)
+    unbroken = bvm.read_log(frame[frame.batch < 3], reward="y", arm="arm", batch="batch", sigma=1)
+    # The walk of two scores is whole in a log of two batches, and stopped early in one of three.
+    for own, reach in [
+        (bvm.intervals(unbroken, "Flat()", contrasts=[(1, 0)]), Z * np.sqrt(2)),
+        (table, stats.norm.isf(0.0125) * np.sqrt(3)),
+    ]:
+        sums = [
+            ((cells["mean"][1] - cells["mean"][0] - x) / se).sum() for x in ends(own, "batched")[2]
+        ]
+        assert sums == pytest.approx([reach, -reach])
     assert table.batches_skipped.tolist() == [1, 0, 1]
     assert "batches skipped" in repr(table)
 
@@ -147,13 +154,10 @@ def test_each_missing_interval_has_its_reason():
     frame = pd.DataFrame({"arm": list("abcc"), "batch": [1, 2, 1, 2], "y": [50, 60, 0, 0]})
     settings = {"trials": "n", "family": "bernoulli", "batch": "batch"}
     log = bvm.read_log(frame.assign(n=200), reward="y", arm="arm", **settings)
-    wald, thin, apart, skipping = bvm.intervals(log, "Flat()", contrasts=[("b", "a")]).attrs[
-        "notes"
-    ]
+    wald, thin, apart = bvm.intervals(log, "Flat()", contrasts=[("b", "a")]).attrs["notes"]
     assert wald.startswith("No Wald interval for 'c'")
     assert thin.startswith("No batched interval for 'c': too few events")
     assert apart.startswith("No batched interval for 'b - a': no single batch")
-    assert "of the batches for 'a', 'b'." in skipping
     notes = bvm.intervals(noisy_bandit([1, 9], [0, 0], [0, 9]), "Flat()").attrs["notes"]
     assert notes[0].startswith("No credible interval for 0:")
     assert notes[2].startswith("The valid interval is unbounded for 0.")

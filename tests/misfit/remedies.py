@@ -1,0 +1,217 @@
+"""Logs that break the model, each with the advice that it should get, followed to the letter."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import bvm_pymc as bvm
+from tests.misfit import broken_logs as logs
+from tests.misfit.broken_logs import TOTALS, read
+
+DAILY = {"time": "day", **TOTALS}
+TIMED = {"time": "t"}
+REGRESSION = {"arm": None, "covariates": ["one", "x"], **TIMED}
+LIFT = {"b": 1, "a": -1}
+
+
+class Case(NamedTuple):
+    draw: Callable[[np.random.Generator], pd.DataFrame]
+    settings: dict[str, Any]
+    kind: str
+    #: What the remedy must say.
+    advice: str
+    #: Maps the frame and the advice's match to the mended log, and any arguments of `intervals`.
+    follow: Callable[..., tuple[bvm.Trajectory, dict[str, Any]]]
+    #: The contrast, its true value, and the interval that the remedy leads to.
+    truth: float = 0.0
+    weights: dict[str, float] = LIFT
+    interval: str = "valid"
+
+    def run(self, seed):
+        """Return the findings, and the contrast's row after following their advice, if it fits."""
+        frame = self.draw(np.random.default_rng(seed))
+        found = logs.misfit(read(frame, **self.settings))
+        if not (found and found[0].kind == self.kind):
+            return found, None
+        if not (match := re.search(self.advice, found[0].remedy)):
+            return found, None
+        log, arguments = self.follow(frame, *match.groups())
+        table = bvm.intervals(log, "Flat()", contrasts={"target": self.weights}, **arguments)
+        return found, table.loc["target"]
+
+    def covers(self, row, interval=None):
+        lower, upper = (row[f"{interval or self.interval}_{end}"] for end in ("lower", "upper"))
+        return lower <= self.truth <= upper
+
+
+def again(change=lambda frame: frame, bounds=None, **settings):
+    return lambda frame: (read(change(frame), **settings), {"bounds": bounds})
+
+
+def rates(frame):
+    return frame.assign(y=frame.y / frame.n, one=1.0, x=(frame.day - frame.day.min()).dt.days)
+
+
+def by_stretch(frame, pulls):
+    stretch = frame.t // int(pulls.replace(",", ""))
+    return again(family="gaussian", **TIMED)(frame.groupby([stretch, "arm"]).y.mean().reset_index())
+
+
+def from_day(frame, day):
+    return again(**DAILY)(frame[frame.day >= day])
+
+
+def by_noise(frame):
+    """The size of the noise is estimated, as a user would have to."""
+    residual = frame.y - np.polyval(np.polyfit(frame.x, frame.y, 1), frame.x)
+    size = np.polyval(np.polyfit(frame.x.abs(), residual.abs(), 1), frame.x.abs())
+    return frame[["one", "x", "y"]].div(size, axis=0).assign(t=frame.t)
+
+
+def with_columns(**columns):
+    names = ["one", "x", *columns]
+    return again(lambda x: x.assign(**columns).dropna(), **REGRESSION | {"covariates": names})
+
+
+def noisy_arms(rng, sds):
+    arm = rng.choice(len(sds), 3000, p=np.array([6, 1, 3][: len(sds)]) / [7, 10][len(sds) > 2])
+    return logs.timed(arm, rng.normal(size=3000) * np.array(sds)[arm])
+
+
+def regression(mean, noise=lambda x, t: 1):
+    return lambda rng: logs.with_covariates(rng, mean, noise)
+
+
+def lagged_noise(rng):
+    frame = logs.with_covariates(rng, lambda x, t: x, lambda x, t: 0)
+    return frame.assign(y=frame.y + logs.ar1(rng, len(frame)))
+
+
+def users(rng):
+    """Totals of 200 users, each with a rate of their own."""
+    pulls = rng.poisson(25, 200) + 1
+    clicks = rng.binomial(pulls, rng.beta(2, 8, 200))
+    return pd.DataFrame({"arm": rng.choice(["a", "b"], 200), "n": pulls, "y": clicks})
+
+
+_BY_DAY = "batched interval of a contrast", again(batch="day", **DAILY)
+_AS_UNITS = again(rates, family="gaussian", time="day")
+_STRETCHES = r"stretch of ([\d,]+) pulls", by_stretch
+_SLOPE = {"truth": 1, "weights": {"x": 1}}
+_DAYS = {f"day {day}": lambda frame, day=day: frame.t * 10 // 1 == day for day in range(1, 10)}
+
+CASES = {
+    "a step, as traffic moves": Case(logs.ramp_up, DAILY, "drift", *_BY_DAY, interval="batched"),
+    "a rise, under daily Thompson": Case(logs.rising, DAILY, "drift", *_BY_DAY, interval="batched"),
+    "a rise, learning within days": Case(
+        logs.rising_by_pull,
+        TIMED | TOTALS,
+        "drift",
+        _BY_DAY[0],
+        again(batch="day", **TIMED, **TOTALS),
+        interval="batched",
+    ),
+    "a fall, with a late arm": Case(
+        logs.late_arm, DAILY, "drift", *_BY_DAY, 0.005, {"d": 1, "a": -1}, "batched"
+    ),
+    "each day's own rates": Case(logs.noisy_days, DAILY, "effects", "arm and period", _AS_UNITS),
+    "the same, with no times": Case(logs.noisy_days, TOTALS, "dependence", "each total", _AS_UNITS),
+    "totals by user": Case(
+        users,
+        TOTALS,
+        "dependence",
+        "each total",
+        again(lambda frame: frame.assign(y=frame.y / frame.n), family="gaussian"),
+    ),
+    "a lift that ends": Case(
+        lambda rng: logs.novelty(rng, np.repeat([0.05, 0], [5, 15])),
+        DAILY,
+        "effects",
+        r"rows before (\S+) and the rest",
+        from_day,
+    ),
+    "a lift that fades": Case(
+        lambda rng: logs.novelty(rng, 0.1 - 0.005 * np.arange(20)),
+        DAILY,
+        "effects",
+        "Fit each arm a trend",
+        again(rates, family="gaussian", time="day", covariates=["one", "x"]),
+        -0.005,
+        {"b:x": 1, "a:x": -1},
+    ),
+    "rates that swap": Case(logs.swapping, TIMED, "effects", *_STRETCHES),
+    "AR(1) noise": Case(logs.autocorrelated, TIMED, "dependence", *_STRETCHES),
+    "AR(1) noise in each arm": Case(
+        lambda rng: logs.autocorrelated(rng, by_arm=True), TIMED, "dependence", *_STRETCHES
+    ),
+    "39% zeros": Case(logs.revenue, TIMED, "family", "give bounds", again(bounds=(0, 500))),
+    "overdispersed counts": Case(
+        lambda rng: logs.timed(
+            np.arange(2000) % 2, rng.negative_binomial(1, 0.3, 2000).clip(0, 50)
+        ),
+        {"family": "poisson"},
+        "family",
+        "give bounds",
+        again(bounds=(0, 50), family="poisson"),
+    ),
+    "too small a sigma": Case(
+        lambda rng: noisy_arms(rng, [2, 2]), {"sigma": 1}, "family", "Leave sigma out", again()
+    ),
+    "unequal noise, pooled": Case(
+        lambda rng: noisy_arms(rng, [1, 3]),
+        {"sigma": "pooled"},
+        "noise",
+        "Leave sigma out",
+        again(),
+    ),
+    "a constant arm": Case(
+        lambda rng: noisy_arms(rng, [1, 1, 0]),
+        {},
+        "family",
+        "leave 'c' out",
+        again(lambda frame: frame[frame.arm != "c"]),
+    ),
+    "a curved mean": Case(
+        regression(lambda x, t: x + 0.3 * x**2),
+        REGRESSION,
+        "nonlinearity",
+        "Add the square of 'x'",
+        with_columns(square=lambda frame: frame.x**2),
+        **_SLOPE,
+    ),
+    "noise that grows with x": Case(
+        regression(lambda x, t: x, lambda x, t: 0.5 + abs(x)),
+        REGRESSION,
+        "noise",
+        "Divide each row",
+        again(by_noise, **REGRESSION),
+        **_SLOPE,
+    ),
+    "a slope that changes": Case(
+        regression(lambda x, t: x * (1 + t)),
+        REGRESSION,
+        "effects",
+        "Add time, and 'x' times time",
+        with_columns(time=lambda frame: frame.t, product=lambda frame: frame.x * frame.t),
+        **_SLOPE,
+    ),
+    "drift in a regression": Case(
+        regression(lambda x, t: x + t),
+        REGRESSION,
+        "drift",
+        "0s and 1s for each period",
+        with_columns(**_DAYS),
+        **_SLOPE,
+    ),
+    "AR(1) noise in a regression": Case(
+        lagged_noise,
+        REGRESSION,
+        "dependence",
+        "previous row's reward",
+        with_columns(last_y=lambda frame: frame.y.shift(), last_x=lambda frame: frame.x.shift()),
+        **_SLOPE,
+    ),
+}
