@@ -120,7 +120,7 @@ def test_a_fault_inside_a_prior_function_names_its_line(tmp_path, capsys):
 
 
 def test_a_prior_in_other_units_is_not_blamed_on_the_data(capsys):
-    assert main([*ODISHA, "--prior", "pm.Beta.dist(1, 1)", "--scale", "natural"]) == 0
+    assert main([*ODISHA, "--prior", "pm.Uniform.dist(5, 30)", "--scale", "natural"]) == 0
     assert "The prior rules out an estimate" in capsys.readouterr().out
 
 
