@@ -66,6 +66,7 @@ class Experiment:
                 f"Expected an environment, not a {type(environment).__name__}. Make one first, "
                 "such as bvm.Bandit([0, 0.3])."
             )
+        start = None if start is None else environment.as_start(start)
         self.environment, self.start, self.keep_rows = environment, start, keep_rows
         self.stop, self._respond = stop or Stop(), environment.respond
         self.policy = as_policy(environment.driver(policy))

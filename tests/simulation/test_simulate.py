@@ -79,7 +79,7 @@ def test_functions_that_use_rows_or_their_own_state_see_one_replicate_at_a_time(
 def test_arms_have_their_own_labels_means_and_noise():
     environment = bvm.Bandit({"b": 5, "a": -1}, sigma={"b": 3, "a": 0.5})
     log = bvm.simulate(environment, bvm.Uniform(), horizon=2000, random_seed=1)
-    assert (log.arms, list(log.truth), list(log.design.sigma)) == (("a", "b"), [-1, 5], [0.5, 3])
+    assert (log.arms, list(log.truth), list(log.design.sigma)) == (("b", "a"), [5, -1], [3, 0.5])
     standard = (log.reward - log.truth[log.block]) / log.design.sigma[log.block]
     assert stats.kstest(standard, "norm").pvalue > 1e-3
 

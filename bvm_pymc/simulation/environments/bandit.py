@@ -23,7 +23,7 @@ class Bandit(Environment):
     Parameters
     ----------
     means
-        Each arm's expected reward: a list, or a dict by label.
+        Each arm's expected reward: a list, or a dict by label, whose order is that of the arms.
     family
         As in `read_log`.
     sigma

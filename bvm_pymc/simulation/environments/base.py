@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from numbers import Real
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Family
+from bvm_pymc.labels import positions
 from bvm_pymc.simulation.history import Action, Fault
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.wording import listed
@@ -80,36 +81,36 @@ class Environment(ABC):
         return np.empty(0, np.int64)
 
     def steps_in(self, log: Trajectory) -> int:
-        """Return the steps that a trajectory has taken, if this environment can continue it."""
+        """Return the steps that a trajectory has taken."""
+        return log.steps
+
+    def as_start(self, log: Trajectory) -> Trajectory:
+        """Return a trajectory with its arms in this environment's order, if it can be continued."""
         require_trajectory(log)
         own, other = self.design, log.design
         if (own.family, own.shape, own.is_bandit) != (other.family, other.shape, other.is_bandit):
             raise InputError(f"start is a {other}, but the environment is a {own}. Match them.")
-        if list(map(str, own.arms)) != list(map(str, other.arms)):
+        wanted, given = (list(map(str, x.arms)) for x in (own, other))
+        if wanted == given:
+            return log
+        if sorted(wanted) != sorted(given):
             raise InputError(
                 f"start has the arms {listed(other.arms)}, but the environment has "
                 f"{listed(own.arms)}. Give the true parameters as a dict by label."
             )
-        return log.steps
+        place = np.array(positions(given, wanted, "start"), np.int32)
+        return replace(log, design=own, block=place[log.block], truth=None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.design}>"
 
 
 def by_arm(values: Any) -> tuple[list[Hashable] | None, Any]:
-    """Split a dict by arm into sorted labels and their values. A list has no labels."""
+    """Split a dict by arm into its labels and values, in its own order. A list has no labels."""
     if not hasattr(values, "items"):
         return None, values
     pairs = dict(values.items())
-    labels = sorted(pairs, key=float if all(map(_is_number, pairs)) else str)
-    return labels, [pairs[label] for label in labels]
-
-
-def _is_number(label: Any) -> bool:
-    try:
-        return isinstance(label, Real | str) and bool(np.isfinite(float(label)))
-    except ValueError:
-        return False
+    return list(pairs), list(pairs.values())
 
 
 def numbered(prefix: str, count: int) -> list[str]:

@@ -22,7 +22,7 @@ class ContextualBandit(Environment):
     Parameters
     ----------
     theta
-        A row of coefficients for each arm: a matrix, or a dict by label.
+        A row of coefficients for each arm: a matrix, or a dict by label, in the arms' order.
     contexts
         A matrix whose rows are drawn with replacement. Left out, contexts are N(0, I).
     sigma, known_sigma
