@@ -116,6 +116,19 @@ def as_prior(prior: Any, design: Design) -> Prior:
     """Return the prior matched to the design, or say why it does not fit."""
     if isinstance(prior, Prior):
         return prior
+    matched = _matched(prior, design)
+    parts = matched.given_parts
+    is_by_label = isinstance(prior, PerArm) or (parts and not parts[0].variable.ndim)
+    if design.order_in_doubt and not is_by_label:
+        # That module works on the forms of a `Prior`, and so imports this one.
+        from bvm_pymc.priors.order import depends_on_order
+
+        if depends_on_order(matched):
+            design.require_order(f"The prior {shown(matched.description, 60)}", PriorError)
+    return matched
+
+
+def _matched(prior: Any, design: Design) -> Prior:
     if isinstance(prior, PerArm):
         parts = _parts_by_arm(prior, design)
         description = "one for each arm" if design.arms else "one for each covariate"
@@ -187,7 +200,7 @@ def _checked(variable: Any, size: int, grid: tuple[int, int]) -> Any:
         found = f"length {shape[0]:,}" if len(shape) == 1 else f"shape {shape}"
         raise PriorError(
             f"The prior has {found}, but it must cover {counted(size, 'parameter')}. Give a "
-            f"scalar distribution, or a vector of length {size:,} in the order of the labels."
+            f"scalar distribution, or a vector of length {size:,} in the order of the parameters."
         )
     return variable
 

@@ -82,7 +82,7 @@ def forecast(
     {'policy': False, 'uniform': True, 'top up': True}
     """
     replay, seed, cores = (
-        Replay(log, policy, batch_size),
+        Replay(log, policy, batch_size, is_continued=True),
         entropy_of(random_seed),
         usable_cores(cores),
     )

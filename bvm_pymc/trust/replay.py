@@ -26,8 +26,9 @@ from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.progress import progress_bar
 from bvm_pymc.support.stop import Stop, threads
 from bvm_pymc.support.threads import one_blas_thread, result_of
-from bvm_pymc.support.wording import argument, counted
-from bvm_pymc.trajectory import Trajectory, require_trajectory
+from bvm_pymc.support.wording import argument, counted, shown
+from bvm_pymc.trajectory import Design, Trajectory, require_trajectory
+from bvm_pymc.trust.policy_order import goes_by_position
 from bvm_pymc.trust.truths import Plausible
 
 _MOST_CONTEXTS = 100_000
@@ -40,7 +41,9 @@ _LEAST_FREEDOM = 5
 class Replay:
     """A log's design, with any unknown noise at its estimate."""
 
-    def __init__(self, log: Trajectory, policy: Any, batch_size: Any) -> None:
+    def __init__(
+        self, log: Trajectory, policy: Any, batch_size: Any, is_continued: bool = False
+    ) -> None:
         require_trajectory(log)
         self.log, self.design = log, log.design
         is_autoregression = policy is None and not log.arms and log.design.size == 1
@@ -54,6 +57,10 @@ class Replay:
                 f"{argument('batch_size')} is for bandits without covariates. Leave it out."
             )
         self.batch_sizes, self.schedule = self._batches(batch_size)
+        if self.design.order_in_doubt and self.policy and self.has_rivals:
+            in_order = partial(self.environment, self.batch_sizes)
+            if goes_by_position(self.policy, in_order, log, is_continued):
+                self.design.require_order(f"The policy {shown(self.policy, 60)}")
 
     @property
     def has_rivals(self) -> bool:
@@ -75,11 +82,17 @@ class Replay:
             notes.append("Contexts are drawn from the log's, with replacement.")
         return notes
 
-    def environment(self, batch_sizes: Any) -> Environment:
-        """Return the environment, whose rewards come one by one unless it has `batch_sizes`."""
+    def environment(self, batch_sizes: Any, order: Ints | None = None) -> Environment:
+        """Return the environment, whose rewards come one by one unless it has `batch_sizes`.
+
+        With an `order` of the arms it serves only to run a policy, and not to analyse the result.
+        """
         design = self.design
-        theta = self.plausible.centre.reshape(design.shape)
-        noise: Any = {"sigma": self.sigma} if design.family.has_sigma else {}
+        theta, sigma = self.plausible.centre.reshape(design.shape), self.sigma
+        if order is not None:
+            theta, sigma = theta[order], sigma[order]
+            design = Design(design.family, tuple(design.arms[x] for x in order), design.covariates)
+        noise: Any = {"sigma": sigma} if design.family.has_sigma else {}
         environment: Environment
         if design.is_bandit and batch_sizes is not None:
             environment = BatchedBandit(theta[:, 0], design.family, batch_size=batch_sizes, **noise)

@@ -32,6 +32,11 @@ class Policy(ABC):
         """Whether the history must hold every row. Replicates then run one after another."""
         return False
 
+    @property
+    def has_values_by_position(self) -> bool:
+        """Whether a setting lists values that differ from arm to arm."""
+        return False
+
     def settings(self, environment: Environment) -> Any:
         """Return the numbers that `choose` needs: one, an array or a tuple of them."""
         return 0.0

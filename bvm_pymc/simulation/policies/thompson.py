@@ -68,6 +68,11 @@ class Thompson(Sampling):
 
     prior: Any = None
 
+    @property
+    def has_values_by_position(self) -> bool:
+        pairs = np.array(self.prior, dtype=object)
+        return pairs.ndim == 2 and bool((pairs != pairs[:1]).any())
+
     def settings(self, environment: Environment) -> Beliefs:
         family, arms = environment.design.family, environment.action_size
         if (conjugate := family.conjugate(environment.sigma)) is None:
