@@ -1,14 +1,41 @@
 """The ways in which numeric code is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from inspect import isfunction
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
-from numba.extending import register_jitable
+from numba.core.caching import FunctionCache
+from numba.extending import is_jitted, register_jitable
 
 PACKAGE = __name__.partition(".")[0]
+
+
+class _DispensableCache(FunctionCache):
+    """numba's cache, except that a damaged file or a full disk only costs the time to compile."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        # A damaged pickle may say so with any exception.
+        except Exception:
+            self._drop_index()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except (OSError, EOFError, UnpicklingError):
+            # The index is written first, so it may now name a file of older code.
+            self._drop_index()
+
+    def _drop_index(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
 
 
 def compiled[F: Callable[..., Any]](function: F, is_kept: bool, **options: Any) -> F:
@@ -17,10 +44,11 @@ def compiled[F: Callable[..., Any]](function: F, is_kept: bool, **options: Any) 
     numba tries NUMBA_CACHE_DIR, the package's own folder and the user's cache, in that order.
     """
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(cache=is_kept, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
+    if is_kept and is_jitted(dispatcher):
+        with suppress(RuntimeError):
+            dispatcher._cache = _DispensableCache(function)
+    return dispatcher
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
