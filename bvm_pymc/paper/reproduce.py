@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bvm_pymc.errors import InputError
 from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
 from bvm_pymc.paper.figures import FIGURES, draw
-from bvm_pymc.support.files import unwritable, write_whole
+from bvm_pymc.support.files import unwritable, write_netcdf, write_whole
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import listed
 
@@ -72,8 +72,7 @@ def reproduce(out: Path, figures: Sequence[str], paper: Paper) -> Iterator[Path]
         for experiment in (panel.experiment for panel in FIGURES[name]):
             if experiment not in saved:
                 saved.add(experiment)
-                save = partial(paper.dataset(experiment).to_netcdf, engine="h5netcdf")
-                yield write_whole(out / f"{experiment}.nc", save)
+                yield write_netcdf(out / f"{experiment}.nc", paper.dataset(experiment))
         figure = paper.figure(name)
         yield write_whole(out / f"{name}.png", partial(figure.savefig, format="png", dpi=150))
 

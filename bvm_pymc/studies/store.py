@@ -28,7 +28,7 @@ from bvm_pymc.studies.fingerprint import (
 from bvm_pymc.studies.moments import Moments
 from bvm_pymc.studies.plan import FORMAT_VERSION, Plan
 from bvm_pymc.studies.summary import Summary
-from bvm_pymc.support.files import unwritable, write_whole
+from bvm_pymc.support.files import unwritable, write_netcdf
 
 _GROUP, _KIND = "progress", "bvm_pymc study"
 #: Saves are at least this many seconds apart, and take at most this share of the time.
@@ -52,9 +52,9 @@ class Store:
         if not isinstance(path, str | os.PathLike) or "\0" in str(path):
             raise InputError("store must be the path of a file, such as 'runs.nc'.")
         self._path = Path(os.path.realpath(os.path.expanduser(path)))
-        self.is_finished = False
+        self.is_finished = self._has_failed = False
         self._settings, self.progress = self._read()
-        self._due = 0.0
+        self._due = self._took = 0.0
 
     @property
     def random_seed(self) -> int | None:
@@ -79,7 +79,8 @@ class Store:
             try:
                 yield
             finally:
-                self._save(plan)
+                if not self._has_failed:
+                    self._save(plan)
 
     def advance(self, plan: Plan, progress: Progress) -> None:
         self.progress = progress
@@ -153,13 +154,15 @@ class Store:
                 sums[key] = dims, stacked, {"long_name": name}
             if done == plan.tasks:
                 root = plan.dataset(summary)
-
-        def write(path: Path) -> None:
-            root.to_netcdf(path, engine="h5netcdf")
-            sums.to_netcdf(path, "a", group=_GROUP, engine="h5netcdf")
-
-        write_whole(self._path, write)
-        self._due = time.monotonic() + max(_INTERVAL, (time.monotonic() - began) / _SHARE)
+        try:
+            write_netcdf(self._path, root, **{_GROUP: sums})
+        except InputError:
+            self._has_failed = True
+            raise
+        # One slow save says nothing of the next. The first also imports the libraries that write.
+        took = time.monotonic() - began
+        self._due = time.monotonic() + max(_INTERVAL, min(took, self._took) / _SHARE)
+        self._took = took
 
 
 def _identity(plan: Plan) -> Fingerprint:

@@ -1,10 +1,16 @@
 """Write files whole or not at all."""
 
+import errno
+import io
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bvm_pymc.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> Path:
@@ -21,8 +27,19 @@ def write_whole(path: Path, write: Callable[[Path], object]) -> Path:
         unfinished.unlink(missing_ok=True)
 
 
+def write_netcdf(path: Path, root: "xr.Dataset", **groups: "xr.Dataset") -> Path:
+    """Write Datasets whole. They are laid out in memory, as HDF5 crashes after a failed write."""
+    image = io.BytesIO()
+    root.to_netcdf(image, engine="h5netcdf")
+    for name, group in groups.items():
+        group.to_netcdf(image, "a", group=name, engine="h5netcdf")
+    return write_whole(path, lambda file: file.write_bytes(image.getbuffer()))
+
+
 def unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write '{path}': {error.strerror or error}. Choose another folder.")
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    remedy = "Free some space, or choose" if is_full else "Choose"
+    return InputError(f"Cannot write '{path}': {error.strerror or error}. {remedy} another folder.")
 
 
 def require_writable(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
