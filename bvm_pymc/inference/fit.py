@@ -25,6 +25,7 @@ from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare, posterior_density
 from bvm_pymc.posterior.propriety import require_posterior
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
+from bvm_pymc.priors.graphs import keeping_flags
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.stop import keeping_ctrl_c
 from bvm_pymc.support.wording import listed
@@ -35,6 +36,7 @@ _NUTPIE_NAMES = {"max_treedepth": "maxdepth"}
 
 
 @waiting("Fitting the model")
+@keeping_flags()
 def fit(
     log: Trajectory,
     prior: Any,

@@ -10,6 +10,7 @@ from bvm_pymc.families import Scale
 from bvm_pymc.inference.within_range import keep_within
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.propriety import require_posterior
+from bvm_pymc.priors import graphs
 from bvm_pymc.priors.forms import Prior, as_prior, new_model
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.trajectory import Trajectory, require_trajectory
@@ -31,6 +32,7 @@ def build_model(log: Trajectory, prior: Any, *, scale: Scale = "mean") -> Any:
     return model_of(Data(log.design, log.statistics, scale), as_prior(prior, log.design))
 
 
+@graphs.keeping_flags()
 def model_of(data: Data, prior: Prior) -> Any:
     require_within_range(prior, data.scale)
     require_posterior(data)

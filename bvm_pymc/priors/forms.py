@@ -62,7 +62,7 @@ class Prior:
     @cached_property
     def model(self) -> Any:
         """A model that holds the prior alone, with the parameter vector as ``model.theta``."""
-        with new_model(self.design) as model:
+        with graphs.keeping_flags(), new_model(self.design) as model:
             self.create()
         return model
 
@@ -112,6 +112,7 @@ def new_model(design: Design) -> Any:
     return model
 
 
+@graphs.keeping_flags()
 def as_prior(prior: Any, design: Design) -> Prior:
     """Return the prior matched to the design, or say why it does not fit."""
     if isinstance(prior, Prior):

@@ -6,7 +6,8 @@ and would take their logs in single precision.
 """
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -32,6 +33,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.shape import Shape
 
 from bvm_pymc.priors.mode import MODE
+from bvm_pymc.support.threads import shared_by_threads
 
 type Function = Callable[..., list[Any]]
 
@@ -79,21 +81,33 @@ def sampler(outputs: Sequence[Variable]) -> Callable[[np.random.Generator], list
     given = [stream.type() for stream in streams]
     outputs = graph_replace(outputs, dict(zip(streams, given, strict=True))) if streams else outputs
     key = _structure(list(toposort(outputs)), [], outputs), "sampler"
-    with _lock, interpreted():
+    with interpreted():
         if key not in _compiled:
             _compiled[key] = pytensor.function(given, outputs, mode=MODE, on_unused_input="ignore")
         function = _compiled[key]
 
     def draw(rng: np.random.Generator) -> list[Any]:
-        with _lock, interpreted(), np.errstate(all="ignore"):
+        with interpreted(), np.errstate(all="ignore"):
             return function(*rng.spawn(len(given)))
 
     return draw
 
 
-def interpreted() -> Any:
+@shared_by_threads
+def keeping_flags() -> Any:
+    """Put PyTensor's settings back after a block, or a decorated function, that builds graphs.
+
+    It changes these for a moment as it works. Two threads that overlap would put back each other's.
+    """
+    names = "cxx", "linker", "mode", "optdb__max_use_ratio", "traceback__limit"
+    return pytensor.config.change_flags(**{x: getattr(pytensor.config, x) for x in names})
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
     """Without these flags, constant folding and inner graphs would call a compiler."""
-    return pytensor.config.change_flags(cxx="", linker="py")
+    with keeping_flags(), _lock, pytensor.config.change_flags(cxx="", linker="py"):
+        yield
 
 
 def fingerprint(outputs: Sequence[Variable]) -> Hashable:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.shape_utils import change_dist_size
@@ -83,16 +84,29 @@ def has_independent_entries(variable: Any) -> bool:
     )
 
 
+@graphs.keeping_flags()
 def density(variable: Any, value: Any) -> Any | None:
     """Return PyMC's log density of a variable at a value, or None if it cannot derive one."""
     try:
-        log_density = pm.logp(variable, value, warn_rvs=False)
+        log_density = pm.logp(_with_constant_tables(variable), value, warn_rvs=False)
     except (NotImplementedError, RuntimeError, ValueError):
         return None
     # PyMC would silently evaluate a draw that is left in the graph.
     return None if sources(log_density) else log_density
 
 
+def _with_constant_tables(variable: Any) -> Any:
+    """`Interpolated` reads its tables as constants, which giving it a shape makes expressions."""
+    draws = graphs.random_variables([variable])
+    nodes = [x.owner for x in draws if isinstance(x.owner.op, InterpolatedRV)]
+    tables = [x for node in nodes for x in node.op.dist_params(node) if x.owner]
+    if not tables:
+        return variable
+    constants = map(pt.constant, graphs.evaluated(tables))
+    return graph_replace(variable, dict(zip(tables, constants, strict=True)))
+
+
+@graphs.keeping_flags()
 def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], list[Any]] | None:
     """Return a function that draws the variables jointly, or None if they cannot be drawn."""
     if not can_be_drawn(outputs):

@@ -97,6 +97,9 @@ class _PriorDigest(Digest):
             core = getattr(value, "core_op", value)
             if isinstance(core, HasInnerGraph):
                 return [str(value), graphs.fingerprint(core.inner_outputs)]
+            if " at 0x" in str(value):
+                # A setting that prints its address, such as a spline, counts by its contents.
+                return [type(core), *(getattr(core, x) for x in getattr(core, "__props__", ()))]
             # Other operations keep caches in their attributes, and print their settings.
             return [str(value), type(core), isinstance(core, FromFunctionOp) and vars(core)]
         if isinstance(value, Type):

@@ -6,8 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import lru_cache, wraps
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -16,8 +16,6 @@ from bvm_pymc.support.arguments import whole
 
 #: Each thread holds its own part of a stream in memory.
 _MOST_THREADS = 4
-_limits: list[Any] = []
-_limit_lock = threading.Lock()
 
 
 def usable_cores(cores: int | None = None) -> int:
@@ -27,24 +25,37 @@ def usable_cores(cores: int | None = None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+def shared_by_threads(change: Callable[[], AbstractContextManager[Any]]) -> Callable[[], Any]:
+    """Share a change to the whole process: the first thread in makes it, and the last undoes it."""
+    lock, made, inside = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    @wraps(change)
+    def shared() -> Iterator[None]:
+        nonlocal inside
+        with lock:
+            if not inside:
+                made.enter_context(change())
+            inside += 1
+        try:
+            yield
+        finally:
+            with lock:
+                inside -= 1
+                if not inside:
+                    made.close()
+
+    return shared
+
+
+@shared_by_threads
+def one_blas_thread() -> AbstractContextManager[Any]:
     """Keep BLAS to one thread in a block, or in a decorated function.
 
     On small matrices its threads gain little, and beside any other busy process their waiting on
     each other makes it ten times slower. It also rounds differently on several.
     """
-    with _limit_lock:
-        # The limit is the whole process's, so the first thread in sets it and the last lifts it.
-        limit = _limits[0] if _limits else _thread_pools(len(sys.modules)).limit(limits=1)
-        _limits.append(limit)
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 @lru_cache(1)
