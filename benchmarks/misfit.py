@@ -65,18 +65,18 @@ def alarms(count=20):
 
 
 def remedies(count=400):
-    print("| log | named | so advised | interval | offered | covers | Wald covers |")
+    print("| log | named | so advised | interval | offered | covers | credible covers |")
     print("|---|--:|--:|---|--:|--:|--:|")
     for name, case in CASES.items():
         findings, rows = zip(*map(case.run, range(10_000, 10_000 + count)), strict=True)
         named = np.mean([case.kind in {x.kind for x in found} for found in findings])
         rows = [row for row in rows if row is not None]
         offered = [row for row in rows if np.isfinite(row[f"{case.interval}_lower"])]
-        wald = [case.covers(row, "wald") for row in rows if np.isfinite(row["wald_lower"])]
+        credible = [case.covers(x, "credible") for x in rows if np.isfinite(x["credible_lower"])]
         print(
             f"| {name} | {named:.1%} | {len(rows) / count:.1%} | {case.interval} "
             f"| {len(offered) / len(rows):.1%} | {np.mean(list(map(case.covers, offered))):.1%} "
-            f"| {f'{np.mean(wald):.1%}' if len(wald) > count / 4 else ''} |",
+            f"| {f'{np.mean(credible):.1%}' if len(credible) > count / 4 else ''} |",
             flush=True,
         )
 

@@ -75,7 +75,11 @@ class Beta(Family):
         natural = min(self._known, 1.0) / (2 - 2 * average)
         for _ in range(_NEWTON_STEPS):
             expected = self.expected_statistic(natural)
-            natural = natural + (average - expected) / self.curvature(natural)
+            step = (average - expected) / self.curvature(natural)
+            natural = natural + step
+            # The error squares with each step, so it is now below rounding.
+            if not np.any(np.abs(step) > 1e-9 * natural):
+                break
         return self.to_mean(natural)
 
     def mean_slope(self, natural: Floats) -> Floats:

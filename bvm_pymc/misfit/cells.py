@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bvm_pymc.families import Family
 from bvm_pymc.misfit.periods import Periods
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.threads import mapped
 from bvm_pymc.trajectory import Design, Rows, Trajectory
 
 #: Student's t has a finite kurtosis from five degrees of freedom.
@@ -97,6 +98,16 @@ class Cells:
             return unit_variance(self.design, steady) * self.dispersion
         return family_estimate(family, steady, "mean")[1] ** 2 * self.dispersion
 
+    @property
+    def last_step(self) -> Floats:
+        """``(blocks,)``: the pulls of all arms, to the end of the last period that has this one."""
+        return (self.pulls.sum(axis=1).cumsum()[:, None] * (self.pulls > 0)).max(axis=0)
+
+    def variance(self, means: Floats) -> Floats:
+        """Return the variance of each cell's total, if these are the means."""
+        means = np.where(self.pulls > 0, means, np.nan)
+        return self.pulls * unit_variance(self.design, means) * self.dispersion
+
     def __len__(self) -> int:
         return len(self.pulls)
 
@@ -120,39 +131,30 @@ class Cells:
         return self.squares + self.pulls * (self.average - means) ** 2
 
 
-class Tally(NamedTuple):
-    cells: Cells
-    #: ``(blocks,)``: the pulls of all arms up to and including each one's last row.
-    last_step: Floats
-
-
-def tally(periods: Periods) -> Tally:
+def tally(periods: Periods) -> Cells:
     """Go through the log once."""
     log, family = periods.log, periods.log.family
     design, blocks = log.design, log.design.shape[0]
     is_measured = design.sigma_is_unknown or not (
         log.statistics.is_aggregated or family.fits_any_single_reward
     )
-    sums, last_step, steps = np.zeros((4, len(periods) * blocks)), np.zeros(blocks), 0.0
-    for rows, period in periods.rows():
+
+    def of(chunk: tuple[Rows, Ints]) -> tuple[int, Floats]:
+        rows, period = chunk
         value = residuals(log, rows) if family.has_sigma else family.statistic(rows.reward)
         columns: list[Floats | None] = [rows.trials, value]
         if is_measured and rows.trials is None:
             columns.append(value**2)
         elif is_measured:
-            columns += [value**2 / np.maximum(rows.trials, 1), np.sign(rows.trials)]  # type: ignore[arg-type]
+            columns += [value**2 / np.maximum(rows.pulls, 1), np.sign(rows.pulls)]
         # Only the periods that these rows span are touched, so that many arms cost no more.
-        first = int(period.min())
-        cell: Ints = (period - first) * blocks + rows.block
-        for own, column in zip(sums, columns, strict=False):
-            counted = np.bincount(cell, column)
-            own[first * blocks :][: len(counted)] += counted
-        step = steps + rows.pulls.cumsum()
-        np.maximum.at(
-            last_step, rows.block, step if rows.trials is None else step * (rows.trials > 0)
-        )
-        steps = step[-1]
+        first = int(period.min()) * blocks
+        cell = period * blocks - first + rows.block
+        return first, np.array([np.bincount(cell, column) for column in columns])
 
+    sums = np.zeros((4, len(periods) * blocks))
+    for first, own in mapped(of, periods.rows()):
+        sums[: len(own), first : first + own.shape[1]] += own
     pulls, total, squares, terms = sums.reshape(4, len(periods), blocks)
     average = ratio(total, pulls)
     if is_measured:
@@ -161,7 +163,7 @@ def tally(periods: Periods) -> Tally:
         squares = pulls * unit_variance(design, average)
     terms = terms if is_measured and log.trials is not None else pulls
     origin = log.statistics.estimate[:, 0] * (family.has_sigma and design.is_bandit)
-    return Tally(Cells(design, origin, is_measured, pulls, total, squares, terms), last_step)
+    return Cells(design, origin, is_measured, pulls, total, squares, terms)
 
 
 def unit_variance(design: Design, means: Floats) -> Floats:

@@ -15,8 +15,8 @@ from bvm_pymc.support.arrays import Floats
 
 #: The shares of the pulls after which a step is looked for.
 _STEPS = np.array([1, 2, 4, 6, 8, 10, 12, 14, 15]) / 16
-#: Scatter is measured between periods, and between runs of 4, 16 and 64 of them.
-_RUNS = (1, 4, 16, 64)
+#: Scatter is measured between periods, and between runs of 4 and of 16 of them.
+_RUNS = (1, 4, 16)
 #: Scatter under this many times the model's would widen an interval by less than a tenth.
 DISPERSION = 1.2
 _ALLOWANCE = 1.0
@@ -57,7 +57,7 @@ class _Residuals(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells, means: Floats) -> "_Residuals":
-        modelled = cells.pulls * unit_variance(cells.design, means) * cells.dispersion
+        modelled = cells.variance(means)
         excess = (cells.total - cells.pulls * means) * (modelled > 0)
         observed = cells.pulls * ratio(cells.squares_about(means), cells.terms) * (modelled > 0)
         return cls(excess, modelled, observed)
@@ -136,14 +136,14 @@ def shifting_means(cells: Cells, is_linked: bool) -> Floats:
     steady, within = cells.steady, cells.design.family.average_range
     is_line = np.isinf(within).all()
     is_linked = is_linked and not is_line
-    varies = unit_variance(cells.design, steady) > 0
+    varies = unit_variance(cells.design, steady[0]) > 0
     # No mean goes nearer to an edge than a fiftieth of the way from the arm's own.
     least, most = (end + (steady - end) / 50 if np.isfinite(end) else end for end in within)
     means, average = steady, cells.average
     with np.errstate(all="ignore"):
         for _ in range(_FITTING_ROUNDS):
             slope = _slope(means, within) if is_linked else 1.0
-            own = ratio(cells.pulls, unit_variance(cells.design, means) * cells.dispersion)
+            own = ratio(cells.pulls**2, cells.variance(means))
             line = unbounded(means, within) if is_linked else means
             working = np.where(own > 0, line + (average - means) / slope, 0)
             fit = _additive(working, own * slope**2)
@@ -151,7 +151,7 @@ def shifting_means(cells: Cells, is_linked: bool) -> Floats:
             moved = bounded(fit.clip(line - 1, line + 1), within) if is_linked else fit
             moved = np.where(varies, moved.clip(least, most), steady)
             means, change = moved, (own * (moved - means) ** 2).sum()
-            if change < 1e-3 or is_line:
+            if change < 1 or is_line:
                 break
     return means
 

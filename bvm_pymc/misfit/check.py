@@ -21,7 +21,7 @@ from bvm_pymc.support.wording import argument
 from bvm_pymc.trajectory import Trajectory
 
 #: Periods are joined until there are at most so many, and at most so many times arms.
-_MOST_PERIODS, _MOST_CELLS = 256, 2**16
+_MOST_PERIODS, _MOST_CELLS = 128, 2**14
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ModelCheck:
     findings: tuple[Misfit, ...] = ()
     #: What the log cannot show, in sentences.
     unchecked: tuple[str, ...] = ()
-    #: Where the order is known, for each arm: the pulls of all arms up to its own last one.
+    #: Where the order is known, for each arm: the pulls of all arms by the time that it stopped.
     last_step: Floats | None = None
 
 
@@ -45,9 +45,9 @@ def model_check(log: Trajectory) -> ModelCheck:
 
 
 def _check(log: Trajectory) -> ModelCheck:
-    most = int(np.clip(_MOST_CELLS // log.design.shape[0], 8, _MOST_PERIODS))
+    most = int(np.clip(_MOST_CELLS // log.design.shape[0], 16, _MOST_PERIODS))
     periods, sample = Periods.of(log, most), Sample.of(log)
-    cells, last_step = tally(periods)
+    cells = tally(periods)
     is_timed = periods.clock is not Clock.ROWS
     # Most files are in order of time. Totals and sorted rewards plainly need not be.
     is_in_order = is_timed or not (log.statistics.is_aggregated or is_sorted_by_reward(sample))
@@ -64,11 +64,8 @@ def _check(log: Trajectory) -> ModelCheck:
     if all(finding.kind == "drift" for finding in found):
         means = shifting_means(cells, is_linked=True) if found else cells.steady
         found += family_findings(periods, means, sample)
-    if is_timed and log.times is None and log.truth is None:
-        # A file need not list its batches in order.
-        last_step = (cells.pulls.sum(axis=1).cumsum()[:, None] * (cells.pulls > 0)).max(axis=0)
     unchecked = _unchecked(periods, is_in_order, found)
-    return ModelCheck(tuple(found), unchecked, last_step if is_timed else None)
+    return ModelCheck(tuple(found), unchecked, cells.last_step if is_timed else None)
 
 
 def _unchecked(periods: Periods, is_in_order: bool, found: list[Misfit]) -> tuple[str, ...]:

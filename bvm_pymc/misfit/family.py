@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.likelihood import ArmLikelihoods
-from bvm_pymc.misfit.cells import residuals, unit_variance
+from bvm_pymc.misfit.cells import ratio, residuals, unit_variance
 from bvm_pymc.misfit.changes import DISPERSION
 from bvm_pymc.misfit.finding import Misfit, all_but
 from bvm_pymc.misfit.noise import most_unequal, split_sums
@@ -42,10 +42,8 @@ class _Sums(NamedTuple):
     surprise: Floats
     squares: Floats
     fourths: Floats
-    #: These are for Gaussian rewards alone.
+    #: For Gaussian rewards alone.
     cubes: Floats
-    zeros: Floats
-    positives: Floats
 
 
 def family_findings(periods: Periods, means: Floats, sample: Sample) -> Iterator[Misfit]:
@@ -56,7 +54,7 @@ def family_findings(periods: Periods, means: Floats, sample: Sample) -> Iterator
     sigma = representative_normal(design, log.statistics, "mean").sigma
     sums = _sums(periods, means, sigma)
     freedom = np.maximum(log.statistics.rows - design.shape[1], 0)
-    is_constant = _is_constant(log, sums)
+    is_constant = _is_constant(log, sample)
     if is_constant.any():
         yield _constant(log, is_constant)
     unequal = _unequal_arms(log, sums, freedom, sigma)
@@ -68,18 +66,21 @@ def family_findings(periods: Periods, means: Floats, sample: Sample) -> Iterator
         yield unequal or _too_wide(periods, excess)
     elif design.sigma_is_unknown and (uneven := _uneven_totals(sample, sigma)):
         yield _too_wide(periods, uneven)
-    elif design.family.has_sigma and (shape := _wrong_shape(log, sums, freedom, is_constant)):
+    elif design.family.has_sigma and (
+        shape := _spike(log, sample, is_constant) or _wrong_shape(log, sums, freedom)
+    ):
         yield _not_gaussian(log, shape, sums)
 
 
-def _is_constant(log: Trajectory, sums: _Sums) -> Bools:
+def _is_constant(log: Trajectory, sample: Sample) -> Bools:
     statistics = log.statistics
     if not (log.family.has_sigma and log.design.is_bandit):
         return np.zeros(len(statistics.rows), bool)
     # One row of totals has no spread, and where most rewards are 0 a thin arm may have no other.
     is_flat = (statistics.rss == 0) & (statistics.rows >= _LEAST_CONSTANT)
-    zeros = sums.zeros[~is_flat].sum() / max(statistics.rows[~is_flat].sum(), 1)
-    return is_flat & ((sums.zeros == 0) | (zeros**statistics.rows < 1e-4))
+    others = sample.reward[~is_flat[sample.block]]
+    zeros = np.count_nonzero(others == 0) / max(len(others), 1)
+    return is_flat & ((statistics.estimate[:, 0] != 0) | (zeros**statistics.rows < 1e-4))
 
 
 def _constant(log: Trajectory, is_constant: Bools) -> Misfit:
@@ -182,14 +183,21 @@ def _family(
     return Misfit("family", summary, f"{sign[0].upper()}{sign[1:]}.", remedy, invalidates, arms)
 
 
-def _wrong_shape(log: Trajectory, sums: _Sums, freedom: Floats, is_constant: Bools) -> str | None:
-    rows, caution = log.statistics.rows * ~is_constant, _caution(log)
-    with np.errstate(all="ignore"):
-        count, zeros, above = map(_each_and_all, (rows, sums.zeros, sums.positives))
-        is_one_sided = (above == 0) | (above + zeros == count)
-        is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (zeros < count)
-        spike = is_spiked, zeros / count, "{:.0%} of the rewards{} are exactly 0"
+def _spike(log: Trajectory, sample: Sample, is_constant: Bools) -> str | None:
+    """Look for many rewards of exactly 0, with the rest on one side: not mere rounding."""
+    kinds = True, sample.reward == 0, sample.reward > 0
+    varies, blocks = ~is_constant[sample.block], len(is_constant)
+    count, zeros, above = (
+        _each_and_all(np.bincount(sample.block, varies & x, blocks)) for x in kinds
+    )
+    is_one_sided = (above == 0) | (above + zeros == count)
+    is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (zeros < count)
+    return _first(log, (is_spiked, ratio(zeros, count), "{:.0%} of the rewards{} are exactly 0"))
 
+
+def _wrong_shape(log: Trajectory, sums: _Sums, freedom: Floats) -> str | None:
+    rows, caution = log.statistics.rows, _caution(log)
+    with np.errstate(all="ignore"):
         used = np.where(freedom >= 7 * log.design.shape[1], rows, 0)
         variance, count = np.where(used, sums.squares / rows, np.inf), _each_and_all(used)
         skewness = _each_and_all(sums.cubes / variance**1.5) / count
@@ -199,7 +207,7 @@ def _wrong_shape(log: Trajectory, sums: _Sums, freedom: Floats, is_constant: Boo
         # Light tails are let pass, as they make extreme averages rarer and not commoner.
         is_heavy = kurtosis > np.maximum(12 * caution * np.sqrt(24 / count), _KURTOSIS)
     skew = is_skewed, skewness, "skewness is {:.1f}{}, not 0"
-    return _first(log, spike, skew, (is_heavy, kurtosis, "excess kurtosis is {:.1f}{}, not 0"))
+    return _first(log, skew, (is_heavy, kurtosis, "excess kurtosis is {:.1f}{}, not 0"))
 
 
 def _excess_variance(log: Trajectory, sums: _Sums, freedom: Floats) -> str | None:
@@ -211,11 +219,13 @@ def _excess_variance(log: Trajectory, sums: _Sums, freedom: Floats) -> str | Non
         if log.family.has_sigma:
             score = -special.ndtri(special.chdtrc(count, squares))
         is_wide = (squares > DISPERSION * count) & (score > 4.5 * _caution(log)) & (count > 0)
-        ratio = squares / count
+        excess = squares / count
     allowed = "sigma allows" if log.family.has_sigma else "the family allows"
-    wide = is_wide, ratio, "the variance is {:.3g} times what " + allowed + "{}"
+    wide = is_wide, excess, "the variance is {:.3g} times what " + allowed + "{}"
     is_far = _each_and_all(sums.surprise) > _SURPRISE
-    return _first(log, wide, (is_far, ratio, f"some rows lie much further out than {allowed}{{1}}"))
+    return _first(
+        log, wide, (is_far, excess, f"some rows lie much further out than {allowed}{{1}}")
+    )
 
 
 def _each_and_all(values: Floats) -> Floats:
@@ -271,12 +281,8 @@ def _sums(periods: Periods, means: Floats, sigma: Floats) -> _Sums:
         surprise = np.where(fall < np.inf, np.maximum(fall - worst, 0), 0)
         found = np.zeros((len(_Sums._fields), blocks))
         found[0] = np.bincount(block[far], surprise, blocks)
-        columns: list[np.ndarray] = [squares, squares**2]
-        if family.has_sigma:
-            is_zero = (
-                rows.reward == 0 if rows.trials is None else (rows.reward == 0) * rows.trials > 0
-            )
-            columns += [squares * residual, is_zero, rows.reward > 0]
+        columns = [squares, squares**2]
+        columns += [squares * residual] if family.has_sigma else []
         found[1 : 1 + len(columns)] = [np.bincount(block, column, blocks) for column in columns]
         return found
 

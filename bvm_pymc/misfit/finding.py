@@ -1,5 +1,6 @@
 """A finding against the model, and how results show it."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -62,6 +63,12 @@ def from_records(records: Iterable[Mapping[str, Any]]) -> tuple[Misfit, ...]:
 def as_lines(findings: Iterable[Misfit]) -> str:
     """Return a line for each finding, for netCDF attributes."""
     return "\n".join(map(str, findings))
+
+
+def announce(findings: Iterable[Misfit]) -> None:
+    """Log each finding as a warning, for a result that has no printout to begin with them."""
+    for finding in findings:
+        logging.getLogger("bvm_pymc").warning("%s: %s", HEADING, finding)
 
 
 def misfit_headline(lines: str) -> str:

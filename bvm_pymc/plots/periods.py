@@ -55,11 +55,11 @@ def plot_periods(
     require_trajectory(log)
     if whole("periods", periods, 2) > _MOST_PERIODS:
         raise InputError(f"At most {_MOST_PERIODS} periods fit. Ask for fewer.")
-    cut = Periods.of(log, periods)
-    if len(cut) < 2 or (cut.clock is Clock.ROWS and log.statistics.rows.max() < 2):
+    if not has_periods(log):
         raise InputError(
             "This log has only one period. Read its rows, or its totals by day, with time or batch."
         )
+    cut = Periods.of(log, periods)
     data, chosen = selected(_by_period(cut), coords, "value")
     total, left_out = data.sizes["arm"], ""
     if total > MOST_SERIES and "arm" not in chosen:
@@ -89,8 +89,14 @@ def plot_periods(
     )
 
 
+def has_periods(log: Trajectory) -> bool:
+    """Return False for a log of one period, or a table of each arm's totals."""
+    periods = Periods.of(log, _MOST_PERIODS)
+    return len(periods) > 1 and (periods.clock is not Clock.ROWS or log.statistics.rows.max() > 1)
+
+
 def _by_period(periods: Periods) -> xr.Dataset:
-    log, cells = periods.log, tally(periods).cells
+    log, cells = periods.log, tally(periods)
     pulls = np.where(cells.pulls > 0, cells.pulls, np.nan)
     error = 2 * np.sqrt(ratio(cells.reward_variance, cells.pulls)) + 0 * pulls
     dims, order = ("arm", "period"), np.arange(len(periods))

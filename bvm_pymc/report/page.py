@@ -9,7 +9,7 @@ from typing import Any
 
 from bvm_pymc.display import Section, as_html, rendered
 from bvm_pymc.errors import InputError
-from bvm_pymc.report.parts import Part, parts_of, picture_of
+from bvm_pymc.report.parts import Part, misfit_of, parts_of, picture_of
 from bvm_pymc.support.files import require_writable, write_whole
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import shown
@@ -37,7 +37,8 @@ def write_report(
         It must end in ``.html``.
     results
         One or a list, in the order to show them: results of `washout`, `tv_distance`, `intervals`,
-        `audit`, `forecast` or `washout_curve`, or a log, for its allocation.
+        `audit`, `forecast` or `washout_curve`, or a log, for its rewards by period and its
+        allocation. Any findings against the model come first.
     figures
         More plots by caption: Matplotlib figures, or plots drawn with that backend.
     settings
@@ -50,7 +51,10 @@ def write_report(
     results = results if isinstance(results, list | tuple) else [results]
     if not results:
         raise InputError("There is nothing to report. Pass a result, such as that of bvm.washout.")
-    parts = [part for result in results for part in parts_of(result)]
+    misfit = misfit_of(results)
+    said = {section.text for section in misfit}
+    parts = [Part("", as_html(misfit))] if misfit else []
+    parts += [part for result in results for part in parts_of(result, said)]
     if figures:
         pictures = {caption: picture_of(figure) for caption, figure in figures.items()}
         parts.append(Part("More plots", pictures=pictures))

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,10 @@ from bvm_pymc.check.printout import every_row, printout
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import Section, as_html
 from bvm_pymc.errors import InputError
+from bvm_pymc.misfit.check import model_check
+from bvm_pymc.misfit.finding import HEADING, misfit_sections, unsaid
 from bvm_pymc.plots.information import plot_allocation
+from bvm_pymc.plots.periods import has_periods, plot_periods
 from bvm_pymc.plots.posterior import plot_posterior
 from bvm_pymc.plots.rows import plot_arms, plot_intervals
 from bvm_pymc.plots.washout import plot_washout
@@ -46,8 +49,25 @@ class Part:
     folded: str = ""
 
 
-def parts_of(result: Any) -> list[Part]:
-    """Return a result's text with the plots that belong to it."""
+def misfit_of(results: Sequence[Any]) -> list[Section]:
+    """Return every result's findings against the model, each once, to open the page with."""
+    found: dict[str, Section] = {}
+    for result in sorted(results, key=lambda x: isinstance(x, xr.Dataset)):
+        match result:
+            case xr.Dataset():
+                for line in result.attrs.get("misfit", "").splitlines():
+                    found.setdefault(line, Section(HEADING, line))
+                continue
+            case Trajectory():
+                findings = model_check(result).findings
+            case _:
+                findings = getattr(result, "misfit", ())
+        found.update(zip(map(str, findings), misfit_sections(findings), strict=True))
+    return list(found.values())
+
+
+def parts_of(result: Any, said: set[str]) -> list[Part]:
+    """Return a result's text, less the findings in `said`, with the plots that belong to it."""
     match result:
         case Washout():
             noun = result.subject.noun
@@ -56,17 +76,17 @@ def parts_of(result: Any) -> list[Part]:
             table = as_html(every_row(result, MOST_ROWS))
             body, folded = ("", table) if len(result.summary()) > _MOST_OPEN_ROWS else (table, "")
             return [
-                Part("", as_html(printout(result, "the table below")), posterior),
+                Part("", as_html(unsaid(printout(result, "the table below"), said)), posterior),
                 Part(f"Each {noun}", body, distances, folded),
             ]
         case Section():
             return [Part("", as_html([result]))]
         case Intervals():
             forest = {"The intervals side by side": _drawn(plot_intervals, result)}
-            table = as_html(result.sections(MOST_ROWS))
-            if len(result) <= _MOST_OPEN_ROWS:
-                return [Part("Intervals", table, forest)]
-            return [Part("Intervals", as_html(result.sections(MAX_ROWS)), forest, table)]
+            is_short = len(result) <= _MOST_OPEN_ROWS
+            body = as_html(unsaid(result.sections(MOST_ROWS if is_short else MAX_ROWS), said))
+            folded = "" if is_short else as_html(unsaid(result.sections(MOST_ROWS), said))
+            return [Part("Intervals", body, forest, folded)]
         case xr.Dataset():
             is_single = "verdict" in result and result.sizes.get("prior") == 1
             body = as_html([curve_section(result)]) if is_single else ""
@@ -75,16 +95,20 @@ def parts_of(result: Any) -> list[Part]:
             curve = {"TV as the data came in": _drawn(plot_washout, result)}
             return [Part("Along the log", body, curve)]
         case Trajectory():
-            if len(result.arms) < 2 or not has_history(result):
-                return []
-            shares = {"Where the pulls went": _drawn(plot_allocation, result)}
-            return [Part("Allocation", pictures=shares)]
+            parts = []
+            if has_periods(result):
+                rewards = {"Each arm's rewards by period": _drawn(plot_periods, result)}
+                parts.append(Part("Over time", pictures=rewards))
+            if len(result.arms) > 1 and has_history(result):
+                shares = {"Where the pulls went": _drawn(plot_allocation, result)}
+                parts.append(Part("Allocation", pictures=shares))
+            return parts
     if not hasattr(result, "sections"):
         raise InputError(
             f"A report cannot show a {type(result).__name__}. Pass results such as those of "
             "bvm.washout and bvm.intervals, and plots as figures={caption: plot}."
         )
-    return [Part(type(result).__name__, as_html(result.sections()))]
+    return [Part(type(result).__name__, as_html(unsaid(result.sections(), said)))]
 
 
 def picture_of(plot: Any) -> Picture:

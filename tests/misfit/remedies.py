@@ -141,6 +141,7 @@ CASES = {
         again(rates, family="gaussian", time="day", covariates=["one", "x"]),
         -0.005,
         {"b:x": 1, "a:x": -1},
+        "credible",
     ),
     "rates that swap": Case(logs.swapping, TIMED, "effects", *_STRETCHES),
     "AR(1) noise": Case(logs.autocorrelated, TIMED, "dependence", *_STRETCHES),
