@@ -24,7 +24,7 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(run=run)
     parser.register("action", None, Once)
     add = parser.add_argument
-    add("log", nargs="+", help="CSV, TSV, JSON Lines, Parquet or Excel files, or a glob")
+    add("log", nargs="+", help="CSV, TSV, JSON, Parquet or Excel files, or a glob")
     add("--prior", required=True, help="such as 'Beta(1, 1)', or a .py file that defines prior")
     add("--scale", choices=["mean", "natural"], default="mean", help="of the prior (default: mean)")
     add("--threshold", type=share, default=0.05, help="on total variation (default: 0.05)")

@@ -17,6 +17,12 @@ from bvm_pymc.logs.table import TYPED
 from bvm_pymc.support.arrays import Ints
 from bvm_pymc.support.wording import argument, by_interface, listed, shown
 
+_ERROR = re.compile(r"#(N/A|NV|NAME\?|GETTING_DATA|DIV/0!|[A-Z]{3,}!)|Err:\d{3}")
+#: Cyrillic letters whose capitals are Latin ones to the eye, and kinds of dash and quote.
+_LOOKALIKES = str.maketrans("авекмнорстх‐–—−‘’“”。", "abekmhopctx----''\"\".")
+# Accents, quotes, final stops, and a _ or - after a word. A sign, as in -1, 1e-3 or A+, is meant.
+_SLIPS = re.compile(r"[\u0300-\u036f]|^['\"]+|['\".,;:]+$|(?<=[^\W\d])(?<!\de)[-_](?=\w)")
+
 
 class Arms(NamedTuple):
     #: Each row's position in `labels`.
@@ -49,6 +55,7 @@ def read_arms(
 ) -> Arms:
     """Read each row's arm. The labels include those in `unrewarded`, and any others in `order`."""
     column.require_values()
+    _refuse_errors(column, order or ())
     distinct, position = column.distinct
     spellings = [_tidied(label) for label in (*distinct, *unrewarded)]
     spellings = _settled(spellings, column.name, order or [], similar, notes)
@@ -68,6 +75,7 @@ def read_arms(
 def read_batches(column: Column, times: Parts[Any] | None) -> tuple[Parts[Ints], tuple[str, ...]]:
     """Return each row's batch, numbered in the order in which the batches ran, and their names."""
     column.require_values()
+    _refuse_errors(column)
     distinct, position = column.distinct
     spellings = list(map(_tidied, distinct))
     # The alphabet says nothing of names such as wave10 or April, so they stay as they first appear.
@@ -97,7 +105,8 @@ def _settled(
     if doubts and similar is None:
         raise LogError(
             f"Column '{shown(name)}' has {listed(doubts[0])}, which differ only in case, "
-            f"spacing or a final .0. Set {argument('similar_arms', 'merge')} if they are one arm, "
+            "spacing, punctuation, a final .0 or the form of a letter. "
+            f"Set {argument('similar_arms', 'merge')} if they are one arm, "
             f"or {argument('similar_arms', 'keep')} if they are not."
         )
     if not (clashes and similar == "merge"):
@@ -167,9 +176,21 @@ def _tidied(label: Any) -> Any:
 
 
 def _likeness(label: Any) -> Any:
+    """Return what is left of a label without the differences that typing brings."""
     if not isinstance(label, str):
         return label
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(label.split()).casefold())
+    letters = unicodedata.normalize("NFKD", label).casefold().translate(_LOOKALIKES)
+    text = "".join(x for x in letters if not x.isspace() and unicodedata.category(x) != "Cf")
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", _SLIPS.sub("", text)) or text
+
+
+def _refuse_errors(column: Column, kept: Sequence[Any] = ()) -> None:
+    """Refuse a spreadsheet's error in place of a label."""
+    distinct, position = column.distinct
+    is_error = np.array([bool(_ERROR.fullmatch(str(x))) and x not in kept for x in distinct])
+    if is_error.any():
+        problem = ", which is a spreadsheet's error. Correct the formula, or remove such rows."
+        column.refuse(position.map(is_error.take), problem)
 
 
 def _by_likeness(spellings: list[Any]) -> dict[Any, list[Any]]:

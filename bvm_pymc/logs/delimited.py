@@ -2,8 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,11 +16,13 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.table import (
     HEADER_ROWS,
     Batch,
+    OpenEnd,
     Request,
     Table,
     Take,
     exact_types,
     header_score,
+    is_too_precise,
     matched,
     point_is_decimal,
 )
@@ -30,8 +33,20 @@ from bvm_pymc.support.wording import counted, shown
 DELIMITERS = (",", ";", "\t", "|")
 BLOCK_BYTES = 2**22
 _LONGEST_ROW = 2**22
+_REWARD = re.compile(r"\W*(\d[\d.,e+ -]*|true|false|yes|no|[tfyn]|na|nan|null)?\W*", re.IGNORECASE)
 
 
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """Let Python's parser take as long a value as Arrow's. Its limit is the whole process's."""
+    before = csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_long_fields()
 def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
     with file.lines() as lines:
         head = list(islice(lines, 2 * HEADER_ROWS))
@@ -55,14 +70,23 @@ def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
         if request.converts and name not in request.labels
     }
     layout = _Layout(delimiter, skipped, len(header), as_text)
+
+    def table(types: dict[int, Any]) -> Table:
+        columns, last = take(_batches(file, layout._replace(types=types))), len(header) - 1
+        text = _open_value(file, delimiter)
+        if text is None or last not in own:
+            return Table(columns, delimiter)
+        others = [row[last].strip() for row in sample[:-1]]
+        return Table(columns, delimiter, OpenEnd(request.wanted[own.index(last)], text, others))
+
     with suppress(pa.ArrowInvalid):
-        return Table(take(_batches(file, layout._replace(types=as_text | typed))), delimiter)
+        return table(as_text | typed)
     try:
-        return Table(take(_batches(file, layout)), delimiter)
+        return table(as_text)
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
             raise LogError(f"It is not all UTF-8. {name_the_encoding()}") from error
-        _require_closed_quotes(file, delimiter)
+        _require_closed_quotes(file, layout)
         raise
 
 
@@ -71,7 +95,7 @@ class _Layout(NamedTuple):
     #: The lines down to the end of the header.
     skipped: int
     width: int
-    #: By position, for the wanted columns.
+    #: By position, for the wanted columns. The reward's comes first.
     types: dict[int, Any]
 
     def options(
@@ -115,7 +139,8 @@ class _Uneven:
 
 
 def _first_type(sample: list[str], floats: list[Any]) -> Any:
-    for kind in [*exact_types(sample[0] if sample else ""), *floats]:
+    first = sample[0] if sample else ""
+    for kind in exact_types(first) + ([] if is_too_precise(first) else floats):
         with suppress(pa.ArrowInvalid):
             return pa.array(sample, pa.string()).cast(kind).type
     return pa.string()
@@ -179,7 +204,7 @@ def _parse_from(start: int, file: TextFile, layout: _Layout) -> Iterator[Batch]:
         ) from error
     # Arrow lets a quote that is never closed swallow the rows after it.
     if _count_lines(file) > lines + rows + uneven.blank:
-        _require_closed_quotes(file, layout.delimiter)
+        _require_closed_quotes(file, layout)
 
 
 def _rows(lines: list[str]) -> Iterator[tuple[list[str], int, str]]:
@@ -191,7 +216,7 @@ def _rows(lines: list[str]) -> Iterator[tuple[list[str], int, str]]:
 
 def _blocks(file: TextFile) -> Iterator[bytes]:
     with file.stream() as stream:
-        yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
+        yield from map(file.passing, iter(lambda: stream.read(BLOCK_BYTES), b""))
 
 
 def _whole_lines(file: TextFile) -> Iterator[bytes | None]:
@@ -199,7 +224,7 @@ def _whole_lines(file: TextFile) -> Iterator[bytes | None]:
     with io.BufferedReader(file.stream()) as stream:
         while block := stream.read(BLOCK_BYTES):
             rest = stream.readline(_LONGEST_ROW)
-            yield block + rest if len(rest) < _LONGEST_ROW else None
+            yield file.passing(block + rest) if len(rest) < _LONGEST_ROW else None
 
 
 def _count(text: bytes, end: bytes) -> int:
@@ -216,14 +241,51 @@ def _count_lines(file: TextFile) -> int:
     return count + (last not in b"\r\n")
 
 
-def _require_closed_quotes(file: TextFile, delimiter: str) -> None:
-    with file.lines() as lines:
-        reader, line = csv.reader(lines, delimiter=delimiter, strict=True), 0
+def _open_value(file: TextFile, delimiter: str) -> str | None:
+    """Return the last value, unless a line break or a quote shows that it is whole."""
+    line = re.split("[\r\n]", file.tail.decode(file.encoding, "ignore"))[-1]
+    if not line.replace(delimiter, "").strip(" \0\x1a") or line.endswith('"'):
+        return None
+    return line.rpartition(delimiter)[2].strip(' "')
+
+
+def _require_closed_quotes(file: TextFile, layout: _Layout) -> None:
+    """Refuse a quote that hides rows, as it is never closed or is closed by another stray one."""
+    start, quoted, doubt = 1, 0, None
+    with file.lines() as text:
+        lines: list[str] = []
+        noted = (lines.append(line) or line for line in text)  # type: ignore[func-returns-value]
         try:
-            for _ in reader:
-                line = reader.line_num
+            for _ in csv.reader(noted, delimiter=layout.delimiter, strict=True):
+                if len(lines) > 1 and start > layout.skipped and _are_rows(lines, layout):
+                    doubt = doubt or start
+                    if len(lines) > 2 or layout.delimiter in "\t|":
+                        break
+                else:
+                    quoted += '"' in lines[0]
+                start += len(lines)
+                lines.clear()
+            else:
+                # Two lines of prose can have a row's commas, in a file that quotes other values.
+                doubt = None if quoted else doubt
         except csv.Error as error:
+            if len(lines[-1]) > _LONGEST_ROW:
+                raise LogError(f"Line {start} is over 4 MB long. Shorten it.") from error
             raise LogError(
-                f"A quote in line {line + 1} is not closed at the end of its value, and would "
+                f"A quote in line {start} is not closed at the end of its value, and would "
                 "hide other rows. Close or remove it."
             ) from error
+    if doubt:
+        raise LogError(
+            f"A quote in line {doubt} is closed only in a later line that looks like a row, and "
+            "would hide it. Remove both quotes or, if they do hold one value, its line breaks."
+        )
+
+
+def _are_rows(lines: list[str], layout: _Layout) -> bool:
+    """Return whether each line would be a whole row, if quotes meant nothing."""
+    rows = [line.split(layout.delimiter) for line in lines if line.strip()]
+    reward = next(iter(layout.types))
+    return len(rows) > 1 and all(
+        len(row) == layout.width and _REWARD.fullmatch(row[reward]) for row in rows
+    )

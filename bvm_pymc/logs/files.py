@@ -3,20 +3,19 @@
 import csv
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.delimited import read_delimited
 from bvm_pymc.logs.excel import read_excel
-from bvm_pymc.logs.json_lines import read_json_lines
-from bvm_pymc.logs.parts import part_rows
-from bvm_pymc.logs.table import TYPED, Batch, Request, Table, Take, matched
-from bvm_pymc.logs.text import COMPRESSIONS, TextFile, name_the_encoding
+from bvm_pymc.logs.parquet import SUFFIXES, files_of_dataset, read_parquet
+from bvm_pymc.logs.records import read_records
+from bvm_pymc.logs.table import TYPED, Request, Table, Take
+from bvm_pymc.logs.text import COMPRESSIONS, DAMAGE, TextFile, name_the_encoding, only_member
 from bvm_pymc.support.wording import shown
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -37,7 +36,7 @@ def find_files(patterns: Sequence[Any]) -> list[Path]:
 def read_file(path: Path, request: Request, take: Take) -> Table:
     try:
         return _read(path, request, take)
-    except (ValueError, pa.ArrowException, OSError, csv.Error) as error:
+    except (ValueError, pa.ArrowException, OSError, csv.Error, *DAMAGE) as error:
         if isinstance(error, LogError):
             cause = str(error)
         elif isinstance(error, UnicodeError):
@@ -50,31 +49,32 @@ def read_file(path: Path, request: Request, take: Take) -> Table:
 
 def _read(path: Path, request: Request, take: Take) -> Table:
     suffix = _uncompressed(path).suffix.lower()
+    if path.suffix.lower() == ".zip":
+        suffix = Path(only_member(path)).suffix.lower()
+    if suffix == ".tar" or (path.suffix.lower() == ".zip" and suffix in _WORKBOOKS + SUFFIXES):
+        raise LogError("It is an archive that is not read directly. Unpack it first.")
     if suffix in _WORKBOOKS:
         return Table(take([read_excel(path, request)]), "workbook")
     if request.sheet is not None:
         raise LogError("It is not a workbook. Leave out sheet.")
-    if suffix in (".parquet", ".pq"):
-        return Table(take(_read_parquet(path, request.wanted)), TYPED)
+    if suffix in SUFFIXES:
+        return Table(take(read_parquet(path, request.wanted)), TYPED)
     text = TextFile.at(path, request.encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return Table(take(read_json_lines(text, request)), "JSON")
+        return Table(take(read_records(text, request)), "JSON")
     return read_delimited(text, request, take)
-
-
-def _read_parquet(path: Path, wanted: Sequence[Any]) -> Iterator[Batch]:
-    # These settings keep Arrow from loading a whole row group, or from holding on to past ones.
-    with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
-        own = matched(wanted, file.schema_arrow.names)
-        for batch in file.iter_batches(part_rows(len(own)), columns=own):
-            yield batch.select(own).columns
 
 
 def _expanded(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        raise LogError(f"'{path}' is a folder. Name its files, as in '{path / '*.csv'}'.")
+        if found := files_of_dataset(path):
+            return sorted(found, key=lambda file: _natural(str(file)))
+        raise LogError(
+            f"'{path}' is a folder, and not of Parquet files alone. Name its files, as in "
+            f"'{path / '*.csv'}'."
+        )
     # The folders that exist are literal, even with brackets in their names.
     root = next(folder for folder in path.parents if folder.is_dir())
     names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)

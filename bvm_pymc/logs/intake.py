@@ -42,7 +42,8 @@ class Intake:
         for name, values in zip(self._request.wanted, batch, strict=True):
             if name == self._request.arm and getattr(values.type, "ordered", False):
                 for chunk in getattr(values, "chunks", [values]):
-                    self.orders[tuple(_cleaned(name, chunk.dictionary).to_pylist())] = None
+                    labels = _as_printed(_cleaned(name, chunk.dictionary))
+                    self.orders[tuple(labels.to_pylist())] = None
         return batch
 
     def _shelved(self, batch: Batch) -> tuple[list[Part], list[Any]]:
@@ -53,12 +54,14 @@ class Intake:
             if name in self._request.labels and not pa.types.is_null(values.type):
                 encoded = values.dictionary_encode()
                 indices = _narrowed(encoded.indices)
-                load = self._shelf.put(pa.DictionaryArray.from_arrays(indices, encoded.dictionary))
+                labels = _as_printed(encoded.dictionary)
+                load = self._shelf.put(pa.DictionaryArray.from_arrays(indices, labels))
+                kind = labels.type
                 if name == self._request.arm:
-                    arms = encoded.dictionary.to_pylist()
+                    arms = labels.to_pylist()
             else:
-                load = self._shelf.put(_narrowed(values))
-            parts.append(Part(load, values.type, len(values), values.null_count > 0))
+                load, kind = self._shelf.put(_narrowed(values)), values.type
+            parts.append(Part(load, kind, len(values), values.null_count > 0))
         return parts, arms
 
 
@@ -84,6 +87,13 @@ def _cleaned(name: Any, values: Any) -> Any:
     if is_text(values.type):
         return _trimmed(values)
     return _without(values, pc.is_nan(values)) if pa.types.is_floating(values.type) else values
+
+
+def _as_printed(labels: Any) -> Any:
+    """Return a single-precision 0.1 as 0.1, and not as 0.10000000149."""
+    if labels.type not in (pa.float16(), pa.float32()):
+        return labels
+    return pa.array(labels.to_numpy(zero_copy_only=False).astype(str).astype(float))
 
 
 def _trimmed(text: Any) -> Any:

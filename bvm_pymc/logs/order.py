@@ -22,13 +22,13 @@ _SAMPLES_PER_PART = 64
 def spooled(
     fields: dict[str, Parts[Any]],
     times: Parts[Any] | None,
-    dtype: str | None,
+    meaning: Callable[[np.ndarray], np.ndarray] | None,
     rows: int,
     shelf: Shelf,
 ) -> dict[str, Any]:
     """Return a `Trajectory`'s arrays, with the ends of its periods if it has times or batches.
 
-    `dtype` is the type that the times stand for, if not their own.
+    `meaning` turns the numbers that sort the rows into the times that they stand for.
     """
     periods, others = times or fields.get("batch"), list(fields.values())
     blocks = (
@@ -47,7 +47,7 @@ def spooled(
             ends.append(np.flatnonzero(is_new).astype(position) + done)
             if times is not None:
                 is_new[0] |= done == 0
-                starts.append(period[is_new].astype(dtype or period.dtype, copy=False))
+                starts.append(meaning(period[is_new]) if meaning else period[is_new])
             done, last = done + len(period), period[-1]
     if periods is not None:
         ends.append(np.array([rows], position))

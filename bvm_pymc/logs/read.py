@@ -67,7 +67,7 @@ def read_log(
     ----------
     source
         A path, a glob or a list of them; or a pandas, Polars or Arrow table. Files are CSV, TSV or
-        JSON Lines, which may be compressed, Parquet or Excel.
+        JSON, which may be compressed; Parquet, or a folder of it; or Excel.
     reward, arm, covariates
         Column names. `arm` alone is a bandit, `arm` with `covariates` a contextual bandit, and
         `covariates` alone a linear model. No intercept is added.
@@ -130,9 +130,9 @@ def read_log(
         )
     order = None if arms is None else listed_arms(arms)
     wanted = [name for name in dict.fromkeys(roles) if name is not None]
-    request = Request(wanted, arm, batch, len(names), decimal, encoding, sheet)
+    request = Request(wanted, arm, batch, (reward, trials), len(names), decimal, encoding, sheet)
     with closing(Shelf()) as shelf:
-        data = Rows(load(source, request, shelf), decimal, shelf)
+        data = Rows(*load(source, request, shelf), decimal, shelf)
         # An arm with a single row is usual where that row sums it up, with its trials or its own σ.
         if arm is not None and trials is None and not _is_by_arm(sigma):
             require_repeated_arms(arm, len(data.columns[arm].distinct[0]), data.count)
@@ -146,13 +146,13 @@ def read_log(
             else read_arms(columns[arm], order, similar_arms, data.unrewarded, notes)
         )
         fields: Fields = {"block": block, "reward": rewards}
-        times, dtype, calendar, batch_names = None, None, Calendar(), tuple[str, ...]()
+        times, meaning, calendar, batch_names = None, None, Calendar(), tuple[str, ...]()
         if trials is not None:
             fields["trials"] = _read_trials(data, trials)
         if names:
             fields["covariates"] = _read_covariates(data, names)
         if time is not None:
-            times, dtype, calendar = read_times(columns[time], dayfirst, decimal)
+            times, meaning, calendar = read_times(columns[time], dayfirst, decimal)
         if batch is not None:
             fields["batch"], batch_names = read_batches(columns[batch], times)
         if propensity is not None:
@@ -174,7 +174,7 @@ def read_log(
         design = Design(family, labels, tuple(map(str, names)), noise, order_in_doubt)
         if isinstance(noise, np.ndarray) and np.ptp(noise) and not hasattr(sigma, "items"):
             design.require_order("A list of sigmas", LogError)
-        arrays = spooled(fields, times, dtype, data.count, shelf)
+        arrays = spooled(fields, times, meaning, data.count, shelf)
     log = Trajectory(design, **arrays, batch_names=batch_names, calendar=calendar)
     if cumulative is None:
         notes += ask_if_running(log, [name for name in (reward, trials) if name is not None])

@@ -29,10 +29,10 @@ class Rows:
     """The columns in use, kept in step as rows are left out."""
 
     columns: dict[Any, Column]
+    notes: list[str]
     decimal: str | None
     shelf: Shelf
     count: int = field(init=False)
-    notes: list[str] = field(default_factory=list)
     #: The arms of rows left out for lack of a reward. Losing an arm could flatter the verdict.
     unrewarded: list[Any] = field(default_factory=list)
     #: The rows whose missing reward was read as 0, if any.
@@ -40,11 +40,7 @@ class Rows:
     _numbers: dict[Any, Parts[Floats]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        origin = next(iter(self.columns.values())).origin
-        self.count = origin.starts[-1]
-        if len(paths := origin.paths) > 1:
-            names = listed([path.name for path in paths])
-            self.notes.append(f"Read {len(paths):,} files in this order: {names}.")
+        self.count = next(iter(self.columns.values())).origin.starts[-1]
         if all(column.may_have_blanks for column in self.columns.values()):
             first, *others = (column.is_blank for column in self.columns.values())
             empty = first.map(lambda *blank: np.logical_and.reduce(blank), *others)

@@ -12,21 +12,25 @@ import pyarrow as pa
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import Column, Origin, decoded
+from bvm_pymc.logs.cut import remarks_on
 from bvm_pymc.logs.delimited import DELIMITERS
 from bvm_pymc.logs.files import find_files, read_file
+from bvm_pymc.logs.frames import read_frame
 from bvm_pymc.logs.intake import Intake
 from bvm_pymc.logs.parts import Parts, Shelf
-from bvm_pymc.logs.table import TYPED, Batch, Part, Request, Table, as_text, from_cells, matched
+from bvm_pymc.logs.table import TYPED, Part, Request, Table, as_text
+from bvm_pymc.support.wording import listed
 
 
-def load(source: Any, request: Request, shelf: Shelf) -> dict[Any, Column]:
+def load(source: Any, request: Request, shelf: Shelf) -> tuple[dict[Any, Column], list[str]]:
+    """Return the columns by name, and any notes on the files."""
     patterns = source if isinstance(source, list | tuple) else [source]
     intake = Intake(request, shelf)
     if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         paths = find_files(patterns)
         tables = _read_files(paths, request, intake)
     else:
-        paths, tables = [], [Table(intake([_read_frame(source, request)]), TYPED)]
+        paths, tables = [], [Table(intake([read_frame(source, request)]), TYPED)]
     lengths = [[part.rows for part in table.columns[0]] for table in tables]
     if not any(lengths):
         raise LogError("The log is empty: it has a header but no rows. Check the export.")
@@ -40,7 +44,15 @@ def load(source: Any, request: Request, shelf: Shelf) -> dict[Any, Column]:
         kind, arrays = _unified(parts, name in request.labels, shelf)
         orders = tuple(intake.orders) if name == request.arm else ()
         columns[name] = Column(str(name), kind, arrays, rows, has_blanks, origin, shelf, orders)
-    return columns
+    notes = []
+    if len(paths) > 1:
+        # A partition's files have names that say nothing, in folders that do.
+        names = listed([x.parent.name if "=" in x.parent.name else x.name for x in paths])
+        notes.append(f"Read {len(paths):,} files in this order: {names}.")
+    for (_, _, end), stop in zip(tables, origin.starts[1:], strict=True):
+        if end is not None:
+            notes += remarks_on(end, columns[end.name], stop - 1, end.name in request.labels)
+    return columns, notes
 
 
 def _read_files(paths: list[Path], request: Request, intake: Intake) -> list[Table]:
@@ -56,38 +68,6 @@ def _read_files(paths: list[Path], request: Request, intake: Intake) -> list[Tab
         # What 1.200 means in one file may depend on how another spells its numbers.
         return _read_files(paths, request._replace(converts=False), intake)
     return tables
-
-
-def _read_frame(frame: Any, request: Request) -> Batch:
-    wanted = request.wanted
-    if isinstance(frame, pa.Table | pa.RecordBatch):
-        return frame.select(matched(wanted, frame.schema.names)).columns
-    if hasattr(frame, "collect_schema"):
-        own = matched(wanted, frame.collect_schema().names())
-        return frame.lazy().select(own).collect().to_arrow().columns
-    if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        if any(name in wanted and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index()
-        names = zip(wanted, matched(wanted, list(frame.columns)), strict=True)
-        return [_from_pandas(frame[own], name in request.labels) for name, own in names]
-    raise LogError(
-        f"Cannot read a {type(frame).__name__}. Pass a path, a glob, a list of paths, or a "
-        "pandas, Polars or Arrow table."
-    )
-
-
-def _from_pandas(column: Any, is_label: bool) -> Any:
-    if column.dtype.name == "category":
-        codes, categories = column.cat.codes.to_numpy(), column.cat.categories.to_series()
-        values = _from_pandas(categories, is_label)
-        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-        return pa.DictionaryArray.from_arrays(codes, values, codes < 0, column.cat.ordered)
-    with suppress(pa.ArrowException, OverflowError):
-        array = pa.array(column, from_pandas=True)
-        if not isinstance(array.type, pa.BaseExtensionType):
-            return array
-    # Mixed types, periods or intervals: as text, each value is judged by itself.
-    return from_cells(column.astype(object).where(column.notna(), None), is_label)
 
 
 def _unified(parts: list[Part], is_label: bool, shelf: Shelf) -> tuple[Any, Parts[Any]]:

@@ -22,6 +22,8 @@ class Request(NamedTuple):
     wanted: Sequence[Any]
     arm: Any
     batch: Any
+    #: The reward and the trials, which add up over rows.
+    amounts: tuple[Any, Any]
     #: How many of the wanted columns are covariates.
     covariates: int
     decimal: str | None
@@ -51,10 +53,25 @@ type Batch = Sequence[Any]
 type Take = Callable[[Iterable[Batch]], list[list[Part]]]
 
 
+class OpenEnd(NamedTuple):
+    """The last value of a file with no final line break, if its column is wanted."""
+
+    name: Any
+    text: str
+    #: The first few other values in that column.
+    sample: list[str]
+
+
 class Table(NamedTuple):
     columns: list[list[Part]]
     #: The delimiter of delimited text, "JSON", "workbook" or `TYPED`.
     format: str
+    open_end: OpenEnd | None = None
+
+
+def is_too_precise(text: str) -> bool:
+    """Return whether a number has more digits than a float needs, so that one may lose some."""
+    return re.fullmatch(r"[1-9]\d{17,}|(?=.{19})[1-9]\d{8,}\.\d+", text) is not None
 
 
 def exact_types(first: str) -> list[Any]:

@@ -2,18 +2,26 @@
 
 import codecs
 import io
+import lzma
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
+from zipfile import BadZipFile, ZipFile
 
 import chardet
 import pyarrow as pa
 
 from bvm_pymc.errors import LogError
-from bvm_pymc.support.wording import argument
+from bvm_pymc.support.wording import argument, listed
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+#: What unpacking raises for a broken file, or a method that it lacks, beside `OSError`.
+DAMAGE = (BadZipFile, EOFError, NotImplementedError, lzma.LZMAError, zlib.error)
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SAMPLE_BYTES = 2**20
+_TAIL_BYTES = 2**10
 # A sample that is all ASCII says nothing of the rest. Arrow skips a UTF-8 mark by itself.
 _READ_AS = {"ascii": "utf-8", "utf-8-sig": "utf-8"}
 
@@ -22,9 +30,12 @@ def name_the_encoding() -> str:
     return f"Name its encoding, as in {argument('encoding', 'cp1252')}, or save it as UTF-8."
 
 
-class TextFile(NamedTuple):
+@dataclass
+class TextFile:
     path: Path
     encoding: str
+    #: The last bytes that a reader has passed.
+    tail: bytes = b""
 
     @classmethod
     def at(cls, path: Path, encoding: str | None) -> "TextFile":
@@ -52,11 +63,44 @@ class TextFile(NamedTuple):
         """Open the decompressed bytes."""
         return _stream(self.path)
 
+    def passing(self, block: bytes) -> bytes:
+        """Return a block, and keep its end. A compressed file cannot be read from the back."""
+        self.tail = (self.tail + block[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        return block
+
     def lines(self) -> TextIO:
         """Open the text, without any byte-order mark."""
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         return io.TextIOWrapper(self.stream(), encoding, newline="")
 
 
+def only_member(path: Path) -> str:
+    """Return the name of the one file in a zip archive, beside any that macOS adds."""
+    with ZipFile(path) as archive:
+        files = [x for x in archive.infolist() if not x.is_dir()]
+    files = [x for x in files if not Path(x.filename).name.startswith(".")]
+    if len(files) != 1:
+        names = listed([x.filename for x in files]) or "no file"
+        raise LogError(f"It holds {names}. Unpack it, and name the log's files.")
+    if files[0].flag_bits & 1:
+        raise LogError("It has a password. Unpack it first.")
+    return files[0].filename
+
+
+def _unzipped(path: Path) -> Any:
+    # The member keeps the file open.
+    with ZipFile(path) as archive:
+        return archive.open(only_member(path))
+
+
+COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
+    ".gz": partial(pa.input_stream, compression="gzip"),
+    ".bz2": partial(pa.input_stream, compression="bz2"),
+    ".zst": partial(pa.input_stream, compression="zstd"),
+    ".xz": lzma.open,
+    ".zip": _unzipped,
+}
+
+
 def _stream(path: Path) -> Any:
-    return pa.input_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
+    return COMPRESSIONS.get(path.suffix.lower(), partial(pa.input_stream, compression=None))(path)

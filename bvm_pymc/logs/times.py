@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from operator import itemgetter
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from bvm_pymc.logs.column import Column, distinct_in
 from bvm_pymc.logs.numbers import read_numbers
 from bvm_pymc.logs.order import in_time_order
 from bvm_pymc.logs.parts import Parts, Shelf
-from bvm_pymc.logs.table import exact_types, offset_in
+from bvm_pymc.logs.table import exact_types, is_too_precise, offset_in
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.dates import Calendar
 from bvm_pymc.support.wording import argument, shown
@@ -40,14 +42,15 @@ _OFFSET = re.compile(r"(?:UTC|GMT) ?([+-][\d:]+)(?: \(.*\))?")
 # EST or IST names several zones, and pandas reads such a name by the computer's own setting.
 _NAMED_ZONE = r":\d\d(?:[.,]\d+)?\s*(?:[AaPp]\.?[Mm]\.?\s*)?(?:[A-Z]{2,4}T|MSK|MES?Z)\b"
 _AS_ISO = "Write them as 2024-01-31 13:00:00+01:00."
+_WIDE = pa.decimal256(70, 30)
 _NOT_A_TIME = np.iinfo(np.int64).min
 
 
 class Times(NamedTuple):
     #: Numbers, which sort faster than dates do.
     values: Parts[Any]
-    #: The NumPy type that the numbers stand for, if they are dates or durations.
-    dtype: str | None = None
+    #: Turns them into the times that they stand for, if those differ.
+    meaning: Callable[[np.ndarray], np.ndarray] | None = None
     calendar: Calendar = Calendar()
 
 
@@ -55,12 +58,18 @@ def read_times(column: Column, dayfirst: bool | None, decimal: str | None) -> Ti
     column.require_values()
     if pa.types.is_temporal(column.kind) or pa.types.is_integer(column.kind):
         return _exact(column.values, column.kind)
+    if pa.types.is_decimal(column.kind):
+        text = column.values.map(lambda part: part.cast(pa.string()))
+        column = replace(column, kind=pa.string(), parts=text)
     if not column.is_text:
-        return Times(read_numbers(column))
+        return Times(read_numbers(column), _as(f"f{max(column.kind.bit_width // 8, 2)}"))
     first = column.values[0][0].as_py()
     for exact in exact_types(first):
         with suppress(pa.ArrowInvalid):
             return _exact(column.cast(exact), exact)
+    if is_too_precise(first):
+        with suppress(pa.ArrowInvalid):
+            return _from_first(column.cast(_WIDE))
     if re.fullmatch(_NUMBER, first):
         return Times(read_numbers(column, decimal))
     return _read_dates(column, dayfirst)
@@ -72,10 +81,22 @@ def _exact(values: Parts[Any], kind: Any) -> Times:
     whole = pa.int32() if kind.bit_width == 32 else pa.int64()
     numbers = values.map(lambda part: np.asarray(part.cast(whole)))
     if pa.types.is_date(kind):
-        return Times(numbers, "M8[D]" if kind.bit_width == 32 else "M8[ms]")
+        return Times(numbers, _as("M8[D]" if kind.bit_width == 32 else "M8[ms]"))
     if pa.types.is_timestamp(kind):
-        return Times(numbers, f"M8[{kind.unit}]", Calendar(zone=_zone(kind.tz)))
-    return Times(numbers, f"m8[{kind.unit}]")
+        return Times(numbers, _as(f"M8[{kind.unit}]"), Calendar(zone=_zone(kind.tz)))
+    return Times(numbers, _as(f"m8[{kind.unit}]"))
+
+
+def _from_first(values: Parts[Any]) -> Times:
+    """Sort long numbers by their exact distance from the first, which fits in a float."""
+    first = values[0][0]
+    distances = values.map(lambda part: pc.subtract(part, first).cast(pa.string()))
+    numbers = distances.map(lambda part: np.asarray(part.cast(pa.float64())))
+    return Times(numbers, partial(np.add, float(first.as_py())))
+
+
+def _as(dtype: str) -> Callable[[np.ndarray], np.ndarray]:
+    return methodcaller("astype", dtype, copy=False)
 
 
 def _zone(name: str | None) -> Any:
@@ -180,7 +201,7 @@ def _read_dates(column: Column, dayfirst: bool | None) -> Times:
     # Only the order matters, so an ambiguity that leaves it alone needs no answer.
     differs = best.map(np.not_equal, other)
     if misfits.any() or not any(differs.map(np.any)):
-        return Times(best, "M8[us]", calendar)
+        return Times(best, _as("M8[us]"), calendar)
     if not _sort_alike(best, other, column.shelf):
         column.refuse(
             differs,
@@ -190,7 +211,7 @@ def _read_dates(column: Column, dayfirst: bool | None) -> Times:
     # The shorter reading spaces the rows, and either is written back with the log's own digits.
     choices = {"%m/%d/%Y": best, "%d/%m/%Y": other}
     form = min(choices, key=lambda x: max(choices[x].map(np.max)) - min(choices[x].map(np.min)))
-    return Times(choices[form], "M8[us]", calendar._replace(date_format=form))
+    return Times(choices[form], _as("M8[us]"), calendar._replace(date_format=form))
 
 
 def _sort_alike(first: Parts[Ints], second: Parts[Ints], shelf: Shelf) -> bool:

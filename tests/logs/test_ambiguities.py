@@ -9,7 +9,17 @@ LINEAR = {"arm": None, "covariates": "x"}
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("Control", "control"), ("Arm1", "arm1"), ("a b", "a  b"), ("1", "1.0")],
+    [
+        ("Control", "control"),
+        ("Arm1", "arm1"),
+        ("a b", "a  b"),
+        ("1", "1.0"),
+        ("Control", "Control."),
+        ("Control", "Ｃｏｎｔｒｏｌ"),
+        ("arm_a", "Arm A"),
+        ("Café", "Cafe"),
+        ("B", "\u0412"),
+    ],
 )
 def test_similar_arms(read, first, second):
     text = f"arm,y\n{first},1\nz9,0\n{second},0\n"
@@ -19,6 +29,11 @@ def test_similar_arms(read, first, second):
     assert (merged.arms, merged.block.tolist()) == ((first, "z9"), [0, 1, 0])
     assert second in merged.notes[0]
     assert set(read(text, similar_arms="keep").arms) == {first, second, "z9"}
+
+
+def test_signs_tell_labels_apart(read):
+    labels = ["1", "-1", ".1", "A", "A+", "A-", "1e-3", "1e3", "1-2", "12", "Buy", "Buy!", ".", ";"]
+    assert len(read("arm,y\n" + "".join(f"{label},1\n" for label in labels)).arms) == len(labels)
 
 
 def test_labels_that_look_the_same_are_one_arm(read):

@@ -1,8 +1,10 @@
 import datetime
 import gzip
 import json
+import zipfile
 
 import pandas as pd
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -166,3 +168,62 @@ def test_files_whose_types_differ(tmp_path):
 def test_bad_files(read, name, content, settings, message):
     with pytest.raises(bvm.LogError, match=message):
         read(content, name, **settings)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array(read, indent):
+    text = json.dumps([{"arm": arm, "y": y} for arm, y in ROWS], indent=indent)
+    assert rows_of(read("\n" + text, "log.json")) == ROWS
+    with pytest.raises(bvm.LogError, match="is not JSON"):
+        read(text[:-9], "log.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("name", ["log.csv.zip", "log.csv.xz"])
+def test_further_compressions(read, tmp_path, name, encoding):
+    pd.DataFrame(ROWS, columns=["arm", "y"]).to_csv(tmp_path / name, encoding=encoding)
+    content = (tmp_path / name).read_bytes()
+    assert rows_of(read(content, name)) == ROWS
+    with pytest.raises(bvm.LogError, match="export it again"):
+        read(content[:-30], name)
+
+
+def test_a_zip_archive_holds_one_log(tmp_path):
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.writestr("export/log.jsonl", JSON)
+        archive.writestr("__MACOSX/export/._log.jsonl", "\0")
+    assert rows_of(bvm.read_log(tmp_path / "export.zip", reward="y", arm="arm")) == ROWS
+    with zipfile.ZipFile(tmp_path / "export.zip", "a") as archive:
+        archive.writestr("more.jsonl", JSON)
+    with pytest.raises(bvm.LogError, match=r"'more\.jsonl'\. Unpack"):
+        bvm.read_log(tmp_path / "export.zip", reward="y", arm="arm")
+
+
+@pytest.mark.parametrize("arms", [["a/b c", "é"], [2, 10], ["007", "7"]])
+def test_a_partitioned_folder(tmp_path, arms):
+    frame = pd.DataFrame({"day": [9, 9, 10, 10], "arm": arms * 2, "y": [1.0, 2, 3, 4]})
+    frame.to_parquet(tmp_path, partition_cols=["day", "arm"])
+    (tmp_path / "_SUCCESS").touch()
+    for source in (tmp_path, tmp_path / "**" / "*.parquet"):
+        log = bvm.read_log(source, reward="y", arm="arm", time="day")
+        assert sorted(rows_of(log), key=lambda x: x[1]) == frame[["arm", "y"]].values.tolist()
+        assert log.times.tolist() == [9, 10]
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(bvm.LogError, match="deleted rows"):
+        bvm.read_log(tmp_path, reward="y", arm="arm")
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (("a", "b"), pl.Object),
+        ((2, 10), pl.Object),
+        ((2, 10), pl.Int128),
+        (("2", str(2**100)), pl.Int128),
+        ((0.1, 0.2), pl.Float32),
+    ],
+)
+def test_polars_types(labels, kind):
+    arm = pl.Series(labels, dtype=kind) if kind == pl.Object else pl.Series(labels).cast(kind)
+    frame = pl.DataFrame({"arm": arm, "y": pl.Series([1, 0], dtype=pl.Int128)})
+    assert rows_of(bvm.read_log(frame, reward="y", arm="arm")) == [[labels[0], 1], [labels[1], 0]]

@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -46,3 +47,31 @@ def test_batches_keep_their_names():
     assert of(["wave9", "April"], time=None, batch="t").batch_names == ("wave9", "April")
     log = of(pd.to_datetime(["2024-02-01", "2024-01-31"]), batch="t")
     assert log.batch_names == ("2024-01-31", "2024-02-01")
+
+
+NOON, NANOSECONDS = datetime.datetime(2024, 1, 1, 12), 1_700_000_000 * 10**9
+HOUR = datetime.timedelta(hours=1)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [datetime.date(2024, 1, 2), NOON - HOUR, NOON],
+        [NOON.replace(tzinfo=datetime.timezone(k * HOUR)) for k in (0, 2, 1)],
+        [pd.Timestamp(NANOSECONDS + k) for k in (2, 0, 1)],
+        [Decimal(NANOSECONDS + k) for k in (2, 0, 1)],
+        [Decimal(NANOSECONDS + k).scaleb(-9) for k in (2, 0, 1)],
+        [10 * NANOSECONDS + k for k in (2, 0, 1)],
+    ],
+)
+def test_times_of_any_type_keep_their_order(read, times):
+    frame = pd.DataFrame({"arm": 0, "y": [3, 1, 2], "t": pd.Series(times, dtype=object)})
+    assert bvm.read_log(frame, reward="y", arm="arm", time="t").reward.tolist() == [1, 2, 3]
+    assert read(frame.to_csv(), time="t").reward.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("other", [NOON.replace(tzinfo=datetime.UTC), 5])
+def test_times_that_cannot_be_compared(other):
+    for times in ([NOON, other], [other, NOON]):
+        with pytest.raises(bvm.LogError, match="data row"):
+            of(pd.Series(times, dtype=object))

@@ -1,10 +1,10 @@
-"""Read JSON Lines: one object to a line."""
+"""Read JSON records: one object to a line, or an array of them."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TextIO
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.logs.parts import part_rows
@@ -12,15 +12,15 @@ from bvm_pymc.logs.table import Batch, Request, from_cells, key, matched, spelli
 from bvm_pymc.logs.text import TextFile
 from bvm_pymc.support.wording import listed, shown
 
-_ADVICE = "Write one JSON object on each line."
+_ADVICE = "Write one JSON object on each line, or one array of them."
 
 
-def read_json_lines(file: TextFile, request: Request) -> Iterator[Batch]:
+def read_records(file: TextFile, request: Request) -> Iterator[Batch]:
     # Arrow's reader fails on a field whose type varies, and turns labels into dates.
     fields, wanted = _Fields(request), request.wanted
     with file.lines() as lines:
-        filled = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
-        while batch := fields.batch(islice(filled, part_rows(len(wanted)))):
+        records = _records(lines)
+        while batch := fields.batch(islice(records, part_rows(len(wanted)))):
             yield batch
     if not fields.is_wanted:
         raise LogError(f"It is empty. {_ADVICE}")
@@ -37,16 +37,18 @@ class _Fields:
         self.is_wanted: dict[str, bool] = {}
         self.used: dict[Any, set[str]] = {name: set() for name in request.wanted}
 
-    def batch(self, lines: Iterable[tuple[int, str]]) -> Batch | None:
+    def batch(self, records: Iterable[tuple[str, int, Any]]) -> Batch | None:
         cells: dict[str, dict[int, Any]] = defaultdict(dict)
         rows = 0
-        for number, line in lines:
-            for name, value in _record(line, number).items():
+        for noun, number, record in records:
+            if not isinstance(record, dict):
+                raise LogError(f"{noun.title()} {number} is not an object. {_ADVICE}")
+            for name, value in record.items():
                 if name not in self.is_wanted:
                     self.is_wanted[name] = key(name) in self._keys
                 if self.is_wanted[name]:
                     if isinstance(value, list | dict):
-                        raise LogError(f"'{name}' is nested in line {number}. Use plain values.")
+                        raise LogError(f"'{name}' is nested in {noun} {number}. Use plain values.")
                     cells[name][rows] = value
             rows += 1
         batch = []
@@ -58,12 +60,21 @@ class _Fields:
         return batch if rows else None
 
 
-def _record(line: str, number: int) -> dict[str, Any]:
+def _records(text: TextIO) -> Iterator[tuple[str, int, Any]]:
+    """Yield each record after its place, such as "line" and 3."""
+    filled = ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
+    for start, first in islice(filled, 1):
+        if first.lstrip().startswith("["):
+            array = _parsed(first + text.read(), start)
+            yield from (("record", number, record) for number, record in enumerate(array, 1))
+        else:
+            lines = chain([(start, first)], filled)
+            yield from (("line", number, _parsed(line, number)) for number, line in lines)
+
+
+def _parsed(text: str, first_line: int) -> Any:
     try:
-        record = json.loads(line)
+        return json.loads(text.rstrip())
     except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", error)
-        raise LogError(f"Line {number} is not JSON ({cause}). {_ADVICE}") from error
-    if not isinstance(record, dict):
-        raise LogError(f"Line {number} is not an object. {_ADVICE}")
-    return record
+        cause, line = getattr(error, "msg", error), first_line + getattr(error, "lineno", 1) - 1
+        raise LogError(f"Line {line} is not JSON ({cause}). {_ADVICE}") from error
