@@ -11,7 +11,7 @@ from bvm_pymc.check.washout import truth_for
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import storable
 from bvm_pymc.misfit.check import model_check
-from bvm_pymc.misfit.finding import as_lines
+from bvm_pymc.misfit.finding import announce, as_lines
 from bvm_pymc.posterior.base import Data, Gap
 from bvm_pymc.posterior.choose import Seed, compare
 from bvm_pymc.posterior.independent import IndependentArms
@@ -29,7 +29,6 @@ _MOST_FINE_ARMS = 10
 _ROUGH_SHARE, _UNSEEN_ERROR = 0.02, 5e-6
 
 
-@waiting(_WAIT)
 def washout_curve(
     log: Trajectory,
     priors: Any,
@@ -57,8 +56,24 @@ def washout_curve(
         has no normal, `tv` is 1, `prior_effect` is missing, and `tv_rest` covers the others.
         With more than 10 independent arms, errors before the last step may reach about 0.001,
         except where that could change the verdict. ``attrs["misfit"]`` has a line for each finding
-        in the whole log against the model.
+        in the whole log against the model, and these are logged as warnings.
     """
+    curve = curve_of(log, priors, checkpoints, scale, threshold, local, random_seed)
+    announce(model_check(log).findings)
+    return curve
+
+
+@waiting(_WAIT)
+def curve_of(
+    log: Trajectory,
+    priors: Any,
+    checkpoints: int | Sequence[int],
+    scale: Scale,
+    threshold: float,
+    local: bool = False,
+    random_seed: Seed = 0,
+) -> xr.Dataset:
+    """Return `washout_curve`, for a caller that shows any misfit itself."""
     require_trajectory(log)
     require_threshold(threshold)
     named, steps = named_priors(priors, log.design), log.checkpoints(checkpoints)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bvm_pymc.check.curve import has_history, washout_curve
+from bvm_pymc.check.curve import curve_of, has_history
 from bvm_pymc.check.printout import MAX_ROWS, with_error
 from bvm_pymc.display import Section
 from bvm_pymc.errors import InputError
@@ -26,7 +26,7 @@ def curve_along(
     if not 1 <= points <= MAX_POINTS:
         raise InputError(f"--curve takes from 1 to {MAX_POINTS:,} points, not {points:,}.")
     checkpoints = points if has_history(log) else 1
-    return washout_curve(log, prior, checkpoints=checkpoints, scale=scale, threshold=threshold)
+    return curve_of(log, prior, checkpoints, scale, threshold)
 
 
 def curve_section(curve: xr.Dataset) -> Section:

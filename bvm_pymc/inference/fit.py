@@ -20,7 +20,7 @@ from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.model import data_of, model_of
 from bvm_pymc.inference.starts import with_starts
 from bvm_pymc.inference.stored import GROUP, to_dataset
-from bvm_pymc.misfit.finding import as_lines
+from bvm_pymc.misfit.finding import announce, as_lines
 from bvm_pymc.posterior.base import Data
 from bvm_pymc.posterior.choose import Seed, compare, posterior_density
 from bvm_pymc.posterior.propriety import require_posterior
@@ -121,7 +121,8 @@ def fit(
     subject = subject_of(data, matched, log)
     subject, trouble = with_diagnostics(subject, idata, idata.posterior[THETA].values, comparison)
     idata.attrs["misfit"] = as_lines(subject.misfit)
-    for sentence in (*map(str, subject.misfit), *trouble):
+    announce(subject.misfit)
+    for sentence in trouble:
         _log.warning(sentence)
     idata[GROUP] = to_dataset(Washout(subject, comparison, DEFAULT_THRESHOLD), data)
     groups.add_references(idata, data, matched, rng)

@@ -92,11 +92,13 @@ class Cells:
 
     @property
     def reward_variance(self) -> Floats:
-        """``(blocks,)``: the variance of that estimate from one pull, if the mean were steady."""
-        family, steady = self.design.family, self.steady[0]
-        if family.has_sigma:
-            return unit_variance(self.design, steady) * self.dispersion
-        return family_estimate(family, steady, "mean")[1] ** 2 * self.dispersion
+        """The variance of that estimate from one pull: at the arm's mean or the cell's, if larger."""
+        if self.design.family.has_sigma:
+            return unit_variance(self.design, self.steady) * self.dispersion
+        sds = (
+            family_estimate(self.design.family, x, "mean")[1] for x in (self.steady, self.average)
+        )
+        return np.maximum(*sds) ** 2 * self.dispersion
 
     @property
     def last_step(self) -> Floats:

@@ -98,6 +98,7 @@ class CurvePlot:
         xscale: str | None = None,
         yscale: str = "linear",
         ylim: tuple[float, float] | None = None,
+        xticks: tuple[list[int], list[str]] | None = None,
         subtitle: Callable[[Selection], str] = lambda sel: "",
     ) -> PlotCollection:
         canvas, x = self.canvas, self.data.x
@@ -117,6 +118,9 @@ class CurvePlot:
             canvas.write("ylabel", ylabel, target)
             canvas.backend.axis(target, "x", xlim, xscale == "log")
             canvas.backend.axis(target, "y", ylim, yscale == "log")
+            if xticks:
+                names = list(map(canvas.backend.literal, xticks[1]))
+                canvas.backend.draw.xticks(xticks[0], names, target)
 
         canvas.each_panel(annotate)
         return canvas.finish(*heading, *self.notes)

@@ -12,14 +12,15 @@ from bvm_pymc.misfit.cells import ratio, tally
 from bvm_pymc.misfit.check import model_check
 from bvm_pymc.misfit.finding import as_lines, misfit_headline
 from bvm_pymc.misfit.periods import Clock, Periods
-from bvm_pymc.plots.canvas import Options, Selection, Visuals, named
+from bvm_pymc.plots.canvas import Options, Visuals, named
 from bvm_pymc.plots.curves import MOST_SERIES, CurvePlot, limits_of
 from bvm_pymc.plots.selection import Coords, selected, truncation
 from bvm_pymc.support.arguments import whole
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 
-_MOST_PERIODS = 500
+#: Two months of days.
+_USUAL_PERIODS, _USUAL_SLICES, _MOST_PERIODS = 62, 20, 500
 #: How many characters of tick labels fit under a panel.
 _ROOM = 62
 
@@ -27,7 +28,7 @@ _ROOM = 62
 def plot_periods(
     log: Trajectory,
     *,
-    periods: int = 40,
+    periods: int | None = None,
     coords: Coords = None,
     plot_collection: PlotCollection | None = None,
     backend: str | None = None,
@@ -46,13 +47,16 @@ def plot_periods(
         From `read_log` or `simulate`. With covariates, the curves are of residuals.
     periods
         The most to show. They are the log's batches, else its times, else slices of its rows, and
-        neighbours are joined to keep within this number.
+        neighbours are joined to keep within this number. By default it is 62, or 20 for slices.
     coords
         Arms to show. By default, the seven most pulled.
     visuals
         "curve", "marker" and "band". Other arguments are as in `plot_posterior`.
     """
     require_trajectory(log)
+    if periods is None:
+        is_sliced = Periods.of(log, 2).clock in (Clock.FINE_TIMES, Clock.ROWS)
+        periods = _USUAL_SLICES if is_sliced else _USUAL_PERIODS
     if whole("periods", periods, 2) > _MOST_PERIODS:
         raise InputError(f"At most {_MOST_PERIODS} periods fit. Ask for fewer.")
     if not has_periods(log):
@@ -67,18 +71,11 @@ def plot_periods(
         left_out = truncation(MOST_SERIES, total, "arm", "the most pulled")
     options = Options(plot_collection, backend, labeller, visuals, pc_kwargs)
     plot = CurvePlot(data.drop_vars("pulls"), "period", [], chosen=chosen, options=options)
-    canvas = plot.canvas
-    label = named(canvas.labels("arm", data.arm.values.tolist())[0], "arm")
+    label = named(plot.canvas.labels("arm", data.arm.values.tolist())[0], "arm")
     plot.draw(label, "± 2 standard errors", log.family.mean_range, skips_gaps=False)
-    ticks, names = _ticks(cut, data.period.values)
-
-    def date(target: Any, _: Selection) -> None:
-        canvas.backend.draw.xticks(ticks, list(map(canvas.backend.literal, names)), target)
-
     # A thin period's average can be anywhere, and would flatten the rest.
     steady = data.where(data.pulls >= data.pulls.where(data.pulls > 0).mean() / 20)
     reach = [(steady.value + x * steady.error).clip(*log.family.mean_range) for x in (-1, 1)]
-    canvas.each_panel(date)
     return plot.finish(
         "row (the log has no times)" if cut.clock is Clock.ROWS else cut.unit,
         "average reward" if log.design.is_bandit else "average residual",
@@ -86,6 +83,7 @@ def plot_periods(
         left_out,
         xscale="linear",
         ylim=limits_of(reach),
+        xticks=_ticks(cut, data.period.values),
     )
 
 

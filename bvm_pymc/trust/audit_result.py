@@ -19,6 +19,10 @@ from bvm_pymc.support.wording import percent, shown
 STABLE_WITHIN = 0.1
 _HIGHEST_LEVEL = 0.9999
 _MAX_ROWS = 8
+_WITHHELD = (
+    "COVERAGE IS WITHHELD\nThe replays follow the model, and this log does not. Its credible "
+    "intervals may cover far less often than theirs."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,15 +32,16 @@ class Audit(Displayed):
     Attributes
     ----------
     misfit, unchecked : tuple
-        As in `Washout`. With a misfit, the figures describe a simulation that is unlike the log.
-    undercovers : bool
-        Whether some worst case lies below `ci_prob` by more than simulation noise.
+        As in `Washout`. The replays follow the model, so where a misfit invalidates credible
+        intervals, their coverage is withheld everywhere but in `by_truth`.
+    undercovers : bool or None
+        Whether some worst case lies below `ci_prob` by more than simulation noise. None if
+        coverage is withheld.
     stable : bool
         Whether each standard error is much the same in every replicate, at every truth.
     corrected_level : float or None
         The credible level at which every interval covers `ci_prob` at every truth tried. The
-        simulation's noise tends to raise it. None if no level up to 99.99% does, or if there is a
-        misfit.
+        simulation's noise tends to raise it. None if no level up to 99.99% does.
     truths : pandas.DataFrame
         The parameters of each truth, on the mean scale.
     by_truth : xarray.Dataset
@@ -63,8 +68,12 @@ class Audit(Displayed):
         return Table(self.by_truth["theta"].to_pandas())
 
     @property
-    def undercovers(self) -> bool:
-        return bool(self._table["undercovers"].any())
+    def _is_withheld(self) -> bool:
+        return any("credible" in finding.invalidates or finding.arms for finding in self.misfit)
+
+    @property
+    def undercovers(self) -> bool | None:
+        return None if self._is_withheld else bool(self._table["undercovers"].any())
 
     @property
     def stable(self) -> bool:
@@ -88,7 +97,7 @@ class Audit(Displayed):
         size = np.where(at_mle, found["replicates"].values[0], found.attrs["fresh_replicates"])
         # One in 40 audits of a sound design may raise an alarm, however many targets it has.
         is_short = special.bdtr(np.round(worst * size), size, level) < 0.025 / 2 / len(worst)
-        restoring = found["corrected_level"].max("truth").values + (np.nan if self.misfit else 0)
+        restoring = found["corrected_level"].max("truth").values
         rounded = np.ceil(np.round(restoring * 1e4, 6)) / 1e4
         instability = found["instability"].max("truth", skipna=False).values
         columns = {
@@ -102,6 +111,8 @@ class Audit(Displayed):
             "stable": instability <= STABLE_WITHIN,
             "corrected_level": np.where(restoring <= _HIGHEST_LEVEL, rounded, np.nan),
         }
+        if self._is_withheld:
+            columns |= {name: np.nan for name in columns if name not in ("instability", "stable")}
         return Table(columns, index=pd.Index(self.targets, name="parameter"))
 
     def to_dict(self) -> dict[str, Any]:
@@ -115,6 +126,17 @@ class Audit(Displayed):
         }
 
     def sections(self) -> list[Section]:
+        answer = (
+            [Section("Audit", _WITHHELD, strong=True)] if self._is_withheld else self._figures()
+        )
+        return [
+            *misfit_sections(self.misfit),
+            *answer,
+            *(Section("Note", note, joined=True) for note in self.notes),
+            *unchecked_sections(self.unchecked),
+        ]
+
+    def _figures(self) -> list[Section]:
         table = self._table.iloc[np.argsort(self._table["worst_coverage"], kind="stable")]
         nominal, worst, rows = percent(self.ci_prob), table.iloc[0], table.head(_MAX_ROWS)
         answer = (
@@ -124,11 +146,6 @@ class Audit(Displayed):
         )
         if not self.undercovers and worst["worst_coverage"] < self.ci_prob:
             answer += ", which is within the simulation's noise"
-        if self.misfit:
-            answer = (
-                "DOES NOT HOLD FOR THIS LOG: the replays follow the model, and the log does not. "
-                "Its intervals may cover far less than these figures."
-            )
         cells = pd.DataFrame(
             {
                 "at MLE": list(map(_share, rows["coverage"], rows["coverage_se"])),
@@ -142,7 +159,6 @@ class Audit(Displayed):
         replicates = int(self.by_truth["replicates"].min())
         truths = "; ".join(shown(name, 50) for name in self.by_truth["truth"].values)
         return [
-            *misfit_sections(self.misfit),
             Section("Audit", answer, strong=True),
             Section("", f"Coverage with its standard error, worst first{left_out}", cells),
             Section("Level", self._remedy(), joined=True),
@@ -153,14 +169,10 @@ class Audit(Displayed):
                 f"{replicates:,} times or more, with intervals under {shown(self.prior, 60)}.",
                 joined=True,
             ),
-            *(Section("Note", note, joined=True) for note in self.notes),
-            *unchecked_sections(self.unchecked),
         ]
 
     def _remedy(self) -> str:
         nominal, missing = percent(self.ci_prob), self.by_truth["no_interval"].max("truth").values
-        if self.misfit:
-            return "No credible level mends a misfit."
         if not self.undercovers:
             return (
                 f"No correction is called for. Noise alone can lift the levels above {nominal}, "

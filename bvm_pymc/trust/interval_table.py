@@ -75,6 +75,7 @@ class Intervals(Table):
         offered = [x for x in kinds if x not in withheld or self[f"{x}_lower"].notna().any()]
         # The notes explain a kind that has no interval at all.
         columns = [x for n, x in enumerate(kinds) if n < 3 or rows[f"{x}_lower"].notna().any()]
+        columns = [kind for kind in columns if kind in offered] or columns
         cells = pd.DataFrame(
             [_cells(row, columns, withheld) for _, row in rows.iterrows()],
             columns=["estimate", *(NAMES.get(kind, kind) for kind in columns)],

@@ -156,7 +156,10 @@ def _withheld_notes(invalid: dict[str, Bools], labels: pd.Index) -> list[str]:
         if own.any():
             whose = "" if own.all() else f" for {listed(list(labels[own]))}"
             kinds.setdefault(whose, []).append(NAMES.get(kind, kind))
-    return [f"The misfit withholds these{whose}: {', '.join(own)}." for whose, own in kinds.items()]
+    notes = [f"Withheld{whose}, for the misfit: {', '.join(own)}." for whose, own in kinds.items()]
+    if invalid["wald"].all():
+        notes[0] += " The column of estimates assumes the model too."
+    return [" ".join(notes)] if notes else []
 
 
 def _gap_notes(
