@@ -11,12 +11,13 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 
 from bvm_pymc.priors import graphs
+from bvm_pymc.priors.text import NAMES
 from bvm_pymc.support.digest import Digest
 
 
 def is_custom(op: Any) -> bool:
     """PyMC builds a few of its own distributions as `CustomDist`s, such as LogitNormal."""
-    is_pymcs = type(op).__name__ in pm.distributions.__all__
+    is_pymcs = type(op).__name__ in NAMES
     return isinstance(op, CustomDistRV | CustomSymbolicDistRV) and not is_pymcs
 
 

@@ -20,6 +20,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bvm_pymc.errors import PriorError
 from bvm_pymc.labels import in_label_order, storable
 from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.custom import own_code_key
 from bvm_pymc.priors.per_arm import PerArm
 from bvm_pymc.priors.text import parse_prior
 from bvm_pymc.support.arrays import Ints
@@ -69,7 +70,8 @@ class Prior:
     @cached_property
     def fingerprint(self) -> Hashable:
         """A key that is equal for priors with the same variables, names and numbers."""
-        return variables.model_fingerprint(self.model)
+        named = list(self.model.named_vars.values())
+        return variables.model_fingerprint(self.model), own_code_key(named)
 
     @cached_property
     def parts(self) -> list[Part] | None:

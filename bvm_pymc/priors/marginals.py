@@ -12,6 +12,7 @@ from cachetools import LRUCache, cached
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.custom import own_code_key
 from bvm_pymc.priors.forms import Part, Prior
 from bvm_pymc.priors.survey import LogDensity, Survey, place_in_row, survey
 from bvm_pymc.support.arrays import Floats, Ints
@@ -47,7 +48,8 @@ def _rows(part: Part) -> int:
 
 
 def _key(parts: list[Part], within: Range) -> Any:
-    return graphs.fingerprint([p.variable for p in parts]), tuple(map(_rows, parts)), within
+    own = [part.variable for part in parts]
+    return graphs.fingerprint(own), own_code_key(own), tuple(map(_rows, parts)), within
 
 
 @cached(LRUCache(32), key=_key, lock=threading.Lock())

@@ -10,7 +10,7 @@ from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.type import Type
 
-from bvm_pymc.priors import graphs
+from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.studies.plan import Plan
 from bvm_pymc.support.digest import Digest, outside_values
@@ -90,9 +90,10 @@ class _PriorDigest(Digest):
     def parts(self, value: Any) -> list[Any]:
         if isinstance(value, Prior):
             # A custom distribution's density is not part of its variable's graph.
+            graph = variables.model_fingerprint(value.model)
             with suppress(NotImplementedError, RuntimeError, ValueError):
-                return [value.fingerprint, graphs.fingerprint(value.model.logp(sum=False))]
-            return [value.fingerprint]
+                return [graph, graphs.fingerprint(value.model.logp(sum=False))]
+            return [graph]
         if isinstance(value, Op):
             core = getattr(value, "core_op", value)
             if isinstance(core, HasInnerGraph):
