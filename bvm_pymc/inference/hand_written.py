@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.graph.traversal import ancestors
 
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.result import Subject, Washout
@@ -54,7 +55,8 @@ def check_model(
         raise InputError(
             f"The likelihood has {likelihood.size:,} parameters; the limit is {MAX_COUPLED}."
         )
-    _require_own_draws(idata, model, is_centred)
+    idata = _in_models_order(idata, model)
+    _require_own_draws(idata, model, likelihood, is_centred)
     draws = _draws_of(likelihood.variables, idata, model)
     labels = [label for x in likelihood.variables for label in _labels(x, model)]
     flat_draws = draws.reshape(-1, likelihood.size)
@@ -110,6 +112,15 @@ def check_model(
     return Washout(subject, comparison, threshold)
 
 
+def _in_models_order(idata: xr.DataTree, model: Any) -> xr.DataTree:
+    """Undo any sorting by label, as draws meet the model's variables by position."""
+    for dim, given in idata["posterior"].indexes.items():
+        own = list(model.coords.get(dim) or ())
+        if own != list(given) and len(own) == len(set(own)) and set(own) == set(given):
+            idata = idata.sel({dim: own})
+    return idata
+
+
 def _labels(variable: Any, model: Any) -> list[str]:
     shape = variables.shape_of(variable)
     dims = model.named_vars_to_dims.get(variable.name) or [None] * len(shape)
@@ -128,7 +139,9 @@ def _draws_of(outputs: list[Any], idata: xr.DataTree, model: Any) -> Floats:
     return found.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
 
 
-def _require_own_draws(idata: xr.DataTree, model: Any, is_rewritten: bool) -> None:
+def _require_own_draws(
+    idata: xr.DataTree, model: Any, likelihood: OwnLikelihood, is_rewritten: bool
+) -> None:
     def refuse(reason: str) -> InputError:
         return InputError(
             f"This DataTree does not belong to the model: {reason}. Pass the model that was "
@@ -142,15 +155,31 @@ def _require_own_draws(idata: xr.DataTree, model: Any, is_rewritten: bool) -> No
             raise refuse(f"it has no draws of '{rv.name}'{hint}")
         if posterior[rv.name].transpose("chain", "draw", ...).shape[2:] != variables.shape_of(rv):
             raise refuse(f"'{rv.name}' has another shape")
-    recorded: Any = idata["observed_data"] if "observed_data" in idata.children else {}
     for rv in model.observed_RVs:
-        [own] = graphs.evaluated([model.rvs_to_values[rv]])
-        if rv.name in recorded and not np.array_equal(
-            np.ravel(own), recorded[rv.name].values.ravel()
-        ):
+        if _differs(model.rvs_to_values[rv], rv.name, idata, "observed_data"):
             raise refuse(f"the observations of '{rv.name}' differ")
+    # Data that serve only predictions may change.
+    used = set(ancestors([*model.basic_RVs, *model.potentials]))
+    for data in model.data_vars:
+        if data in used and _differs(data, data.name, idata, "constant_data"):
+            raise refuse(f"the data '{data.name}' have changed, as by pm.set_data")
+    first = xr.DataTree.from_dict({"posterior": posterior.isel(chain=[0], draw=[0])})
+    try:
+        likelihood.value_at(_draws_of(likelihood.variables, first, model)[0, 0])
+    except (AssertionError, IndexError, ValueError) as error:
+        raise refuse("the model's data do not fit one another in shape") from error
     if not is_rewritten and _log_density_differs(idata, model):
         raise refuse("its draws came from another prior or likelihood")
+
+
+def _differs(values: Any, name: str, idata: xr.DataTree, group: str) -> bool:
+    if group not in idata.children or name not in idata[group]:
+        return False
+    own, recorded = (
+        np.ravel(graphs.evaluated([values])[0]),
+        idata[group].dataset[name].values.ravel(),
+    )
+    return not np.array_equal(own, recorded, equal_nan=True)
 
 
 def _log_density_differs(idata: xr.DataTree, model: Any) -> bool:

@@ -75,6 +75,10 @@ class OwnLikelihood:
         )
         return finite(np.concatenate([self._batched(chunk)[0] for chunk in chunks]))
 
+    def value_at(self, point: Floats) -> float:
+        """Return the log likelihood of one point, which needs no merging of rows first."""
+        return float(graphs.numeric([self.vector], [total(self._terms)])(point)[0])
+
     def maximum(self, start: Floats, spread: Floats, labels: list[str]) -> tuple[Floats, Floats]:
         """Return the MLE and a root of the inverse observed information, by Newton's method."""
         point, [height] = start, self(start[None])

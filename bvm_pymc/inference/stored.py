@@ -14,11 +14,13 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.labels import storable
 from bvm_pymc.misfit.finding import as_records, from_records
+from bvm_pymc.normal import Obstacle, standard_error_of_sum
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.estimated import FromDraws
 from bvm_pymc.posterior.laws import Laws, Normals
 from bvm_pymc.priors.forms import THETA
-from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.matrices import lengths_of
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import marginal_distance
 
@@ -44,10 +46,17 @@ def to_dataset(check: Washout, data: Data) -> xr.Dataset:
         "leading_contrast": _leading_contrast(check),
         "whole_prior_effect": comparison.whole_prior_effect() if check.no_normal else None,
     }
+    columns["position"] = np.arange(data.design.size)
+    by_block = {"normal_root": data.normal.root}
+    if (data.normal.obstacle == Obstacle.DEPENDENT).any():
+        columns["normal_mean"], by_block["normal_null"] = (
+            data.normal.mean,
+            data.normal.directions.null,
+        )
     return xr.Dataset(
         {
             **{name: ("parameter", values) for name, values in columns.items()},
-            "normal_root": (("block", "within_block", "direction"), data.normal.root),
+            **{name: (("block", "within_block", "direction"), x) for name, x in by_block.items()},
         },
         coords={"parameter": storable(data.design.parameters)},
         attrs={"format_version": FORMAT_VERSION, "record": json.dumps(record)},
@@ -69,6 +78,8 @@ def from_tree(idata: xr.DataTree, threshold: float) -> Washout:
             f"{FORMAT_VERSION}. Upgrade bvm_pymc."
         )
     record = json.loads(stored.attrs["record"])
+    by_block = stored[[name for name, x in stored.data_vars.items() if "block" in x.dims]]
+    stored = _along_parameters(stored.drop_dims("block")).assign(by_block.reset_coords(drop=True))
     theorem = record["theorem"]
     conditions = tuple(Condition(**condition) for condition in theorem["conditions"])
     subject = Subject(
@@ -83,53 +94,133 @@ def from_tree(idata: xr.DataTree, threshold: float) -> Washout:
         misfit=from_records(record.get("misfit", ())),
         unchecked=tuple(record.get("unchecked", Subject.unchecked)),
     )
-    theta = idata["posterior"].dataset[THETA].values
-    prior = idata["prior"].dataset.get(THETA) if "prior" in idata.children else None
-    return Washout(subject, _Stored(stored, record, theta, prior), threshold)
+    return Washout(subject, _Stored(idata, stored, record), threshold)
+
+
+def _draws(idata: xr.DataTree, group: str, stored: xr.Dataset) -> Floats | None:
+    """Return a group's draws of the stored parameters, in their order, if it has them all."""
+    theta = idata[group].dataset.get(THETA) if group in idata.children else None
+    if theta is None or "parameter" not in theta.coords:
+        return None
+    theta, labels = _along_parameters(theta), stored.get_index("parameter")
+    if not labels.equals(own := theta.get_index("parameter")):
+        if not (own.is_unique and labels.isin(own).all()):
+            return None
+        theta = theta.sel(parameter=labels)
+    # The chains stay in turn, however the user has arranged the axes.
+    theta = theta.transpose("chain", ..., "parameter", missing_dims="ignore")
+    return theta.values.reshape(-1, len(labels))
+
+
+def _along_parameters[T: (xr.Dataset, xr.DataArray)](values: T) -> T:
+    """Restore the axis that selecting a single label takes away."""
+    return values if "parameter" in values.dims else values.expand_dims("parameter")
+
+
+def _positions(stored: xr.Dataset, root: Floats) -> Ints:
+    """Return where each parameter stood in the fit, as the user may have selected by label."""
+    se, fitted = stored["se"].values, lengths_of(root).ravel()
+    if "position" in stored:
+        return stored["position"].values
+    # A file without positions still shows them, as each row of the root has its se as its length.
+    has_normal = ~np.isnan(se)
+    if len(se) == len(fitted) and np.allclose(se[has_normal], fitted[has_normal], 1e-12, 0):
+        return np.arange(len(se))
+    order = np.argsort(fitted)
+    first, last = (np.searchsorted(fitted[order], se * x) for x in (1 - 1e-12, 1 + 1e-12))
+    if (last - first != 1)[has_normal].any():
+        raise _mismatch()
+    return np.where(has_normal, order[first.clip(0, len(order) - 1)], -1)
+
+
+def _mismatch() -> InputError:
+    return InputError(
+        "The posterior group no longer matches the check. Pass all of fit's result, and select "
+        "parameters from the check's summary()."
+    )
 
 
 class _Stored(Comparison):
     """Figures as `fit` computed them. Further contrasts come from the draws."""
 
-    def __init__(
-        self, stored: xr.Dataset, record: dict, theta: Floats, prior: xr.DataArray | None
-    ) -> None:
+    def __init__(self, idata: xr.DataTree, stored: xr.Dataset, record: dict) -> None:
         self._stored, self._record, self.method = stored, record, record["method"]
-        if theta.ndim != 3 or theta.shape[2] != stored.sizes["parameter"]:
-            raise InputError(
-                "The posterior group no longer matches the check. Pass all of fit's result."
+        theta, self._prior = (_draws(idata, group, stored) for group in ("posterior", "prior"))
+        self._root = np.nan_to_num(stored["normal_root"].values)
+        self._place, self._size = _positions(stored, self._root), self._root[..., 0].size
+        places = self._place[self._place >= 0]
+        if theta is None or not len(self._place) or len(set(places)) < len(places):
+            raise _mismatch()
+        self._theta, self._is_whole = theta, len(self._place) == self._size
+        if not self._is_whole:
+            self.notes = (
+                f"This is {len(self._place):,} of the fit's {self._size:,} parameters. Their joint "
+                "figures lie between their largest marginal one and that of the whole fit.",
             )
-        self._theta = theta.reshape(-1, theta.shape[2])
-        self._prior = None if prior is None else prior.values.reshape(-1, prior.shape[-1])
 
     def joint(self, gap: Gap) -> Distance | None:
-        return (found := self._record["joint"][gap.value]) and Distance(*found)
+        has_normal = self._stored["no_normal"].values == ""
+        return self._of_selection(self._record["joint"][gap.value], gap, has_normal)
 
     def whole_prior_effect(self) -> Distance | None:
-        return (found := self._record["whole_prior_effect"]) and Distance(*found)
+        everything = np.ones(len(self._place), bool)
+        return self._of_selection(self._record["whole_prior_effect"], Gap.PRIOR_EFFECT, everything)
+
+    def _of_selection(self, whole: list[float] | None, gap: Gap, kept: Bools) -> Distance | None:
+        if not whole or self._is_whole:
+            return Distance(*whole) if whole else None
+        value, error = (x[kept] for x in self.marginal(gap))
+        if len(value) == 1 and np.isfinite(value[0]):
+            return Distance(float(value[0]), float(error[0]))
+        upper = Distance(*whole).upper
+        return Distance.between(min(np.nanmax(value - error, initial=0), upper), upper)
 
     def marginal(self, gap: Gap) -> Distances:
         return Distances(self._stored[gap.value].values, self._stored[f"{gap.value}_error"].values)
 
     def contrast(self, weights: Floats) -> Distance:
-        leading, used = self._record["leading_contrast"], weights != 0
-        if leading and leading["between"] == np.flatnonzero(used).tolist() and weights.sum() == 0:
-            return Distance(*leading["tv"])
+        leading, used, mle = (
+            self._record["leading_contrast"],
+            weights != 0,
+            self._stored["mle"].values,
+        )
+        if leading and leading["between"] == sorted(self._place[used]) and weights.sum() == 0:
+            # Positions that had to be inferred can be those of an arm with the same se.
+            others = mle[~used & (self._stored["no_normal"].values == "")]
+            if (others <= mle[used].min()).all():
+                return Distance(*leading["tv"])
         bound = self.joint(Gap.TV)
         assert bound is not None
+        return self._from_draws(weights, mle, np.zeros_like(self._root), bound.upper).at_most(bound)
+
+    def dependent_contrast(self, weights: Floats) -> Distance:
+        if "normal_null" not in self._stored:
+            return Distance.between(0, 1)
+        mean, null = (self._stored[name].values for name in ("normal_mean", "normal_null"))
+        return self._from_draws(weights, mean, null, 1.0)
+
+    def _from_draws(self, weights: Floats, mean: Floats, null: Floats, most: float) -> Distance:
+        used = weights != 0
+        se = standard_error_of_sum(self._as_fitted(weights, used), self._root, null)
+        if np.isinf(se):
+            return Distance(1.0, 0.0)
         if len(self._theta) < 4 * GROUPS or self._record["diagnostics"]["trouble"]:
-            return Distance.between(0, bound.upper)
-        root = self._stored["normal_root"].values
-        sd = np.linalg.norm(weights.reshape(len(root), 1, -1) @ np.nan_to_num(root))
-        scores = (self._theta[:, used] - self._stored["mle"].values[used]) @ weights[used] / sd
+            return Distance.between(0, most)
+        scores = (self._theta[:, used] - mean[used]) @ weights[used] / se
         # Consecutive draws form a group, so that groups are nearly independent.
         levels = special.ndtr(scores[: len(scores) // GROUPS * GROUPS]).reshape(GROUPS, -1)
-        return marginal_distance(levels).at_most(bound)
+        return marginal_distance(levels)
+
+    def _as_fitted(self, values: Floats, used: Bools | Ints) -> Floats:
+        found = np.zeros(self._size)
+        found[self._place[used]] = values[used]
+        return found
 
     def laws(self, kept: Ints) -> Laws:
         stored, normal = self._stored, None
         if (stored["no_normal"].values[kept] == "").all():
-            normal = Normals.of_blocks(stored["mle"].values, stored["normal_root"].values, kept)
+            mean = self._as_fitted(stored["mle"].values, kept)
+            normal = Normals.of_blocks(mean, self._root, self._place[kept])
         prior = None if self._prior is None else FromDraws.of(self._prior[:, kept])
         effective = np.fmax(self._record["diagnostics"]["min_ess"] or 0, 20)
         return Laws(FromDraws.of(self._theta[:, kept], effective), prior, normal)
