@@ -12,6 +12,9 @@ from bvm_pymc.support.arrays import Bools, Floats
 from bvm_pymc.support.matrices import lengths_of
 from bvm_pymc.support.wording import argument
 
+#: Quadrature holds a probability to about 1e-12, which is 0.2% of the tails at this level.
+_HIGHEST_LEVEL = 0.999_999_999
+
 
 class Ends(NamedTuple):
     """``(cases, targets)`` each. NaN marks an interval that does not exist."""
@@ -29,9 +32,14 @@ class Ends(NamedTuple):
 
 
 def require_level(ci_prob: float) -> None:
-    if not (isinstance(ci_prob, float | np.floating) and 0 < ci_prob < 1 - 1e-6):
+    if not (isinstance(ci_prob, float | np.floating) and 0 < ci_prob < 1):
         raise InputError(
             f"{argument('ci_prob')} must lie between 0 and 1, such as 0.95; it is {ci_prob!r}."
+        )
+    if ci_prob > _HIGHEST_LEVEL:
+        raise InputError(
+            f"{argument('ci_prob')} is {ci_prob!r}, whose tails are too thin to compute. Use at "
+            f"most {_HIGHEST_LEVEL!r}."
         )
 
 

@@ -8,14 +8,26 @@ from bvm_pymc.integration.points import sampling_error
 from bvm_pymc.posterior.base import Comparison, Data
 from bvm_pymc.posterior.choose import Seed, posterior_draws
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.arrays import Bools, Floats
+
+#: A count of draws is uncertain by its square root, so a tail of fewer than 3.6² draws is within
+#: its own error of being empty.
+_LEAST_IN_TAIL = 13
+#: Sobol points can give every group the same count. Each is still rounded, by 1/√12 in sd, and
+#: 3.6 standard errors of 16 such counts come to this many draws.
+_LEAST_NOISE = 4
 
 
 class Credible(NamedTuple):
-    #: ``(2, parameters + contrasts)``; NaN where there is no proper posterior.
+    #: ``(2, parameters + contrasts)``; NaN without a proper posterior, or if `is_beyond_draws`.
     ends: Floats
-    #: Where the ends come from draws: how far either may be off.
+    #: Where the ends come from draws: how far either may be off, which can be any distance.
     error: Floats | None = None
+
+    @property
+    def is_beyond_draws(self) -> Bools:
+        """Whether too few draws fall in each target's tails to place its ends."""
+        return np.isnan(self.ends[0]) & (self.error is not None and np.isinf(self.error))
 
 
 def credible_ends(
@@ -42,9 +54,13 @@ def credible_ends(
 
 def _ends_and_error(groups: Floats, levels: Floats, draw_error: float) -> Floats:
     """Beside a spike, a small error in a tail's probability moves its end a long way."""
+    if levels[0] * groups.size < _LEAST_IN_TAIL:
+        return np.array([np.nan, np.nan, np.inf])
     ordered = np.sort(groups, axis=None)
     shares = np.linspace(0, 1, groups.size)
     ends = np.interp(levels, shares, ordered)
-    slack = sampling_error((groups[..., None] <= ends).mean(axis=1)) + draw_error
-    around = np.interp([levels - slack, levels + slack], shares, ordered)
+    noise = sampling_error((groups[..., None] <= ends).mean(axis=1))
+    slack = np.maximum(noise, _LEAST_NOISE / groups.size) + draw_error
+    # Where the whole tail is in doubt, the furthest draw is no bound on the end.
+    around = np.interp([levels - slack, levels + slack], shares, ordered, -np.inf, np.inf)
     return np.r_[ends, np.abs(around - ends).max()]

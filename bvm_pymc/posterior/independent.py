@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bvm_pymc.likelihood import ArmLikelihoods
-from bvm_pymc.posterior import arms
+from bvm_pymc.posterior import arms, sums
 from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
 from bvm_pymc.posterior.laws import Factor, Laws, Product, independent_prior
 from bvm_pymc.posterior.references import ProductDensity
@@ -106,13 +106,22 @@ class IndependentArms(Comparison):
         is_proper = np.isfinite(self.mesh.log_total[POSTERIOR])
         found[:, :size] = self.mesh.exact_quantiles(POSTERIOR, levels).T
         found[:, :size][:, ~is_proper] = np.nan
-        for index, weights in enumerate(contrasts):
-            if is_proper[rows := np.flatnonzero(weights)].all():
-                density = ProductDensity(self.mesh, POSTERIOR, self._likelihoods, rows)
-                count = 2 ** max(17 - len(rows).bit_length(), 12)
-                sums = density.draw(0, count, np.random.default_rng(0)) @ weights[rows]
-                found[:, size + index] = np.quantile(sums, levels)
+        for column, weights in enumerate(contrasts, size):
+            if len(rows := np.flatnonzero(weights)) == 1:
+                # The levels leave equal tails, so a negative weight only swaps the ends.
+                found[:, column] = np.sort(found[:, rows[0]] * weights[rows])
+            elif is_proper[rows].all():
+                terms = [self._table(row, weights[row]) for row in rows.tolist()]
+                found[:, column] = sums.quantiles_of_sum(terms, levels)
         return found
+
+    def _table(self, row: int, weight: float) -> sums.Table:
+        points = self._rough_quantiles[row]
+        return sums.Table.of(points, self.mesh.cdf(POSTERIOR, row, points), weight)
+
+    @cached_property
+    def _rough_quantiles(self) -> Floats:
+        return self.mesh.quantiles(POSTERIOR, sums.SCORES)
 
     def laws(self, kept: Ints) -> Laws:
         mesh, marginals, within = self.mesh, self._marginals, self._likelihoods.range

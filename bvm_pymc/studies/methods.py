@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bvm_pymc.errors import InputError
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.normal import normal_prior
 from bvm_pymc.priors.structure import independent_marginals, structure_of
@@ -14,9 +15,12 @@ from bvm_pymc.studies.cases import Method, Question, in_parts
 from bvm_pymc.studies.general import one_at_a_time
 from bvm_pymc.studies.importance import by_importance
 from bvm_pymc.studies.one_sigma import ARMS_AT_ONCE, OneSigma
+from bvm_pymc.support.wording import argument, shown
 
 #: The closed form for a pooled prior costs the cube of the arms, and the grids only their number.
 _MOST_COUPLED_ARMS = 40
+#: At this level one of 2,000 draws falls in each tail.
+_HIGHEST_SAMPLED_LEVEL = 0.999
 
 
 class Analysis(NamedTuple):
@@ -24,17 +28,32 @@ class Analysis(NamedTuple):
     name: str
     #: Roughly the nanoseconds that a case takes. Only the sizes of runs and tasks depend on it.
     effort: float
+    #: Whether its intervals owe nothing to draws, and so hold at any level.
+    resolves_tails: bool = False
 
 
 def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
     """Return the fastest method that this prior and design allow."""
-    design, size = question.design, question.design.size
     require_within_range(prior, question.scale)
+    analysis = _fastest(prior, question, calls)
+    if 1 - 2 * question.tail > _HIGHEST_SAMPLED_LEVEL and not analysis.resolves_tails:
+        raise InputError(
+            f"Under the prior {shown(prior.description, 60)}, each replicate's intervals come from "
+            "about 2,000 draws, too few to find tails so thin. Lower "
+            f"{argument('ci_prob')} to {_HIGHEST_SAMPLED_LEVEL} or less."
+        )
+    return analysis
+
+
+def _fastest(prior: Prior, question: Question, calls: int) -> Analysis:
+    design, size = question.design, question.design.size
     general = Analysis(one_at_a_time(prior), "one replicate at a time", 1e9)
     known_sigma = design.sigma_is_known
     if known_sigma and (normal := normal_prior(prior)):
         method = gaussian.closed_form(gaussian.of_normal(normal), general.method)
-        return Analysis(method, "closed form", 500 * size * normal.mean.shape[1])
+        return Analysis(
+            method, "closed form", 500 * size * normal.mean.shape[1], resolves_tails=True
+        )
     within = design.family.range(question.scale)
     marginals = independent_marginals(prior, within) if design.is_bandit else None
     if marginals and design.sigma_is_pooled:
@@ -44,9 +63,9 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
         # Unknown σ is beyond the table.
         each = 5e4 if design.sigma_is_unknown else 0
         effort = (each + 3e3) * size + (each + 6e3) * np.count_nonzero(question.contrasts)
-        return Analysis(
-            IndependentArms(question, marginals, calls), "quadrature on each arm", effort
-        )
+        method = IndependentArms(question, marginals, calls)
+        draws_sums = question.measures_widths and len(question.contrasts) > 0
+        return Analysis(method, "quadrature on each arm", effort, resolves_tails=not draws_sums)
     structure = structure_of(prior)
     conditional = structure.conditional
     if conditional and not conditional.hyper.size and conditional.draw:

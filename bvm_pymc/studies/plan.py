@@ -114,7 +114,7 @@ class Plan:
         size, numbers = experiment.chunk_size, len(self.steps) * design.size * design.shape[1]
         most = min(_NUMBERS_PER_TASK // numbers, _ROUNDS_PER_TASK // experiment.rounds)
         self.per_task = size * max(min(most // size, -(-replicates // (4 * size))), 1)
-        self._methods, self.method_names, efforts = zip(
+        self._methods, self.method_names, efforts, _ = zip(
             *(method_for(x, self.question, self.tasks) for x in self.priors.values()), strict=True
         )
         if max(efforts) > _SLOW_EFFORT:

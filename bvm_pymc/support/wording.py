@@ -57,4 +57,4 @@ def counted(count: SupportsFloat, noun: str, plural: str = "") -> str:
 
 def percent(share: float) -> str:
     """Return '95%' or '97.5%'."""
-    return f"{100 * share:.6g}%"
+    return f"{100 * share:.10g}%"

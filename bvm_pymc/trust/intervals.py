@@ -17,7 +17,7 @@ from bvm_pymc.posterior.credible import Credible, credible_ends
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.arrays import Bools
 from bvm_pymc.support.progress import waiting
-from bvm_pymc.support.wording import listed
+from bvm_pymc.support.wording import argument, listed
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.trust.from_rows import of_rewards, require_within, reweighted_intervals
 from bvm_pymc.trust.interval_table import NAMES, Intervals, assumptions
@@ -118,7 +118,8 @@ def intervals_with(
     if not invalid["valid"].all():
         statistics = of_rewards(log) if valid.bounds else log.statistics
         ends["valid"] = Ends(*(x[0] for x in valid.ends(statistics[None], weights, ci_prob)))
-    notes[:0] = [*_withheld_notes(invalid, labels), *_gap_notes(ends, invalid, labels, valid)]
+    explained = invalid | {"credible": invalid["credible"] | credible.is_beyond_draws}
+    notes[:0] = [*_withheld_notes(invalid, labels), *_gap_notes(ends, explained, labels, valid)]
     more = {}
     if credible.error is not None and not invalid["credible"].all():
         more["credible_error"] = credible.error
@@ -185,11 +186,18 @@ def _gap_notes(
 
 def _precision_notes(credible: Credible, labels: pd.Index) -> list[str]:
     """Say where the error of a sampled credible end is large enough to see."""
+    if credible.is_beyond_draws.any():
+        return [
+            f"No credible interval for {listed(list(labels[credible.is_beyond_draws]))}: its ends "
+            f"come from draws, and too few lie so far out. Use a lower {argument('ci_prob')}."
+        ]
     lower, upper = credible.ends
     shares = credible.error / np.maximum(upper - lower, np.finfo(float).tiny)
     if not (rough := shares > _SEEN_SHARE).any():
         return []
+    most = shares[rough].max()
+    amount = f"up to {most:.0%} of the interval's width" if most < np.inf else "any amount"
     return [
         f"The credible ends come from draws, and for {listed(list(labels[rough]))} may be off by "
-        f"up to {shares[rough].max():.0%} of the interval's width. credible_error has each."
+        f"{amount}. credible_error has each."
     ]

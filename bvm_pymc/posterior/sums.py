@@ -1,0 +1,68 @@
+"""Quantiles of a weighted sum of independent parameters, right far into both tails.
+
+Each law is a table of points and its CDF there, and is uniform between them. The points are
+spaced by normal score, so a table follows a spike or a heavy tail as closely as it does the bulk.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from bvm_pymc.support.arrays import Floats
+
+#: A step of h in score adds h²/12 to the variance, which here moves an end by 3e-5 of itself.
+SCORES = np.linspace(-7, 7, 561)
+#: A partial sum is found in passes, each at every so many scores of the table from the one before.
+_STRIDES = (8, 4, 1)
+
+
+class Table(NamedTuple):
+    points: Floats
+    below: Floats
+
+    @classmethod
+    def of(cls, points: Floats, below: Floats, weight: float = 1.0) -> "Table":
+        """Return the law of `weight` times a variable with this CDF, less its rounding."""
+        below = np.maximum.accumulate(below.clip(0, 1))
+        below[[0, -1]] = 0, 1
+        if weight < 0:
+            points, below = points[::-1], 1 - below[::-1]
+        return cls(weight * points, below)
+
+    def quantiles(self, scores: Floats) -> Floats:
+        return np.interp(scores, special.ndtri(self.below.clip(1e-14, 1 - 1e-14)), self.points)
+
+
+def quantiles_of_sum(terms: list[Table], levels: Floats) -> Floats:
+    """Return the quantiles of a sum of two terms or more, at levels from 1e-10 to 1 − 1e-10."""
+    # Adding in pairs passes each term through few tables, each of which widens it a little.
+    while len(terms) > 2:
+        terms = [*terms[2:], _sum(*terms[:2])]
+    first, second = terms
+    least, most = first.points[[0, -1]] + second.points[[0, -1]]
+    unit = sum(np.ptp(term.quantiles(np.array([-1.0, 1.0]))) for term in terms)
+
+    def excess(value: float, level: float) -> float:
+        return _below(first, second, value) - level
+
+    search = {"xtol": 1e-9 * unit + 1e-300, "maxiter": 500}
+    return np.array([optimize.brentq(excess, least, most, (x,), **search) for x in levels])
+
+
+def _below(first: Table, second: Table, value: float) -> float:
+    """Return P(X + Y ≤ value) = ∫ F_Y(value − x) dF_X(x). Both are linear between these x."""
+    x = np.sort(np.concatenate([first.points, value - second.points[::-1]]), kind="stable")
+    own, other = np.interp(x, *first), np.interp(value - x, *second)
+    return float((own[1:] - own[:-1]) @ (other[1:] + other[:-1]) / 2)
+
+
+def _sum(first: Table, second: Table) -> Table:
+    found: dict[float, float] = {}
+    # Terms that rise together reach further than independent ones, so these span the sum.
+    wanted = first.quantiles(SCORES[::16]) + second.quantiles(SCORES[::16])
+    for stride in _STRIDES:
+        found |= {x: _below(first, second, x) for x in wanted}
+        table = Table.of(*np.array(sorted(found.items())).T)
+        wanted = table.quantiles(SCORES[::stride])
+    return Table.of(wanted, special.ndtr(SCORES))
