@@ -21,6 +21,8 @@ type Sigma = Floats | Literal["pooled"] | None
 
 _CHUNK_ROWS = 2**16
 _CHUNK_CELLS = 2**22
+#: Marks a field that changes no result, and so is no part of a stored study's settings.
+_NO_SETTING = {"digest": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,8 @@ class Design:
     covariates: tuple[str, ...] = ()
     #: One known value per block, ``"pooled"`` for one unknown value, or None for one per block.
     sigma: Sigma = None
-    #: Whether the arms were sorted for want of an order, and their owner may mean another. It
-    #: changes no result, so it is no part of a stored study's settings.
-    order_in_doubt: bool = field(default=False, metadata={"digest": False})
+    #: Whether the arms were sorted for want of an order, and their owner may mean another.
+    order_in_doubt: bool = field(default=False, metadata=_NO_SETTING)
 
     def require_order(self, what: str, error: type[InputError] = InputError) -> None:
         """Refuse `what`, which goes by position, if the order of the arms is in doubt."""
@@ -139,10 +140,10 @@ class Trajectory:
     truth: Floats | None = None
     #: Where the log has times: that of each period, as a number or a ``datetime64``. Times with a
     #: zone are in UTC. `time_names` writes them as the log means them.
-    times: np.ndarray | None = None
+    times: np.ndarray | None = field(default=None, metadata=_NO_SETTING)
     #: The log's own label of each batch, by its number.
-    batch_names: tuple[str, ...] = ()
-    calendar: Calendar = field(default=Calendar())
+    batch_names: tuple[str, ...] = field(default=(), metadata=_NO_SETTING)
+    calendar: Calendar = field(default=Calendar(), metadata=_NO_SETTING)
 
     @property
     def family(self) -> Family:
