@@ -92,7 +92,7 @@ class Cells:
 
     @property
     def reward_variance(self) -> Floats:
-        """The variance of that estimate from one pull: at the arm's mean or the cell's, if larger."""
+        """The variance of that estimate from one pull, at the mean of the arm or the cell."""
         if self.design.family.has_sigma:
             return unit_variance(self.design, self.steady) * self.dispersion
         sds = (

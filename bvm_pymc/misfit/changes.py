@@ -19,7 +19,7 @@ _STEPS = np.array([1, 2, 4, 6, 8, 10, 12, 14, 15]) / 16
 _RUNS = (1, 4, 16)
 #: Scatter under this many times the model's would widen an interval by less than a tenth.
 DISPERSION = 1.2
-_ALLOWANCE = 1.0
+#: A round moves a log-odds by at most 1, and means stay within log 50 = 3.9 of their arm's own.
 _FITTING_ROUNDS = 8
 
 
@@ -90,7 +90,7 @@ def _shared_scores(cells: Cells, shapes: Floats) -> Floats:
     spread = np.maximum(*(x.sum(axis=1) for x in spreads))
     terms = np.abs(centres - (centres @ pulls / pulls.sum())[:, None]) * np.sqrt(pulls)
     allowance = np.maximum(terms.sum(axis=1) - np.sqrt(2 * (terms**2).sum(axis=1)), 0)
-    return ratio(np.maximum(np.abs(score) - _ALLOWANCE * allowance, 0), np.sqrt(spread))
+    return ratio(np.maximum(np.abs(score) - allowance, 0), np.sqrt(spread))
 
 
 def separate_changes(cells: Cells, is_linked: bool) -> list[Change]:
@@ -108,7 +108,7 @@ def separate_changes(cells: Cells, is_linked: bool) -> list[Change]:
 
 def _unshared(cells: Cells, is_linked: bool) -> tuple[Floats, Floats]:
     """Return what a shared shift leaves of each cell's mean, and that mean's precision."""
-    means = shifting_means(cells, is_linked)
+    means = _shifting_means(cells, is_linked)
     own = _Residuals.of(cells, means)
     slope = _slope(means, cells.design.family.average_range) if is_linked else 1.0
     residual = ratio(own.excess, cells.pulls * slope)
@@ -128,7 +128,17 @@ def _separate_scores(residual: Floats, precision: Floats) -> Floats:
     return ratio(shapes @ (precision * residual) * is_measured, np.sqrt(spread))
 
 
-def shifting_means(cells: Cells, is_linked: bool) -> Floats:
+def drifting_means(cells: Cells) -> Floats:
+    """Return the means under a shared shift, on whichever scale it fits better."""
+
+    def squares(means: Floats) -> float:
+        own = _Residuals.of(cells, means)
+        return ratio(own.excess**2, own.modelled).sum()
+
+    return min((_shifting_means(cells, is_linked) for is_linked in (True, False)), key=squares)
+
+
+def _shifting_means(cells: Cells, is_linked: bool) -> Floats:
     """Fit a level for each arm and a shift for each period, by reweighted least squares.
 
     With `is_linked` they add on the log or the log-odds scale, as the range suggests.

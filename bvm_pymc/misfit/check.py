@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bvm_pymc.misfit.cells import tally
-from bvm_pymc.misfit.changes import shifting_means
+from bvm_pymc.misfit.changes import drifting_means
 from bvm_pymc.misfit.covariates import covariate_findings
 from bvm_pymc.misfit.family import family_findings
 from bvm_pymc.misfit.finding import Misfit
@@ -61,9 +61,11 @@ def _check(log: Trajectory) -> ModelCheck:
         found.append(dependence_finding(periods, close))
     if not found and is_in_order:
         found += changes_in(periods, cells)
-    if all(finding.kind == "drift" for finding in found):
-        means = shifting_means(cells, is_linked=True) if found else cells.steady
-        found += family_findings(periods, means, sample)
+    if not found:
+        found += family_findings(periods, cells.steady, sample)
+    # Large totals would show any drift that is left within a period, and pass for overdispersed.
+    elif found[0].kind == "drift" and (periods.are_whole or not log.statistics.is_aggregated):
+        found += family_findings(periods, drifting_means(cells), sample)
     unchecked = _unchecked(periods, is_in_order, found)
     return ModelCheck(tuple(found), unchecked, cells.last_step if is_timed else None)
 

@@ -151,8 +151,7 @@ def _changing_mean_remedy(periods: Periods, cells: Cells, change: Change) -> str
         return f"Analyse the rows before {periods.start(change.period)} and the rest apart."
     if not cells.design.is_bandit:
         return model_the_change("time")
-    is_natural = periods.clock in (Clock.BATCHES, Clock.COARSE_TIMES) and len(periods) <= 64
-    unit = periods.noun if is_natural else _stretch(periods, _USUAL_UNITS)
+    unit = periods.noun if periods.are_whole else _stretch(periods, _USUAL_UNITS)
     if change.shape is Shape.SCATTER:
         return f"For the average over time, {as_units(f'arm and {unit}')}"
     return (

@@ -55,6 +55,13 @@ class Periods:
         return len(self.edges) - 1
 
     @property
+    def are_whole(self) -> bool:
+        """Whether each period is exactly one of the log's batches or times."""
+        if self.clock is Clock.BATCHES:
+            return len(self) == self.edges[-1]
+        return self.clock is Clock.COARSE_TIMES and len(self) == len(self.log.period_ends)  # type: ignore[arg-type]
+
+    @property
     def noun(self) -> str:
         return "batch" if self.clock is Clock.BATCHES else "period"
 
