@@ -90,7 +90,8 @@ def plot_periods(
 def has_periods(log: Trajectory) -> bool:
     """Return False for a log of one period, or a table of each arm's totals."""
     periods = Periods.of(log, _MOST_PERIODS)
-    return len(periods) > 1 and (periods.clock is not Clock.ROWS or log.statistics.rows.max() > 1)
+    is_table = periods.clock is Clock.ROWS and log.statistics.rows.max() <= 1
+    return len(periods) > 1 and not is_table
 
 
 def _by_period(periods: Periods) -> xr.Dataset:

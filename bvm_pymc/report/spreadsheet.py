@@ -17,6 +17,7 @@ def write_table(path: Path, check: Washout, intervals: Table | None = None) -> P
     if intervals is not None:
         table = table.astype({"pulls": "Int64"}).join(intervals, how="right")
         table["ci_prob"] = intervals.attrs["ci_prob"]
-    table = Table(table.assign(scale=check.scale, format_version=FORMAT_VERSION))
+    misfit = "; ".join(finding.summary for finding in check.misfit)
+    table = Table(table.assign(misfit=misfit, scale=check.scale, format_version=FORMAT_VERSION))
     # Excel reads UTF-8 only after a byte order mark.
     return write_whole(path, lambda file: table.to_csv(file, encoding="utf-8-sig"))
