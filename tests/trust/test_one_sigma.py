@@ -38,16 +38,16 @@ def test_and_forecast_with_it(lopsided, monkeypatch):
 def test_a_replicates_figures_agree_with_a_grid(sd):
     pulls, means, rss = np.array([1, 7]), np.array([1.5, -0.5]), 3.0
     log = noisy_bandit(pulls, means, [0, rss], sigma="pooled")
-    axis = np.linspace(-9, 9, 1801)[1:] - 0.005
+    axis = np.linspace(-9, 9, 721)[1:] - 0.0125
     theta = np.stack(np.meshgrid(axis, axis, indexing="ij"), axis=-1)
     posterior = (rss + (theta - means) ** 2 @ pulls) ** -4.0 * np.exp(
         -(theta**2).sum(-1) / 2 / sd**2
     )
     posterior /= posterior.sum()
-    normal = stats.norm.pdf(theta, means, np.sqrt(rss / 6 / pulls)).prod(-1) * 0.01**2
+    normal = stats.norm.pdf(theta, means, np.sqrt(rss / 6 / pulls)).prod(-1) * 0.025**2
     truth = np.array([0.1, -0.1])
     targets = np.array([[1, 0], [0, 1], [1, -1.0]])
-    below = [(posterior * (0.5 - (theta - truth) @ w / 0.01).clip(0, 1)).sum() for w in targets]
+    below = [(posterior * (0.5 - (theta - truth) @ w / 0.025).clip(0, 1)).sum() for w in targets]
 
     question = Question(log.design, "mean", 0.025, targets[2:], 2000, Stop())
     method = method_for(as_prior(f"Normal(0, {sd})", log.design), question, 1).method
