@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bvm_pymc.confidence.targets import Ends, spreads_of, values_of
+from bvm_pymc.confidence.targets import Ends, measured_targets, spreads_of, values_of
 from bvm_pymc.families import Gaussian, Scale
 from bvm_pymc.normal import family_estimate, noise_level
 from bvm_pymc.statistics import Chunk, Statistics, decompose, running_bandit, running_design
@@ -57,14 +57,13 @@ class Units(NamedTuple):
         return np.concatenate([own, *least], axis=-1)
 
     def targets(
-        self, estimate: Floats, root: Floats, identified: Bools, contrasts: Floats
+        self, estimate: Floats, root: Floats, measured: Bools, contrasts: Floats
     ) -> tuple[Floats, Floats]:
         """Return each target's estimate and standard error, given those for a noise of 1."""
         theta = self.offset[..., None] + self.slope[..., None] * estimate
-        theta = np.where(identified, theta, np.nan).reshape(*theta.shape[:-2], -1)
-        values = values_of(theta, contrasts)
+        values = values_of(theta.reshape(*theta.shape[:-2], -1), contrasts)
         spreads = spreads_of(root * (self.noise * self.slope)[..., None, None], contrasts)
-        missing = np.isnan(values + spreads)
+        missing = np.isnan(values + spreads) | ~measured
         return np.where(missing, np.nan, values), np.where(missing, np.nan, spreads)
 
 
@@ -120,13 +119,16 @@ def batched(
     whole = (chunk(rows) for segment in segments() for rows in segment)
     by_batch = next(_running(design, [whole], shape))
     directions = decompose(by_batch.factor)
+    measured = measured_targets(directions, contrasts)
     found = []
     for checkpoint, count in enumerate(batches):
         own = Units(*(x[:, checkpoint, None] for x in units))
         if drifts and design.family.summable and not design.family.has_sigma:
             own = own._replace(noise=np.maximum(own.noise, _noise_of_batch(design, by_batch)))
-        root, identified = directions.root[:, :count], directions.identified[:, :count]
-        estimates, se = own.targets(by_batch.estimate[:, :count], root, identified, contrasts)
+        fits, root, is_measured = (
+            x[:, :count] for x in (by_batch.estimate, directions.root, measured)
+        )
+        estimates, se = own.targets(fits, root, is_measured, contrasts)
         used, total = np.isfinite(se).sum(axis=1), np.nansum(1 / se, axis=1)
         total[used == 0] = np.nan
         estimate = np.nansum(estimates / se, axis=1) / total
@@ -157,7 +159,8 @@ def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats
         directions = decompose(once.factor)
         sandwich = directions.root @ (directions.root.mT @ twice.factor.mT)
         own = Units(*(x[:, checkpoint] for x in units))
-        found.append(own.targets(once.estimate, sandwich, directions.identified, contrasts))
+        measured = measured_targets(directions, contrasts)
+        found.append(own.targets(once.estimate, sandwich, measured, contrasts))
     estimate, se = np.transpose(found, (1, 2, 0, 3))
     freedom = units.least_freedom(design.shape[1], contrasts)
     return Reweighted(estimate, se, freedom, np.ones_like(se))

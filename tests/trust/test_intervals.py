@@ -243,3 +243,13 @@ def test_each_interval_says_what_it_assumes():
     assert max(map(len, repr(table).splitlines())) <= 100
     assert "&lt;b&gt;A&amp;B" in table._repr_html_()
     assert json.loads(json.dumps(table.as_dict(), allow_nan=False))["rows"][1]["label"] == "=1+1"
+
+
+def test_batched_ols_measures_two_dummies_beside_an_intercept():
+    frame = batches().query("batch < 3")
+    frame = frame.assign(one=1, a=1 - frame.arm, b=frame.arm)
+    settings = {"reward": "y", "batch": "batch", "sigma": 1}
+    by_arm = bvm.intervals(bvm.read_log(frame, arm="arm", **settings), "Flat()", contrasts=[(1, 0)])
+    log = bvm.read_log(frame, covariates=["one", "a", "b"], **settings)
+    table = bvm.intervals(log, "Normal(0, 1)", contrasts=[("b", "a")])
+    np.testing.assert_allclose(ends(table, "batched")[-1], ends(by_arm, "batched")[-1])
