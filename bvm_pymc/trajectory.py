@@ -189,7 +189,7 @@ class Trajectory:
         if self.times is None:
             raise InputError(f"This log has no times. Read it with {argument('time')}.")
         found = values_at(self.times, np.array([0, -1, *positions], np.int64))
-        return self.calendar.names(found[2:], span=found[1] - found[0])
+        return self.calendar.names(found[2:], ends=found[:2])
 
     def rows(self, start: int = 0, stop: int | None = None) -> Iterator[Rows]:
         """Yield the rows in order, a bounded number at a time."""

@@ -20,6 +20,8 @@ from bvm_pymc.support.wording import argument, by_interface, listed, shown
 _ERROR = re.compile(r"#(N/A|NV|NAME\?|GETTING_DATA|DIV/0!|[A-Z]{3,}!)|Err:\d{3}")
 #: Cyrillic letters whose capitals are Latin ones to the eye, and kinds of dash and quote.
 _LOOKALIKES = str.maketrans("авекмнорстх‐–—−‘’“”。", "abekmhopctx----''\"\".")
+#: Terminal colours, HTML and Markdown.
+_MARKUP = re.compile(r"\x1b\[[\d;]*m|</?[a-z]+/?>|&nbsp;|\*\*|`")
 # Accents, quotes, final stops, and a _ or - after a word. A sign, as in -1, 1e-3 or A+, is meant.
 _SLIPS = re.compile(r"[\u0300-\u036f]|^['\"]+|['\".,;:]+$|(?<=[^\W\d])(?<!\de)[-_](?=\w)")
 
@@ -123,6 +125,8 @@ def _as_listed(
     found: list[Any], order: list[Any], name: str, similar: str | None, notes: list[str]
 ) -> tuple[list[Any], Ints]:
     """Return the listed arms, as the log spells them, and the place of each label found."""
+    if isinstance(found[0], float):
+        order = [x if as_number(x) is None else float(x) for x in order]
     place = {str(x): k for k, x in enumerate(order)} | {x: k for k, x in enumerate(order)}
     places = [place.get(label, place.get(str(label), -1)) for label in found]
     played = dict(zip(places, found, strict=True))
@@ -154,7 +158,7 @@ def _as_listed(
 
 def _as_declared(found: list[Any], column: Column, notes: list[str]) -> list[Any] | None:
     """Return the labels in the order of the column's own categories, if it has one."""
-    orders = [list(map(_tidied, order)) for order in column.orders]
+    orders = [[_tidied(x) for x in order if x is not None] for order in column.orders]
     labels = agreed_order(found, orders) if orders else None
     if orders and labels is None:
         notes.append("The arms are sorted, as the files' categories give no single order.")
@@ -179,7 +183,7 @@ def _likeness(label: Any) -> Any:
     """Return what is left of a label without the differences that typing brings."""
     if not isinstance(label, str):
         return label
-    letters = unicodedata.normalize("NFKD", label).casefold().translate(_LOOKALIKES)
+    letters = unicodedata.normalize("NFKD", _MARKUP.sub("", label)).casefold().translate(_LOOKALIKES)
     text = "".join(x for x in letters if not x.isspace() and unicodedata.category(x) != "Cf")
     return re.sub(r"^(-?\d+)\.0+$", r"\1", _SLIPS.sub("", text)) or text
 

@@ -25,6 +25,7 @@ _RESPELLINGS = {
     rf"^([(+-]?)\p{{Sc}}{_SPACE}?": r"\1",
     rf"{_SPACE}?\p{{Sc}}(\)?)$": r"\1",
     r"^\(([^+-]+)\)$": r"-\1",
+    r"^([^+-]+)-$": r"-\1",
     _SPACE: " ",
 }
 _THOUSANDS = {".": ",", ",": "."}
@@ -117,7 +118,7 @@ def _require_one_currency(column: Column, distinct: Parts[tuple[Any, Ints]]) -> 
 
 def _readings(text: Any, marks: str) -> Floats:
     """Return ``(marks, values)``: the numbers under each decimal mark, or else NaN."""
-    is_odd = _matches(text, r"[^\d.,e+-]")
+    is_odd = _matches(text, r"[^\d.,e+-]|-$")
     odd = pc.utf8_lower(text.filter(is_odd))
     for pattern, replacement in _RESPELLINGS.items():
         odd = pc.replace_substring_regex(odd, pattern, replacement)

@@ -35,8 +35,9 @@ _DISPERSIONS = 2.0 ** np.arange(16)
 _WEIGHTS = np.r_[0.5, 0.15 * 0.7 ** np.arange(15)]
 #: A running total has grown this much by the middle of its second period.
 _GROWTH = 1.5
-#: Independent rewards rise this many times with no fall less than once in 2¹² logs.
-_RISES = 12
+#: Three rows in each of three arms rise this many times once in 3!³ = 216 logs, and longer series
+#: more seldom. Without times, rows may be sorted by reward, and it takes twice as many.
+_RISES = 6
 #: The variance of an AR(1) series is 1 / (2 − 2ρ) times that of its steps: this at ρ = 0.99. For a
 #: running total the ratio grows with its length.
 _WANDERING = 50
@@ -70,7 +71,7 @@ def ask_if_running(log: Trajectory, columns: Sequence[Any]) -> list[str]:
         return []
     is_named = any(_NAME.search(_words(name)) for name in columns)
     judge = _of_single_rewards if log.trials is None else _of_aggregates
-    evidence = max(judge(log.design, series, is_named) for series in _orders(log))
+    evidence = max(judge(log, series, is_named) for series in _orders(log))
     if log.trials is not None and log.times is None:
         series = _span(log, 0)
         steps = _Steps.of(log.design, series.at(np.argsort(series.trials, kind="stable")))
@@ -118,8 +119,8 @@ def _orders(log: Trajectory) -> Iterator[_Series]:
         yield _Series(cells % arms, *(np.bincount(cell, x) for x in first[1:]))
 
 
-def _of_aggregates(design: Design, series: _Series, is_named: bool) -> _Evidence:
-    steps = _Steps.of(design, series)
+def _of_aggregates(log: Trajectory, series: _Series, is_named: bool) -> _Evidence:
+    steps = _Steps.of(log.design, series)
     if steps is None:
         return _Evidence.NONE
     if is_named or steps.log_ratio > _LIKELY:
@@ -221,7 +222,7 @@ def _is_last(previous: Ints) -> Bools:
     return ~np.isin(np.arange(len(previous)), previous)
 
 
-def _of_single_rewards(design: Design, series: _Series, is_named: bool) -> _Evidence:
+def _of_single_rewards(log: Trajectory, series: _Series, is_named: bool) -> _Evidence:
     block, y, _ = series
     previous, rows = previous_rows(block), np.bincount(block)
     follows, first, last = previous >= 0, y[previous < 0], y[_is_last(previous)]
@@ -236,12 +237,16 @@ def _of_single_rewards(design: Design, series: _Series, is_named: bool) -> _Evid
     # A random walk's ratio is about a sixth of its length, and independent rewards give a half.
     if is_named and (never_falls or wandering > 2):
         return _Evidence.ENOUGH
+    # Covariates can make rewards rise or wander.
+    if not log.design.is_bandit:
+        return _Evidence.NONE
     # Sorted rewards also rise. A running total starts one step from 0, and averages half its end.
     starts_at_zero = np.mean(first**2) < 9 * np.mean(steps[steps != 0] ** 2)
     is_straight = 0.3 * np.abs(last).sum() < np.abs(means).sum() < 0.7 * np.abs(last).sum()
     if never_falls:
-        is_running = is_straight and rises >= max(_RISES, 5 * len(first))
+        fewest = max(_RISES, 2 * len(first)) * (2 if log.times is None else 1)
+        is_running = is_straight and rises >= fewest
     else:
         is_sorted = not (rises and (steps < 0).any())
-        is_running = design.is_bandit and not is_sorted and wandering > _WANDERING
+        is_running = not is_sorted and wandering > _WANDERING
     return _Evidence.ENOUGH if is_running and starts_at_zero else _Evidence.NONE

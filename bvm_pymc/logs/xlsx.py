@@ -22,10 +22,13 @@ _VALUE = re.compile(rb"<(?:\w+:)?v>([^<]+)")
 
 def require_no_stray_cell(path: Path, sheet: str) -> None:
     """Refuse a sheet that one far cell would stretch over gigabytes."""
-    cells = _FILLED.findall(_parts(path, sheet)[1])
-    letters = {cell.rstrip(b"0123456789") for cell in cells}
-    if not cells:
+    xml = _parts(path, sheet)[1].rpartition(b"sheetData>")[0]
+    # Listing the cells is slow, and the last row with any columns past Z mostly shows enough.
+    last = re.match(rb"[A-Z]*(\d+)", xml.rpartition(b' r="')[2])
+    width = 1 + max(map(_column, {b"Z", *re.findall(rb' r="([A-Z]{2,})', xml)}))
+    if not last or int(last[1]) * width <= _MOST_CELLS or not (cells := _FILLED.findall(xml)):
         return
+    letters = {cell.rstrip(b"0123456789") for cell in cells}
     right, (_, height) = max(letters, key=_column), _place(cells[-1])
     if (_column(right) + 1) * (height + 1) > max(_MOST_CELLS, _SPARSEST * len(cells)):
         # A table has no more rows than cells.
@@ -40,7 +43,7 @@ def require_no_stray_cell(path: Path, sheet: str) -> None:
 def require_calculated(path: Path, sheet: str, header: int, columns: Collection[int]) -> None:
     """Refuse formulas below the header with no result, or with the 0 that stands in for one."""
     book, xml = _parts(path, sheet)
-    if not re.search(rb"[<:]f[ >]", xml):
+    if not re.search(rb"f(?<=[<:]f)[ >]", xml):
         return
     # A program that writes formulas asks Excel to calculate them, and Excel then clears this.
     is_stale = any(x.get("fullCalcOnLoad") in ("1", "true") for x in book.iterfind("{*}calcPr"))

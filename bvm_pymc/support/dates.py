@@ -1,7 +1,7 @@
 """Write a few of a log's times as short text."""
 
 from datetime import timezone, tzinfo
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ class Calendar(NamedTuple):
     #: Where the times have one. They are then held in UTC.
     zone: tzinfo | None = None
 
-    def names(self, times: np.ndarray, span: Any) -> list[str]:
-        """Return text for some times of a log that lasts for `span`."""
+    def names(self, times: np.ndarray, ends: np.ndarray) -> list[str]:
+        """Return text for some times of a log whose first and last are `ends`."""
         if times.dtype.kind == "f":
             return [np.format_float_positional(x, trim="-") for x in times]
         if times.dtype.kind not in "mM":
@@ -31,7 +31,7 @@ class Calendar(NamedTuple):
         if self.zone is not None:
             instants = instants.tz_localize("UTC").tz_convert(self.zone)
         dates = list(instants.strftime(self.date_format))
-        needs_clock = span < _FEW_DAYS and (instants != instants.normalize()).any()
+        needs_clock = ends[1] - ends[0] < _FEW_DAYS and (instants != instants.normalize()).any()
         # Under a winter's offset, a summer's midnight reads 23:00 on the day before.
         is_fixed = isinstance(self.zone, timezone) and self.zone.utcoffset(None)
         needs_clock |= bool(is_fixed) and (instants.strftime("%H:%M") == "23:00").any()

@@ -18,6 +18,7 @@ LINEAR = {"arm": None, "covariates": "x"}
         ("Control", "Ｃｏｎｔｒｏｌ"),
         ("arm_a", "Arm A"),
         ("Café", "Cafe"),
+        ("<b>new</b>", "new"),
         ("B", "\u0412"),
     ],
 )
@@ -138,7 +139,7 @@ def test_missing_rewards_in_a_frame():
     [
         ["$1,200.50", "-$3.00", "($4.25)"],
         ["1.200,50 €", "-3 €", "−4,25\u00a0€"],
-        ["1'200.5", "(3)", "-4.25"],
+        ["1'200.5", "(3)", "4.25-"],
     ],
 )
 def test_money(read, typed):

@@ -35,6 +35,11 @@ def test_a_listed_arm_with_no_rows_was_never_pulled(read, arms):
     assert "never pulled" in log.notes[0]
 
 
+def test_listed_doses_match_by_value():
+    log = of(pd.DataFrame({"arm": [0.5, 1.0], "y": 1}), arms=["1", 0.5, 2])
+    assert (log.arms, log.block.tolist()) == ((1.0, 0.5, 2.0), [1, 0])
+
+
 def test_the_list_settles_similar_spellings(read):
     text = "arm,y\nControl,1\ncontrol,0\nb,1\n"
     assert played(read(text, arms=["control", "b"], similar_arms="merge"))[:2] == ["control"] * 2

@@ -158,6 +158,11 @@ def test_separate_totals_are_seldom_taken_for_running_ones():
     assert sum(asked) <= 1
 
 
+def test_a_short_running_total_with_no_trials_is_recognised():
+    frame = running(daily(np.full((4, 2), 500)))
+    assert is_asked(frame, trials=None, family=None, time="day")
+
+
 def test_single_rewards_that_are_not_running_totals():
     rng = np.random.default_rng(0)
     dependent = pd.Series(rng.normal(size=2000)).ewm(alpha=0.05, adjust=False).mean()
