@@ -183,7 +183,9 @@ def _likeness(label: Any) -> Any:
     """Return what is left of a label without the differences that typing brings."""
     if not isinstance(label, str):
         return label
-    letters = unicodedata.normalize("NFKD", _MARKUP.sub("", label)).casefold().translate(_LOOKALIKES)
+    letters = (
+        unicodedata.normalize("NFKD", _MARKUP.sub("", label)).casefold().translate(_LOOKALIKES)
+    )
     text = "".join(x for x in letters if not x.isspace() and unicodedata.category(x) != "Cf")
     return re.sub(r"^(-?\d+)\.0+$", r"\1", _SLIPS.sub("", text)) or text
 

@@ -36,13 +36,18 @@ def is_asked(frame, **settings):
 
 def test_running_totals_do_not_flip_the_verdict(tmp_path, capsys):
     running(daily(np.full((28, 2), 500))).to_csv(tmp_path / "log.csv")
-    command = ["check", str(tmp_path / "log.csv"), "--prior", "Beta(100, 900)"]
+    command = ["check", str(tmp_path / "log.csv"), "--prior", "Beta(10, 90)"]
     command += [f"--{name}={value}" for name, value in TOTALS.items()]
     assert main(command) != 0
     assert "--cumulative if" in capsys.readouterr().err
-    for flag, pulls in [("--cumulative", "28,000 pulls"), ("--no-cumulative", "406,000 pulls")]:
+    for flag, pulls, verdict in [
+        ("--cumulative", "28,000 pulls", "PRIOR STILL MATTERS"),
+        ("--no-cumulative", "406,000 pulls", "WASHED OUT"),
+    ]:
         assert main([*command, flag]) == 0
-        assert pulls in capsys.readouterr().out
+        printed = capsys.readouterr().out
+        assert pulls in printed
+        assert verdict in printed
 
 
 # The third arm joins late, and the first has a day with no change.
