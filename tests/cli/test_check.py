@@ -98,8 +98,8 @@ def test_a_message_speaks_of_the_interface_in_use(tmp_path, capsys):
     path = tmp_path / "log.csv"
     path.write_text("arm,y\na,1\na,\n")
     assert main(["check", str(path), "--reward", "y", "--arm", "arm", "--prior", "Flat"]) == 2
-    assert capsys.readouterr().err.endswith("out with --missing drop.\n")
-    with pytest.raises(bvm.LogError, match=r"out with missing='drop'\.$"):
+    assert capsys.readouterr().err.endswith("or --missing drop if the reward is unknown.\n")
+    with pytest.raises(bvm.LogError, match=r"or missing='drop' if the reward is unknown\.$"):
         bvm.read_log(path, reward="y", arm="arm")
 
 
