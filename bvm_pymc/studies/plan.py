@@ -35,8 +35,8 @@ from bvm_pymc.trajectory import Trajectory
 FORMAT_VERSION = 1
 #: A task holds about this many numbers in each array, and simulates at most this many rounds.
 _NUMBERS_PER_TASK, _ROUNDS_PER_TASK = 2**16, 2**23
-#: Cases that take seconds each come in small tasks, for many workers and for frequent saving.
-_SLOW_EFFORT, _SLOW_CASES_PER_TASK = 4e8, 32
+#: Nor does its analysis take over about this many nanoseconds, for many workers and for saving.
+_EFFORT_PER_TASK = 4e9
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,9 @@ class Plan:
         self._methods, self.method_names, efforts, _ = zip(
             *(method_for(x, self.question, self.tasks) for x in self.priors.values()), strict=True
         )
-        if max(efforts) > _SLOW_EFFORT:
-            # A power of two, as a chunk's size is, so that no task spans two chunks.
-            self.per_task = 2 ** int(np.log2(max(_SLOW_CASES_PER_TASK / len(self.steps), 1)))
+        if (affordable := _EFFORT_PER_TASK / (sum(efforts) * len(self.steps))) < self.per_task:
+            # A power of two, as a chunk's size is, so that no task spans part of a second chunk.
+            self.per_task = 2 ** int(np.log2(max(affordable, 1)))
         self._latest: tuple[int, Floats, Statistics, dict[str, Floats]] | None = None
 
     @property

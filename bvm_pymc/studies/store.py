@@ -33,6 +33,8 @@ from bvm_pymc.support.files import unwritable, write_netcdf
 _GROUP, _KIND = "progress", "bvm_pymc study"
 #: Saves are at least this many seconds apart, and take at most this share of the time.
 _INTERVAL, _SHARE = 1.0, 0.03
+#: Early in a run they take more, so that the next is due within this share of the time so far.
+_AT_RISK = 0.25
 
 
 class Progress(NamedTuple):
@@ -54,7 +56,7 @@ class Store:
         self._path = Path(os.path.realpath(os.path.expanduser(path)))
         self.is_finished = self._has_failed = False
         self._settings, self.progress = self._read()
-        self._due = self._took = 0.0
+        self._due, self._opened = 0.0, time.monotonic()
 
     @property
     def random_seed(self) -> int | None:
@@ -150,7 +152,8 @@ class Store:
             sums["histogram"] = ("checkpoint", "target", "bin"), summary.histogram
             for index, (name, moments) in enumerate(summary.moments.items()):
                 key, stacked = f"moments{index:04}", np.stack(moments)
-                dims = [f"{key}_{axis}" for axis in range(stacked.ndim)]
+                # Each dimension is slow to write, so arrays share those that fit.
+                dims = [f"axis{axis}_{length}" for axis, length in enumerate(stacked.shape)]
                 sums[key] = dims, stacked, {"long_name": name}
             if done == plan.tasks:
                 root = plan.dataset(summary)
@@ -159,10 +162,9 @@ class Store:
         except InputError:
             self._has_failed = True
             raise
-        # One slow save says nothing of the next. The first also imports the libraries that write.
-        took = time.monotonic() - began
-        self._due = time.monotonic() + max(_INTERVAL, min(took, self._took) / _SHARE)
-        self._took = took
+        now = time.monotonic()
+        gap = min((now - began) / _SHARE, (now - self._opened) * _AT_RISK)
+        self._due = now + max(_INTERVAL, gap)
 
 
 def _identity(plan: Plan) -> Fingerprint:
