@@ -129,6 +129,13 @@ def random_variables(outputs: Iterable[Variable]) -> list[Variable]:
     ]
 
 
+def has_unknowns(outputs: Sequence[Variable]) -> bool:
+    """Return whether these expressions depend on anything random, or on a value yet to be given."""
+    inputs = (x for x in ancestors(outputs) if x.owner is None)
+    is_open = any(not isinstance(x, Constant | SharedVariable) for x in inputs)
+    return is_open or bool(random_variables(outputs))
+
+
 def conditions(log_density: Variable) -> list[str]:
     """Return what a log density asks of its hyperparameters, in PyMC's words."""
     ops = (node.op for node in toposort([log_density]))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.support.arrays import Bools, Floats, Ints
-from bvm_pymc.tv.quadrature import MAX_NEW_PANELS, Mesh, integrate
+from bvm_pymc.tv.quadrature import MAX_NEW_PANELS, NARROW, Mesh, integrate
 
 #: Maps points ``(n, any)`` and their rows ``(n,)`` to log densities.
 type LogDensity = Callable[[Floats, Ints], Floats]
@@ -124,7 +124,17 @@ def survey(
         landmarks = _distinct(np.hstack([landmarks, ends]))
         breaks = np.hstack([breaks, _densest_draws(log_density, draws, breaks)])
     jumps = _distinct(np.hstack([jumps, _unmarked_jumps(mesh, poles)]))
+    if draws is not None:
+        # Rounding can inflate a spike. That cancels in a posterior only if the spike is all there is.
+        missing = np.where(_has_spike_and_slab(mesh), np.minimum(np.abs(missing), 1), missing)
     return Survey(log_density, poles, breaks, log_mass, jumps, log_tails, np.maximum(missing, 0))
+
+
+def _has_spike_and_slab(mesh: Mesh) -> Bools:
+    """Return whether each row has mass both in panels narrow enough for rounding, and in others."""
+    is_narrow = mesh.upper - mesh.lower < NARROW * np.abs(mesh.lower)
+    has_mass = mesh.log_mass[0] > np.log(1e-10)
+    return (mesh.per_row(has_mass & is_narrow) > 0) & (mesh.per_row(has_mass & ~is_narrow) > 0)
 
 
 def _integrate_one(log_density: LogDensity, breaks: Floats, tolerance: float, room: int) -> Mesh:

@@ -28,6 +28,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from bvm_pymc.errors import PriorError
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.mode import MODE
+from bvm_pymc.priors.sharp import sharp_version
 
 _ATTEMPTS = 10
 # Their density includes that of the unnamed distributions which they are given.
@@ -88,25 +89,31 @@ def has_independent_entries(variable: Any) -> bool:
 def density(variable: Any, value: Any) -> Any | None:
     """Return PyMC's log density of a variable at a value, or None if it cannot derive one."""
     try:
-        log_density = pm.logp(_with_constant_tables(variable), value, warn_rvs=False)
+        log_density = pm.logp(_fit_for_density(variable), value, warn_rvs=False)
     except (NotImplementedError, RuntimeError, ValueError):
         return None
     # PyMC would silently evaluate a draw that is left in the graph.
     return None if sources(log_density) else log_density
 
 
-def _with_constant_tables(variable: Any) -> Any:
-    """`Interpolated` reads its tables as constants, which giving it a shape makes expressions."""
+def _fit_for_density(variable: Any) -> Any:
+    """Return the same distribution, with stand-ins for draws whose density PyMC cannot give."""
     draws = graphs.random_variables([variable])
-    nodes = [x.owner for x in draws if isinstance(x.owner.op, InterpolatedRV)]
-    tables = [x for node in nodes for x in node.op.dist_params(node) if x.owner]
-    if not tables:
-        return variable
-    constants = map(pt.constant, graphs.evaluated(tables))
-    return graph_replace(variable, dict(zip(tables, constants, strict=True)))
+    changed = {x: own for x in draws if (own := sharp_version(_with_constant_tables(x))) is not x}
+    if variable in changed or not changed:
+        return changed.get(variable, variable)
+    return graph_replace(variable, changed)
 
 
-@graphs.keeping_flags()
+def _with_constant_tables(draw: Any) -> Any:
+    """`Interpolated` reads its tables as constants, which giving it a shape makes expressions."""
+    node = draw.owner
+    if not isinstance(node.op, InterpolatedRV):
+        return draw
+    tables = map(pt.constant, graphs.evaluated(node.op.dist_params(node)))
+    return node.clone_with_new_inputs([*node.inputs[:2], *tables]).outputs[1]
+
+
 def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], list[Any]] | None:
     """Return a function that draws the variables jointly, or None if they cannot be drawn."""
     if not can_be_drawn(outputs):

@@ -31,6 +31,14 @@ _TO_LEGENDRE: Floats = np.linalg.inv(legendre.legvander(2 * NODES - 1, ORDER - 1
 _TO_INTEGRAL = legendre.legint(_TO_LEGENDRE, lbnd=-1, scl=0.5)
 WEIGHTS = _TO_LEGENDRE[0]
 
+#: Terms of size α cancel in a density of relative width 1/√α, so rounding past the tolerance
+#: shows only in panels that are narrower than this share of their distance from 0.
+NARROW = 1e-2
+#: A 64th of a panel, on which a kink is 64 times less rough, and a smooth density far less still.
+_SLIVER = np.array([27, 28]) / 64
+#: One measure of the same noise is rarely this many times another.
+_NOISE_SPREAD = 8
+
 _EVEN_CUTS = np.array([0, 1 / 4, 1 / 2, 3 / 4, 1])
 _GRADED_CUTS = np.array([0, 1 / 512, 1 / 64, 1 / 8, 1])
 _CUTS = np.stack([_EVEN_CUTS, _GRADED_CUTS, 1 - _GRADED_CUTS[::-1]])
@@ -172,6 +180,10 @@ def integrate(
         has_room = np.bincount(panels.row, minlength=rows) < breaks.shape[1] + room
         split = (panels.log_doubt > allowed).any(axis=0) & has_room[panels.row]
         split &= round_number < MAX_ROUNDS
+        narrow = split & (panels.upper - panels.lower < NARROW * np.abs(panels.lower))
+        if narrow.any():
+            panels.log_doubt[:, narrow] = panels.take(narrow).doubt_beyond_noise(log_densities)
+            split &= (panels.log_doubt > allowed).any(axis=0)
         # A row's accepted panels stay under review, as its total may yet shrink.
         open_row = np.bincount(panels.row[split], minlength=rows)[panels.row] > 0
         if not split.any():
@@ -221,6 +233,19 @@ class _Panels:
             log_doubt = np.where(may_hide, log_peak + fall / 2, log_doubt)
             log_mass = log_peak + np.log(values @ WEIGHTS)
         return cls(row, lower, upper, values, log_peak, log_mass, log_doubt)
+
+    def doubt_beyond_noise(self, log_densities: LogDensities) -> Floats:
+        """Return `log_doubt`, less that of densities which are as rough on a sliver of the panel.
+
+        That roughness is rounding in the density itself. It stays in the error, and splits would
+        only multiply it.
+        """
+        ends, _ = _points(self.lower, self.upper, _SLIVER)
+        sliver = self.measure(log_densities, self.row, *ends.T)
+        own, noise = roughness(self.values), roughness(sliver.values)
+        # A steep density is rough on the sliver too, but it is far from level there.
+        is_noise = (own < _NOISE_SPREAD * noise) & (sliver.values.min(axis=-1) > 0.5)
+        return np.where(is_noise, -np.inf, self.log_doubt)
 
     def children(self, log_densities: LogDensities, log_total: Floats) -> "_Panels":
         with np.errstate(invalid="ignore"):
