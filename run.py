@@ -38,17 +38,16 @@ def python_request() -> str:
 
 
 def main() -> int:
-    tools, environment = ROOT / ".tools" / SCRIPTS, dict(os.environ)
+    tools, options = ROOT / ".tools" / SCRIPTS, ["--project", str(ROOT), "--frozen"]
     if not shutil.which("uv", path=tools):
         print("Installing uv, then the project. This happens once.", file=sys.stderr)
         venv.create(tools.parent, with_pip=True)
         subprocess.run([tools / "python", "-m", "pip", "install", "--quiet", "uv"], check=True)
     if not shutil.which("python", path=ROOT / ".venv" / SCRIPTS):
-        environment.setdefault("UV_PYTHON", python_request())
+        options += ["--python", os.environ.get("UV_PYTHON") or python_request()]
     # Ctrl-C reaches the command too, which may need time to save its work.
     signal.signal(signal.SIGINT, lambda *_: None)
-    command = [tools / "uv", "run", "--project", ROOT, "--frozen", *sys.argv[1:]]
-    return subprocess.call(command, env=environment)
+    return subprocess.call([tools / "uv", "run", *options, *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -125,7 +125,7 @@ def survey(
         breaks = np.hstack([breaks, _densest_draws(log_density, draws, breaks)])
     jumps = _distinct(np.hstack([jumps, _unmarked_jumps(mesh, poles)]))
     if draws is not None:
-        # Rounding can inflate a spike. That cancels in a posterior only if the spike is all there is.
+        # Rounding can inflate a spike. That cancels in a posterior only if there is no slab.
         missing = np.where(_has_spike_and_slab(mesh), np.minimum(np.abs(missing), 1), missing)
     return Survey(log_density, poles, breaks, log_mass, jumps, log_tails, np.maximum(missing, 0))
 
