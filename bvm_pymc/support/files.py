@@ -33,7 +33,7 @@ def write_netcdf(path: Path, root: "xr.Dataset", **groups: "xr.Dataset") -> Path
     root.to_netcdf(image, engine="h5netcdf")
     for name, group in groups.items():
         group.to_netcdf(image, "a", group=name, engine="h5netcdf")
-    return write_whole(path, lambda file: file.write_bytes(image.getbuffer()))
+    return write_whole(path, lambda file: file.write_bytes(image.getvalue()))
 
 
 def unwritable(path: Path, error: OSError) -> InputError:
