@@ -125,10 +125,8 @@ def batched(
         own = Units(*(x[:, checkpoint, None] for x in units))
         if drifts and design.family.summable and not design.family.has_sigma:
             own = own._replace(noise=np.maximum(own.noise, _noise_of_batch(design, by_batch)))
-        fits, root, is_measured = (
-            x[:, :count] for x in (by_batch.estimate, directions.root, measured)
-        )
-        estimates, se = own.targets(fits, root, is_measured, contrasts)
+        fits, root = by_batch.estimate[:, :count], directions.root[:, :count]
+        estimates, se = own.targets(fits, root, measured[:, :count], contrasts)
         used, total = np.isfinite(se).sum(axis=1), np.nansum(1 / se, axis=1)
         total[used == 0] = np.nan
         estimate = np.nansum(estimates / se, axis=1) / total
