@@ -132,7 +132,10 @@ def batched(
         estimate = np.nansum(estimates / se, axis=1) / total
         held = by_batch.count[:, :count].any(axis=-1, keepdims=True)
         begun = (np.logical_or.accumulate(np.isfinite(se), axis=1) & held).sum(axis=1)
-        found.append([estimate, np.sqrt(begun) / total, 1 + (used < begun), count - used])
+        # Under drift, each arm may also have noise of its own from batch to batch.
+        scatter = np.nansum(((estimates - estimate[:, None]) / se) ** 2, axis=1) * drifts
+        variance = begun * np.maximum(scatter / np.maximum(used - 1, 1), 1)
+        found.append([estimate, np.sqrt(variance) / total, 1 + (used < begun), count - used])
     estimate, se, *rest = np.transpose(found, (1, 2, 0, 3))
     return Reweighted(estimate, se, units.least_freedom(design.shape[1], contrasts), *rest)
 

@@ -66,7 +66,8 @@ class _Residuals(NamedTuple):
 def shared_changes(cells: Cells) -> list[Change]:
     """Test whether the arms' means all move, against each staying where it is."""
     found = _directed(cells, _shared_scores(cells, _shapes(len(cells)))[:, None] ** 2)
-    for run, joined in _resolutions(cells):
+    for run in _runs(cells):
+        joined = cells.joined(run)
         shares = joined.pulls.sum(axis=1) / cells.pulls.sum()
         statistic = _shared_scores(joined, np.eye(len(joined))) ** 2 @ (1 - shares)
         found.append(_scatter(float(statistic), int(np.count_nonzero(shares)), run))
@@ -89,21 +90,38 @@ def _shared_scores(cells: Cells, shapes: Floats) -> Floats:
     spreads = (_spread(shapes, centres, ratio(x, variance)) for x in (own.modelled, own.observed))
     spread = np.maximum(*(x.sum(axis=1) for x in spreads))
     terms = np.abs(centres - (centres @ pulls / pulls.sum())[:, None]) * np.sqrt(pulls)
-    allowance = np.maximum(terms.sum(axis=1) - np.sqrt(2 * (terms**2).sum(axis=1)), 0)
+    # With covariates, each coefficient of an arm can be lucky.
+    in_step = np.sqrt(cells.design.shape[1]) * terms.sum(axis=1) * (len(pulls) > 1)
+    allowance = np.maximum(in_step - np.sqrt(2 * (terms**2).sum(axis=1)), 0)
     return ratio(np.maximum(np.abs(score) - allowance, 0), np.sqrt(spread))
 
 
-def separate_changes(cells: Cells, is_linked: bool) -> list[Change]:
-    """Test whether the differences between arms move, against a shift that all arms share."""
-    found: list[Change] = []
-    for run, joined in _resolutions(cells):
-        residual, precision = _unshared(joined, is_linked)
+def separate_changes(cells: Cells, is_linked: bool, spares_one: bool = False) -> list[Change]:
+    """Test whether the differences between arms move, against a shift that all arms share.
+
+    With `spares_one`, the period that fits worst is left out.
+    """
+    residual, precision = _unshared(cells, is_linked)
+    if spares_one:
+        precision[(precision * residual**2).sum(axis=1).argmax()] = 0
+        residual = residual - _additive(residual, precision)
+    # A period's shift takes up an arm's noise in proportion to its share of the precision.
+    weights = precision * (1 - ratio(precision, precision.sum(axis=1, keepdims=True)))
+    found, shapes = [], _shapes(len(cells))
+    # Residuals are joined, and not cells, in which a shift and a change of traffic would mix.
+    for run in _runs(cells):
+        starts = np.arange(0, len(cells), run)
+        excess, free, whole = (
+            np.add.reduceat(x, starts) for x in (precision * residual, weights, precision)
+        )
         # The arms' means are not deducted: fitting them takes from 0 to one each, by the policy.
-        freedom = np.maximum(np.count_nonzero(precision, axis=1) - 1, 0).sum()
-        found.append(_scatter((precision * residual**2).sum(), freedom, run))
-        if run == 1:
-            found += _directed(cells, _separate_scores(residual, precision) ** 2)
-    return found
+        found.append(_scatter(ratio(excess**2, whole).sum(), ratio(free, whole).sum(), run))
+    spread = _spread(shapes, ratio(shapes @ weights, weights.sum(axis=0)), weights)
+    # Where an arm meets the others on one side of a step only, rounding is all that is left.
+    is_measured = spread > 1e-9 * precision.sum(axis=0)
+    return found + _directed(
+        cells, ratio((shapes @ (precision * residual)) ** 2, spread * is_measured)
+    )
 
 
 def _unshared(cells: Cells, is_linked: bool) -> tuple[Floats, Floats]:
@@ -115,17 +133,6 @@ def _unshared(cells: Cells, is_linked: bool) -> tuple[Floats, Floats]:
     precision = ratio((cells.pulls * slope) ** 2, np.maximum(own.modelled, own.observed))
     # One more step, with the very weights of the test, leaves residuals of a known covariance.
     return residual - _additive(residual, precision), precision
-
-
-def _separate_scores(residual: Floats, precision: Floats) -> Floats:
-    """Return ``(shapes, arms)``: the z-score of one arm's moving away from the others."""
-    shapes = _shapes(len(residual))
-    # A period's shift takes up an arm's noise in proportion to its share of the precision.
-    weights = precision * (1 - ratio(precision, precision.sum(axis=1, keepdims=True)))
-    spread = _spread(shapes, ratio(shapes @ weights, weights.sum(axis=0)), weights)
-    # Where an arm meets the others on one side of a step only, rounding is all that is left.
-    is_measured = spread > 1e-9 * precision.sum(axis=0)
-    return ratio(shapes @ (precision * residual) * is_measured, np.sqrt(spread))
 
 
 def drifting_means(cells: Cells) -> Floats:
@@ -210,13 +217,13 @@ def _directed(cells: Cells, squares: Floats) -> list[Change]:
 
 
 def _scatter(statistic: float, freedom: float, run: int) -> Change:
-    is_wide = freedom > 0 and statistic > DISPERSION * freedom
+    is_wide = freedom >= 1 and statistic > DISPERSION * freedom
     chance = len(_RUNS) * special.chdtrc(freedom, statistic) if is_wide else 1.0
     return Change(Shape.SCATTER, chance, statistic, max(freedom, 1), run=run)
 
 
-def _resolutions(cells: Cells) -> list[tuple[int, Cells]]:
-    return [(run, cells.joined(run)) for run in _RUNS if run == 1 or len(cells) > 2 * run]
+def _runs(cells: Cells) -> list[int]:
+    return [run for run in _RUNS if run == 1 or len(cells) > 2 * run]
 
 
 def _spread(shapes: Floats, centres: Floats, weights: Floats) -> Floats:

@@ -1,27 +1,37 @@
 """Check the model against a log, once, for every analysis of it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from bvm_pymc.misfit.allocation import allocation_moves, overlap
 from bvm_pymc.misfit.cells import tally
 from bvm_pymc.misfit.changes import drifting_means
 from bvm_pymc.misfit.covariates import covariate_findings
 from bvm_pymc.misfit.family import family_findings
 from bvm_pymc.misfit.finding import Misfit
 from bvm_pymc.misfit.neighbours import dependence, is_sorted_by_reward
-from bvm_pymc.misfit.over_time import changes_in, dependence_finding
-from bvm_pymc.misfit.periods import Clock, Periods
+from bvm_pymc.misfit.over_time import changes_in, dependence_finding, drift_in
+from bvm_pymc.misfit.periods import Clock, Periods, has_times_within_batches
 from bvm_pymc.misfit.sample import Sample
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.threads import one_blas_thread
-from bvm_pymc.support.wording import argument
+from bvm_pymc.support.wording import argument, listed
 from bvm_pymc.trajectory import Trajectory
 
 #: Periods are joined until there are at most so many, and at most so many times arms.
 _MOST_PERIODS, _MOST_CELLS = 128, 2**14
+#: In fewer rows, one step in the mean is enough to correlate neighbours.
+_LEAST_FOR_NEIGHBOURS = 130
+#: Drift of z standard errors moves a comparison by z · √(1 / overlap − 1) of its own. Drift of 3
+#: goes unseen, and below this overlap it moves a comparison by 2 or more.
+_LEAST_OVERLAP = 0.7
+#: With σ unknown, n rows cannot score above √n, and a clear trend needs about twice its 3.7².
+_LEAST_ROWS = 28
 
 
 @dataclass(frozen=True)
@@ -40,44 +50,88 @@ def model_check(log: Trajectory) -> ModelCheck:
     """Return the log's findings, which are kept for as long as the log is."""
     if log not in _checked:
         with waiting("Checking the model against the log"), one_blas_thread():
-            _checked[log] = _check(log)
+            _checked[log] = _Checks(log).result()
     return _checked[log]
 
 
-def _check(log: Trajectory) -> ModelCheck:
-    most = int(np.clip(_MOST_CELLS // log.design.shape[0], 16, _MOST_PERIODS))
-    periods, sample = Periods.of(log, most), Sample.of(log)
-    cells = tally(periods)
-    is_timed = periods.clock is not Clock.ROWS
-    # Most files are in order of time. Totals and sorted rewards plainly need not be.
-    is_in_order = is_timed or not (log.statistics.is_aggregated or is_sorted_by_reward(sample))
+class _Checks:
+    def __init__(self, log: Trajectory) -> None:
+        most = int(np.clip(_MOST_CELLS // log.design.shape[0], 16, _MOST_PERIODS))
+        self._log, self._sample = log, Sample.of(log)
+        self._periods = self._finest = Periods.of(log, most)
+        if has_times_within_batches(log):
+            self._finest = Periods.of_times(log, most)
+        self._cells = tally(self._periods)
+        self._is_timed = self._periods.clock is not Clock.ROWS
 
-    # Each fault would also trip the later checks, so those wait until it is mended.
-    found: list[Misfit] = []
-    if not log.design.is_bandit:
-        found += list(covariate_findings(log.design, sample, is_in_order))[:1]
-    has_neighbours = is_in_order and periods.clock in (Clock.FINE_TIMES, Clock.ROWS)
-    if not found and has_neighbours and (close := dependence(sample)):
-        found.append(dependence_finding(periods, close))
-    if not found and is_in_order:
-        found += changes_in(periods, cells)
-    if not found:
-        found += family_findings(periods, cells.steady, sample)
-    # Large totals would show any drift that is left within a period, and pass for overdispersed.
-    elif found[0].kind == "drift" and (periods.are_whole or not log.statistics.is_aggregated):
-        found += family_findings(periods, drifting_means(cells), sample)
-    unchecked = _unchecked(periods, is_in_order, found)
-    return ModelCheck(tuple(found), unchecked, cells.last_step if is_timed else None)
+    @cached_property
+    def _is_in_order(self) -> bool:
+        """Most files are in order of time, unless their rewards plainly show another."""
+        return self._is_timed or not is_sorted_by_reward(self._sample)
 
+    def result(self) -> ModelCheck:
+        # A fault would also trip the checks after its own, so those wait until it is mended.
+        found = next(filter(None, self._findings()), [])
+        unchecked = () if self._log.truth is not None else tuple(self._unchecked(found))
+        return ModelCheck(
+            tuple(found), unchecked, self._cells.last_step if self._is_timed else None
+        )
 
-def _unchecked(periods: Periods, is_in_order: bool, found: list[Misfit]) -> tuple[str, ...]:
-    log = periods.log
-    if log.truth is not None:
-        return ()
-    users = "Repeated users cannot be seen: every pull is taken to be independent."
-    if periods.clock is not Clock.ROWS:
-        return (users,)
-    drift = "Drift was not checked, as the log has no times"
-    if is_in_order:
-        drift = "Drift was checked only along the rows, as the log has no times"
-    return f"{drift}; give {argument('time')} or {argument('batch')}.", users
+    def _findings(self) -> Iterator[list[Misfit]]:
+        log, periods, cells, sample = self._log, self._periods, self._cells, self._sample
+        if not log.design.is_bandit:
+            yield list(covariate_findings(log.design, sample, self._is_in_order))[:1]
+        if log.statistics.is_aggregated and not self._is_timed:
+            # No totals are known to share a period, so their scatter says nothing of its cause.
+            yield list(family_findings(periods, cells.steady, sample))
+            yield drift_in(periods, cells) if self._is_in_order else []
+            return
+        if self._is_in_order:
+            is_long = len(sample.block) >= _LEAST_FOR_NEIGHBOURS
+            yield self._neighbours() if is_long else []
+            yield self._changes(self._finest) if self._finest is not periods else []
+            yield self._changes(periods)
+            yield self._daily_cycle()
+            yield [] if is_long else self._neighbours()
+        yield list(family_findings(periods, cells.steady, sample))
+
+    def _neighbours(self) -> list[Misfit]:
+        is_ordered = self._finest.clock in (Clock.FINE_TIMES, Clock.ROWS)
+        found = dependence(self._sample) if is_ordered else None
+        return [dependence_finding(self._finest, found)] if found else []
+
+    def _changes(self, periods: Periods) -> list[Misfit]:
+        cells = self._cells if periods is self._periods else tally(periods)
+        found = changes_in(periods, cells)
+        # Large totals would show any drift left within a period, and pass for overdispersed.
+        shows_family = periods.are_whole or not self._log.statistics.is_aggregated
+        if found and found[0].kind == "drift" and shows_family:
+            found += family_findings(periods, drifting_means(cells), self._sample)
+        return found
+
+    def _daily_cycle(self) -> list[Misfit]:
+        """Periods of a day or so average a cycle away, which misleads if the allocation has one."""
+        hours = Periods.of_hours(self._finest) if len(self._log.arms) > 1 else None
+        if hours is None:
+            return []
+        cells = tally(hours)
+        return drift_in(hours, cells) if allocation_moves(cells.pulls) else []
+
+    def _unchecked(self, found: list[Misfit]) -> Iterator[str]:
+        log, remedy = self._log, f"give {argument('time')} or {argument('batch')}"
+        is_found = any(finding.kind in ("drift", "effects", "dependence") for finding in found)
+        if not (self._is_in_order and (self._is_timed or log.statistics.rows.max() > 1)):
+            yield f"Drift was not checked, as the log has no times; {remedy}."
+        elif not self._is_timed:
+            yield f"Drift was checked only along the rows, as the log has no times; {remedy}."
+        elif is_found:
+            pass
+        elif len(apart := np.flatnonzero(overlap(self._cells.pulls) < _LEAST_OVERLAP)):
+            names = listed([log.arms[arm] for arm in apart], 3)
+            yield (
+                f"Drift could pass for an effect of {names}, played largely at other times than "
+                "the rest. Only a batched interval allows for that, where arms share batches."
+            )
+        elif log.design.sigma_is_unknown and log.statistics.rows.sum() < _LEAST_ROWS:
+            yield "Drift cannot be told from noise in so few rows."
+        yield "Repeated users cannot be seen: every pull is taken to be independent."

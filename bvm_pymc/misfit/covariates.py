@@ -23,6 +23,8 @@ _MOST_PAIRED = 12
 #: A term counts if it explains this share of the residual variance: a tenth of σ, in sd.
 _LEAST_SHARE = 0.01
 _CHANCE = 2e-4
+#: In sds. Beyond it a few rows would hold most of a power's variance, and the test would be weak.
+_FURTHEST = 2.5
 _LEAST_FREEDOM = 10
 
 
@@ -67,6 +69,8 @@ class _Regression:
             return None
         if term := self._strongest(self._curves(), self._basis, chance):
             remedy = f"Add {term.name} to the covariates, and check again."
+            if " of '" in term.name:
+                remedy += " If powers will not do, cut it into bins, with 0s and 1s for each."
             summary = "the mean is not linear in the covariates"
             return Misfit("nonlinearity", summary, _evidence(term, arm), remedy)
         if is_in_order and (term := self._changing(chance)):
@@ -76,6 +80,7 @@ class _Regression:
 
     def _curves(self) -> dict[str, Floats]:
         names, x = [self._names[j] for j in self._varying], _standard(self._x[:, self._varying]).T
+        x = x.clip(-_FURTHEST, _FURTHEST)
         terms = {"a column of ones": np.ones(len(self._x))}
         terms |= {f"the square of {name}": own**2 for name, own in zip(names, x, strict=True)}
         terms |= {f"the cube of {name}": own**2 * own for name, own in zip(names, x, strict=True)}

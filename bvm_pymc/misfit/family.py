@@ -28,10 +28,12 @@ from bvm_pymc.trajectory import Rows, Trajectory
 _SKEWNESS, _KURTOSIS = 0.5, 1.0
 #: Far rows' log likelihoods, summed, pass this in about one log of 100,000 that fits.
 _SURPRISE = 18.0
-#: Cochran's rule: a mean is near enough to normal from so many rows times the squared skewness.
-_COCHRAN = 25
-#: Rewards rounded to one sd repeat with probability 0.4, so ten alike come once in 10,000 arms.
+#: Cochran's rule: a mean is near enough to normal from 25 rows times the squared skewness. A sample
+#: that has missed the tail shows as little as half of the skewness, so it takes four times that.
+_COCHRAN = 100
+#: Fewer rows that agree are left to the verdict, as too few to estimate σ.
 _LEAST_CONSTANT = 10
+_CHANCE = 1e-4
 _BOUNDS = "the least and the most that a reward could be, for a valid interval that needs no family"
 
 
@@ -76,11 +78,14 @@ def _is_constant(log: Trajectory, sample: Sample) -> Bools:
     statistics = log.statistics
     if not (log.family.has_sigma and log.design.is_bandit):
         return np.zeros(len(statistics.rows), bool)
-    # One row of totals has no spread, and where most rewards are 0 a thin arm may have no other.
     is_flat = (statistics.rss == 0) & (statistics.rows >= _LEAST_CONSTANT)
-    others = sample.reward[~is_flat[sample.block]]
-    zeros = np.count_nonzero(others == 0) / max(len(others), 1)
-    return is_flat & ((statistics.estimate[:, 0] != 0) | (zeros**statistics.rows < 1e-4))
+    # Rounded or rare rewards repeat by chance. The commonest value has at most the root of the
+    # chance that two rewards are equal, which the other arms show.
+    order = np.argsort(sample.block.astype(np.int16), kind="stable")
+    block, reward = sample.block[order], sample.reward[order]
+    is_pair = (block[1:] == block[:-1]) & ~is_flat[block[1:]]
+    ties = np.count_nonzero(np.diff(reward)[is_pair] == 0) / max(is_pair.sum(), 1)
+    return is_flat & (len(is_flat) * ties ** (np.maximum(statistics.rows - 1, 0) / 2) < _CHANCE)
 
 
 def _constant(log: Trajectory, is_constant: Bools) -> Misfit:
@@ -185,13 +190,23 @@ def _family(
 
 def _spike(log: Trajectory, sample: Sample, is_constant: Bools) -> str | None:
     """Look for many rewards of exactly 0, with the rest on one side: not mere rounding."""
-    kinds = True, sample.reward == 0, sample.reward > 0
-    varies, blocks = ~is_constant[sample.block], len(is_constant)
-    count, zeros, above = (
-        _each_and_all(np.bincount(sample.block, varies & x, blocks)) for x in kinds
+    is_used = ~is_constant[sample.block]
+    block, reward, blocks = sample.block[is_used], sample.reward[is_used], len(is_constant)
+    if (reward == 0).sum() < 10:
+        return None
+    count, zeros, above, total, squares = (
+        np.bincount(block, x, blocks) for x in (None, reward == 0, reward > 0, reward, reward**2)
     )
+    # The share that a normal would give 0, if the rewards are rounded.
+    mean, values = ratio(total, count), np.unique(reward)
+    grain = np.diff(values).min(initial=np.inf)
+    grain = grain if np.allclose(values / grain, np.round(values / grain), 0, 1e-6) else 0
+    sd = np.sqrt(np.maximum(ratio(squares, count) - mean**2, 1e-300))
+    rounded = special.ndtr((grain / 2 - mean) / sd) - special.ndtr((-grain / 2 - mean) / sd)
+    count, zeros, above, expected = map(_each_and_all, (count, zeros, above, count * rounded))
+    chance = special.bdtrc(zeros - 1, count.astype(int), ratio(expected, count).clip(0, 1))
     is_one_sided = (above == 0) | (above + zeros == count)
-    is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (zeros < count)
+    is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (chance * len(count) < _CHANCE)
     return _first(log, (is_spiked, ratio(zeros, count), "{:.0%} of the rewards{} are exactly 0"))
 
 
@@ -228,7 +243,7 @@ def _excess_variance(log: Trajectory, sums: _Sums, freedom: Floats) -> str | Non
     )
 
 
-def _each_and_all(values: Floats) -> Floats:
+def _each_and_all(values: np.ndarray) -> np.ndarray:
     return np.r_[values, values.sum()]
 
 

@@ -11,7 +11,15 @@ type Kind = Literal["family", "drift", "effects", "dependence", "noise", "nonlin
 
 #: Every kind of interval. "bounded" is the valid one with `bounds`, and "batched contrast" the
 #: batched one for a difference between arms, which compares them within batches.
-INTERVALS = ("credible", "wald", "valid", "bounded", "batched", "batched contrast", "weighted")
+INTERVALS: tuple[str, ...] = (
+    "credible",
+    "wald",
+    "valid",
+    "bounded",
+    "batched",
+    "batched contrast",
+    "weighted",
+)
 HEADING, _UNCHECKED = "Misfit", "Unchecked"
 
 

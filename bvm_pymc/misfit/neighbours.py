@@ -48,7 +48,11 @@ def dependence(sample: Sample) -> Dependence | None:
 def is_sorted_by_reward(sample: Sample) -> bool:
     """Whether each arm's rewards nearly always rise, or nearly always fall, from row to row."""
     order = np.argsort(sample.block.astype(np.int16), kind="stable")
-    block, reward = sample.block[order], sample.reward[order]
+    block, totals = sample.block[order], sample.reward[order]
+    return any(_is_sorted(block, x) for x in (totals, totals / sample.trials[order]))
+
+
+def _is_sorted(block: Ints, reward: Floats) -> bool:
     moves = np.diff(reward)[block[1:] == block[:-1]]
     # In random order, an arm's rewards would rise through their mean, and fall, about so often.
     count = np.bincount(block)

@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 from scipy import special
 
+from bvm_pymc.misfit.allocation import moves_within_batches
 from bvm_pymc.misfit.cells import Cells
 from bvm_pymc.misfit.changes import (
     Change,
@@ -15,7 +16,7 @@ from bvm_pymc.misfit.changes import (
 )
 from bvm_pymc.misfit.finding import INTERVALS, Misfit, all_but
 from bvm_pymc.misfit.neighbours import Dependence
-from bvm_pymc.misfit.periods import Clock, Periods
+from bvm_pymc.misfit.periods import Clock, Periods, count_batches
 from bvm_pymc.misfit.remedies import as_units, model_the_change
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.wording import argument, counted, shown
@@ -31,7 +32,9 @@ _SPANS_PER_UNIT = 5
 
 def changes_in(periods: Periods, cells: Cells) -> list[Misfit]:
     """Return any finding of effects that change, and any of drift."""
-    shared, separate = _strongest_shared(cells), _strongest_separate(cells)
+    shared = _strongest_shared(cells)
+    # A step in the rewards and in the traffic, inside one period, would look like an effect there.
+    separate = _strongest_separate(cells, spares_one=bool(shared) and not periods.are_whole)
     if separate is None:
         return [_drift(periods, cells, shared)] if shared else []
     found = [_effects(periods, cells, separate)]
@@ -42,6 +45,12 @@ def changes_in(periods: Periods, cells: Cells) -> list[Misfit]:
     return found
 
 
+def drift_in(periods: Periods, cells: Cells) -> list[Misfit]:
+    """Return any finding of drift, in periods that are unfit for comparing effects."""
+    shared = _strongest_shared(cells)
+    return [_drift(periods, cells, shared)] if shared else []
+
+
 def _strongest_shared(cells: Cells) -> Change | None:
     if len(cells) < 2:
         return None
@@ -50,13 +59,14 @@ def _strongest_shared(cells: Cells) -> Change | None:
     return _best([x for x in changes if x.chance < limits.get(x.shape, _DRIFT_CHANCE)])
 
 
-def _strongest_separate(cells: Cells) -> Change | None:
+def _strongest_separate(cells: Cells, spares_one: bool) -> Change | None:
     """Return what no shared shift explains, whether it is added to the means or multiplies them."""
     if len(cells) < 2 or cells.pulls.shape[1] < 2:
         return None
     found = None
     for is_linked in (True, False)[cells.design.family.has_sigma :]:
-        found = _best([x for x in separate_changes(cells, is_linked) if x.chance < _EFFECTS_CHANCE])
+        changes = separate_changes(cells, is_linked, spares_one)
+        found = _best([x for x in changes if x.chance < _EFFECTS_CHANCE])
         if found is None:
             break
     return found
@@ -84,7 +94,7 @@ def _exceeds(first: Change, second: Change) -> bool:
     # A trend or a step is one direction, in which a shared shift must be over twice as clear.
     if second.freedom == 1:
         return ratio > 4
-    return bool(special.fdtrc(first.freedom, second.freedom, ratio) < _DRIFT_CHANCE)
+    return bool(special.fdtrc(first.freedom, second.freedom, ratio) < _EFFECTS_CHANCE)
 
 
 def _drift(periods: Periods, cells: Cells, change: Change) -> Misfit:
@@ -104,26 +114,33 @@ def _drift(periods: Periods, cells: Cells, change: Change) -> Misfit:
     if has_rivals:
         evidence += " So an arm looks better or worse for when it was played."
     summary = "the arms drift together" if has_rivals else "the rewards drift"
-    invalidates = all_but("batched contrast") if design.is_bandit else INTERVALS
-    remedy = _drift_remedy(periods, cells, change)
-    return _by_clock(periods, Misfit("drift", summary, evidence, remedy, invalidates))
-
-
-def _drift_remedy(periods: Periods, cells: Cells, change: Change) -> str:
-    if not cells.design.is_bandit:
-        return f"Add a covariate of 0s and 1s for each {periods.noun}, such as each day, but one."
-    if cells.design.shape[0] == 1:
-        return _changing_mean_remedy(periods, cells, change)
-    if (np.count_nonzero(cells.pulls, axis=1) < 2).all():
-        return (
+    invalidates = INTERVALS
+    if not design.is_bandit:
+        remedy = (
+            f"Add a covariate of 0s and 1s for each {periods.noun}, such as each day, but the "
+            "first, to which any intercept then belongs."
+        )
+    elif not has_rivals:
+        remedy = _changing_mean_remedy(periods, cells, change)
+    elif periods.clock is not Clock.ROWS and (np.count_nonzero(cells.pulls, axis=1) < 2).all():
+        remedy = (
             f"No {periods.noun} holds two arms, so this log cannot tell arms from times. Run the "
             "arms side by side."
         )
-    if periods.clock is Clock.BATCHES:
-        return "Compare arms within batches: the batched interval of a contrast does."
+    elif count_batches(periods.log) < 2:
+        remedy = f"Compare arms within periods: {_by_batch()}"
+    elif moves_within_batches(periods.log):
+        remedy = f"The allocation changes within these batches, so {_by_batch()}"
+    else:
+        remedy = "Compare arms within batches: the batched interval of a contrast does."
+        invalidates = all_but("batched contrast")
+    return _by_clock(periods, Misfit("drift", summary, evidence, remedy, invalidates))
+
+
+def _by_batch() -> str:
     return (
-        f"Compare arms within periods: give a column of days, or of the policy's updates, as "
-        f"{argument('batch')}, and use the batched interval of a contrast."
+        f"give as {argument('batch')} the spans in which the allocation was constant, such as days "
+        "or the policy's updates, and use the batched interval of a contrast."
     )
 
 
@@ -165,13 +182,13 @@ def dependence_finding(periods: Periods, found: Dependence) -> Misfit:
     before = "the same arm's previous one" if found.is_within_arms else "the one before it"
     evidence = f"A reward has a correlation of {found.correlation:.2f} with {before}"
     units = rows / found.span / _SPANS_PER_UNIT
-    if not log.design.is_bandit:
-        remedy = "Add the previous row's reward, and its covariates, as covariates."
-    elif units < _FEWEST_UNITS / 4:
-        remedy = f"Collect {counted(rows * _FEWEST_UNITS / units, 'row')} or more, and check again."
+    fewest = _FEWEST_UNITS + len(log.design.covariates)
+    if units < fewest / 4:
+        remedy = f"Collect {counted(rows * fewest / units, 'row')} or more, and check again."
     else:
-        stretch = _stretch(periods, np.clip(min(units, rows / 100), _FEWEST_UNITS, _USUAL_UNITS))
+        stretch = _stretch(periods, max(min(units, rows / 100, _USUAL_UNITS), fewest))
         remedy = f"Take long stretches as the units: {as_units(f'arm and {stretch}')}"
+        remedy += " Average the covariates too." * (not log.design.is_bandit)
     # Independent noise in each arm gives about 0, and two arms that swap give −correlation.
     if found.across_arms < -found.correlation / 2:
         evidence += f", and of {found.across_arms:.2f} with another arm's: the arms trade places."

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.misfit.cells import residuals
+from bvm_pymc.misfit.periods import moments
 from bvm_pymc.support.arrays import Floats, Ints
-from bvm_pymc.support.spool import count_up_to, section
 from bvm_pymc.trajectory import Rows, Trajectory
 
 #: So many rows measure a correlation to 0.003, and the least that counts is 0.1.
@@ -38,15 +38,7 @@ class Sample(NamedTuple):
         rows = Rows._make(
             None if x[0] is None else np.concatenate(x) for x in zip(*parts, strict=True)
         )
-        moment = np.concatenate([_moments(log, *span) for span in spans])
+        moment = np.concatenate([moments(log, *span) for span in spans])
         residual = residuals(log, rows) / np.sqrt(np.maximum(rows.pulls, 1))
         columns = rows.block, rows.reward, rows.pulls, rows.covariates, residual, moment
         return cls._make(x if x is None else x[rows.pulls > 0] for x in columns)
-
-
-def _moments(log: Trajectory, start: int, stop: int) -> Ints:
-    rows = np.arange(start, stop)
-    if log.period_ends is None or len(log.period_ends) < 2:
-        return rows
-    first, last = count_up_to(log.period_ends, rows[[0, -1]])
-    return first + section(log.period_ends, first, last).searchsorted(rows, "right")

@@ -112,10 +112,9 @@ def with_covariates(rng, mean, noise=lambda x, t: 1, rows=1000):
 
 
 def rising_by_pull(rng, rows=6000):
-    """Two equal arms under Thompson sampling that learns every 20 pulls, rising over 12 days."""
+    """Two equal arms under Thompson sampling that learns every 20 pulls, and a rise."""
     totals = by_thompson(rng, np.linspace([0.1] * 2, 0.25, rows // 20), 20)
-    step = (totals.day - FIRST_DAY).dt.days
-    return totals.assign(t=step, day=step * 12 * 20 // rows)
+    return totals.assign(t=(totals.day - FIRST_DAY).dt.days)
 
 
 def dropped_arm(rng):
@@ -126,3 +125,15 @@ def dropped_arm(rng):
     if len(crossed := np.flatnonzero(np.abs(score) > 1.96)):
         pulls[crossed[0] + 1 :, int(score[crossed[0]] < 0)] = 0
     return daily(rng, pulls, 0.5).assign(y=(pulls * means)[pulls > 0])
+
+
+def nights(rng, days=60, rows=20_000):
+    """Two equal arms at 10%, but at 4% by night, when b gets less of the traffic."""
+    time = np.sort(rng.random(rows)) * days
+    is_night = time % 1 < 1 / 3
+    arm = 1 * (rng.random(rows) < np.where(is_night, 0.3, 0.6))
+    frame = timed(arm, rng.binomial(1, np.where(is_night, 0.04, 0.1)))
+    day = time.astype(int)
+    return frame.assign(
+        t=FIRST_DAY + pd.to_timedelta(time, "D"), day=day, shift=2 * day + ~is_night
+    )

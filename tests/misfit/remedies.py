@@ -60,6 +60,21 @@ def by_stretch(frame, pulls):
     return again(family="gaussian", **TIMED)(frame.groupby([stretch, "arm"]).y.mean().reset_index())
 
 
+def regression_by_stretch(frame, pulls):
+    return again(**REGRESSION)(frame.groupby(frame.index // int(pulls.replace(",", ""))).mean())
+
+
+def in_bins(frame):
+    bins = pd.get_dummies(pd.qcut(frame.x, 20, labels=False), prefix="bin")
+    return again(**REGRESSION | {"covariates": ["z", *bins]})(frame.join(bins))
+
+
+def stepped(rng):
+    frame = logs.with_covariates(rng, lambda x, t: 2 * np.tanh(3 * x))
+    z = frame.x / 2 + rng.normal(size=len(frame))
+    return frame.assign(z=z, y=frame.y + z)
+
+
 def from_day(frame, day):
     return again(**DAILY)(frame[frame.day >= day])
 
@@ -86,7 +101,7 @@ def regression(mean, noise=lambda x, t: 1):
 
 
 def lagged_noise(rng):
-    frame = logs.with_covariates(rng, lambda x, t: x, lambda x, t: 0)
+    frame = logs.with_covariates(rng, lambda x, t: 2 + x, lambda x, t: 0, 3000)
     return frame.assign(y=frame.y + logs.ar1(rng, len(frame)))
 
 
@@ -106,12 +121,12 @@ _DAYS = {f"day {day}": lambda frame, day=day: frame.t * 10 // 1 == day for day i
 CASES = {
     "a step, as traffic moves": Case(logs.ramp_up, DAILY, "drift", *_BY_DAY, interval="batched"),
     "a rise, under daily Thompson": Case(logs.rising, DAILY, "drift", *_BY_DAY, interval="batched"),
-    "a rise, learning within days": Case(
+    "a rise, learning every 20 pulls": Case(
         logs.rising_by_pull,
         TIMED | TOTALS,
         "drift",
         _BY_DAY[0],
-        again(batch="day", **TIMED, **TOTALS),
+        again(batch="t", **TIMED, **TOTALS),
         interval="batched",
     ),
     "a fall, with a late arm": Case(
@@ -211,8 +226,34 @@ CASES = {
         lagged_noise,
         REGRESSION,
         "dependence",
-        "previous row's reward",
-        with_columns(last_y=lambda frame: frame.y.shift(), last_x=lambda frame: frame.x.shift()),
-        **_SLOPE,
+        _STRETCHES[0],
+        regression_by_stretch,
+        2,
+        {"one": 1},
+        "credible",
+    ),
+    "a mean that levels off": Case(
+        stepped,
+        REGRESSION | {"covariates": ["one", "x", "z"]},
+        "nonlinearity",
+        "cut it into bins",
+        in_bins,
+        1,
+        {"z": 1},
+    ),
+    "a daily cycle, with a split by night": Case(
+        logs.nights,
+        TIMED,
+        "drift",
+        "allocation was constant",
+        again(batch="shift", **TIMED),
+        interval="batched",
+    ),
+    "noisy days, with 5% of the traffic": Case(
+        lambda rng: logs.daily(rng, np.tile([4750, 250], (30, 1)), rng.beta(40, 360, (30, 2))),
+        DAILY,
+        "drift",
+        *_BY_DAY,
+        interval="batched",
     ),
 }

@@ -198,3 +198,40 @@ def test_an_arm_that_stops_fails_its_condition(idle, fails):
     growth = bvm.washout(log, "Beta(1, 1)").theorem.conditions[0]
     assert (growth.consistent is False) == fails
     assert ("'b' has none of the last 9,9" in growth.evidence) == fails
+
+
+def test_a_step_with_a_change_of_traffic_is_drift_at_any_size():
+    pulls, rates = np.repeat([[9, 1], [1, 9]], 7, axis=0), np.repeat([0.05, 0.08], 7)[:, None]
+    assert kinds(read(logs.daily(rng(), 10**5 * pulls, rates), **DAILY)) == ["drift"]
+    # So many days are joined, and the step then falls inside a period.
+    year = logs.daily(rng(), 10**5 * pulls.repeat(26, axis=0)[1:], rates.repeat(26, axis=0)[1:])
+    assert kinds(read(year, **DAILY)) == ["drift"]
+
+
+def test_daily_totals_with_no_times_show_their_drift_along_the_rows():
+    assert kinds(read(logs.ramp_up(rng()), **TOTALS))[0] in ("drift", "dependence")
+    clean = logs.daily(rng(), rng().integers(500, 5000, (30, 2)), 0.1)
+    for order in clean.y, clean.y / clean.n:
+        assert kinds(read(clean.iloc[order.argsort()], **TOTALS, cumulative=False)) == []
+
+
+def test_arms_that_never_ran_together_cannot_be_checked():
+    frame = logs.daily(rng(), 2000 * np.eye(2, dtype=int).repeat(7, axis=0), 0.05)
+    assert "Drift could pass for an effect of 'a', 'b'" in repr(lift(read(frame, **DAILY)))
+    assert "Drift could" not in repr(lift(read(logs.novelty(rng(), np.zeros(9)), **DAILY)))
+
+
+@pytest.mark.parametrize("days", [10, 60])
+def test_batches_do_not_hide_what_finer_times_show(days):
+    table = lift(read(logs.nights(rng(), days), batch="day", **TIMED))
+    assert "allocation changes within these batches" in table.misfit[0].remedy
+    assert table.batched_lower.isna().all()
+    frame = logs.autocorrelated(rng(), by_arm=True)
+    assert kinds(read(frame.assign(day=frame.t // 500), batch="day", **TIMED)) == ["dependence"]
+
+
+@pytest.mark.parametrize(("mean", "sd", "arms"), [(1, 1, 10), (3, 0.5, 40)])
+def test_rounding_is_no_spike_and_makes_no_arm_constant(mean, sd, arms):
+    for seed in range(10):
+        frame = pd.DataFrame({"arm": np.arange(400) % arms, "y": rng(seed).normal(mean, sd, 400)})
+        assert kinds(read(frame.round())) == []
