@@ -199,7 +199,7 @@ def _spike(log: Trajectory, sample: Sample, is_constant: Bools) -> str | None:
     )
     # The share that a normal would give 0, if the rewards are rounded.
     mean, values = ratio(total, count), np.unique(reward)
-    grain = np.diff(values).min(initial=np.inf)
+    grain = float(np.diff(values).min(initial=np.inf))
     grain = grain if np.allclose(values / grain, np.round(values / grain), 0, 1e-6) else 0
     sd = np.sqrt(np.maximum(ratio(squares, count) - mean**2, 1e-300))
     rounded = special.ndtr((grain / 2 - mean) / sd) - special.ndtr((-grain / 2 - mean) / sd)
