@@ -31,6 +31,14 @@ def read(millions):
     return Job(python("-c", READ), python("-c", BY_PANDAS), "pandas")
 
 
+def checked(reward):
+    """Time the checks of the model, beside reading alone."""
+    _written("clicks", 12, "csv")
+    read = f"log = bvm_pymc.read_log('log.csv', reward='{reward}', arm='item_id', time='timestamp')"
+    alone = f"import bvm_pymc.misfit.check as c, bvm_pymc; {read}; log.statistics"
+    return Job(python("-c", f"{alone}; c.model_check(log)"), python("-c", alone), "reading alone")
+
+
 def _check(name, file, arguments):
     def prepare():
         return Job(python("-m", "bvm_pymc", "check", _written(*file), *arguments))
@@ -41,6 +49,8 @@ def _check(name, file, arguments):
 ROWS = [
     Row("`read_log`, 1M rows, CSV", partial(read, 1)),
     Row("`read_log`, 12M rows, CSV", partial(read, 12)),
+    Row("`read_log` and the checks of the model, 12M clicks", partial(checked, "click")),
+    Row("`read_log` and the checks of the model, 12M amounts", partial(checked, "position")),
     _check("CSV, with a curve", ("clicks", 12, "csv"), CHECK),
     _check("shuffled CSV, with a curve by time", ("shuffled", 12, "csv"), BY_TIME),
     _check("Parquet, with a curve by time", ("clicks", 12, "parquet"), BY_TIME),

@@ -104,7 +104,9 @@ def test_a_thousand_arms_fit_a_screen():
     pulls = rng.integers(0, 400, 1000)
     labels = [f"a rather long label for the product numbered {k}\n\x1b[31m" for k in range(1000)]
     prior = pm.Beta.dist(rng.uniform(1, 3, 1000), 20)
-    lines = str(bvm.washout(bandit(pulls, rng.binomial(pulls, 0.02), labels=labels), prior))
+    lines = str(
+        bvm.washout(bandit(pulls, rng.binomial(pulls, 0.02), labels=labels, arms=labels), prior)
+    )
     assert len(lines.splitlines()) <= 50
     assert max(map(len, lines.splitlines())) <= 120
     assert "\x1b" not in lines

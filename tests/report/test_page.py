@@ -63,7 +63,7 @@ def test_the_page_opens_with_no_requests(written):
         text = page.inner_text("body")
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert (requests, complaints) == ([address], [])
-    assert len(widths) == 4
+    assert len(widths) == 5
     assert min(widths) > 500
     assert all(label in text for label in AWKWARD)
 
@@ -135,7 +135,7 @@ def test_many_arms_are_folded_and_the_forest_keeps_the_contrast(monkeypatch):
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert labels == [*map(str, range(99, 70, -1)), "1 - 0"]
     monkeypatch.setattr("bvm_pymc.report.parts._drawn", lambda *_: None)
-    (part,) = parts_of(table)
+    (part,) = parts_of(table, set())
     assert (">50<" in part.body, ">50<" in part.folded) == (False, True)
     assert "1 - 0" in part.body
 
