@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from bvm_pymc.integration.points import normals, resample
+from bvm_pymc.integration.points import normals, resample, uniforms
 from bvm_pymc.support.arrays import Floats, Ints
 
 _WIDE_SHARE, _WIDE_SCALE = 1 / 16, 2.0
@@ -94,6 +95,12 @@ class Mixture:
         roots = np.concatenate([self.roots, _WIDE_SCALE * self.roots])
         return Mixture(weights, np.tile(self.means, (2, 1)), roots)
 
+    def beside(self, other: "Mixture", share: float) -> "Mixture":
+        """Return a mixture of both, in which the other has this share."""
+        weights = np.r_[(1 - share) * self.weights, share * other.weights]
+        means, roots = np.vstack([self.means, other.means]), np.vstack([self.roots, other.roots])
+        return Mixture(weights, means, roots)
+
     def whitened(self, component: int, points: Floats) -> Floats:
         return (points - self.means[component]) @ self._inverses[component].T
 
@@ -123,18 +130,28 @@ class Mixture:
         roots = np.linalg.qr(self.roots[:, order].mT, "r").mT
         return Mixture(self.weights, self.means[:, order], roots)
 
+    def margin(self, columns: tuple[int, ...]) -> "Mixture":
+        """Return `reordered`, and keep it for the next call."""
+        if columns not in self._margins:
+            self._margins[columns] = self.reordered(np.array(columns))
+        return self._margins[columns]
+
     def complete(
         self, first: Floats, copies: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Draw the remaining coordinates given the first ones, `copies` times for each row.
 
-        Returns whole points ``(rows, copies, width)`` and the conditional log density of each.
+        Returns whole points ``(rows, copies, width)`` and the log density of each row's first
+        coordinates.
         """
         rows, known = first.shape
-        margin = self.reordered(np.arange(known))
+        margin = self.margin(tuple(range(known)))
         logs = margin.log_components(first)
         log_margin = log_sum(logs)
-        levels = (np.arange(copies) + rng.random((rows, 1))) / copies
+        # Sobol points, shifted for each row, cover a few coordinates far more evenly than chance.
+        rest = self.means.shape[1] - known
+        shifted = (uniforms(copies, rest + 1, rng) + rng.random((rows, 1, rest + 1))) % 1
+        levels, scores = shifted[..., 0], special.ndtri(shifted[..., 1:].clip(1e-16))
         chosen = (np.cumsum(np.exp(logs - log_margin), axis=0)[:-1, :, None] < levels).sum(axis=0)
         points = np.empty((rows, copies, self.means.shape[1]))
         points[..., :known] = first[:, None]
@@ -142,10 +159,12 @@ class Mixture:
             row, copy = np.nonzero(chosen == component)
             centre = (first - mean[:known]) @ self._inverses[component, :known, :known].T
             centre = mean[known:] + centre @ root[known:, :known].T
-            noise = rng.standard_normal((len(row), len(mean) - known))
-            points[row, copy, known:] = centre[row] + noise @ root[known:, known:].T
-        joint = self.log_density(points.reshape(rows * copies, -1)).reshape(rows, copies)
-        return points, joint - log_margin[:, None]
+            points[row, copy, known:] = centre[row] + scores[row, copy] @ root[known:, known:].T
+        return points, log_margin
+
+    @cached_property
+    def _margins(self) -> dict[tuple[int, ...], "Mixture"]:
+        return {}
 
     @cached_property
     def _inverses(self) -> Floats:

@@ -1,13 +1,14 @@
 """Choose the method of comparison from the structure of the prior and the design."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 
 import numpy as np
 from scipy import linalg
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.families import Range
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.grid import MAX_DIMENSIONS, Unresolved
 from bvm_pymc.integration.mixture import Mixture
@@ -20,6 +21,7 @@ from bvm_pymc.posterior.conjugate import TwoNormals
 from bvm_pymc.posterior.enumerated import MAX_PATTERNS, EnumeratedMixture
 from bvm_pymc.posterior.estimable import DependentContrasts
 from bvm_pymc.posterior.estimated import drawn_prior
+from bvm_pymc.posterior.general import GeneralPosterior
 from bvm_pymc.posterior.independent import FLAT, POSTERIOR, IndependentArms
 from bvm_pymc.posterior.laws import Law, Normals, independent_prior
 from bvm_pymc.posterior.propriety import (
@@ -39,6 +41,7 @@ from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
 from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.priors.tame import has_tame_draws
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.threads import one_blas_thread
 from bvm_pymc.tv.sampled import Density
@@ -127,6 +130,9 @@ def posterior_density(data: Data, prior: Prior, kept: Ints, rng: np.random.Gener
     guess = cache(
         lambda: where_likelihood_lies(data, lambda: structure.latent.draw_theta(1024, rng))
     )
+    if not marginals and structure.needs_own_inputs:
+        within = design.family.range(data.scale)
+        return _on_own_inputs(likelihood, guess(), structure, within, kept, design.size, rng)
     conditional, closed_form = structure.conditional, _closed_form(data, structure, kept)
     # The closed form is quicker still, unless it has many arms or a σ for each to deal with.
     is_quick = closed_form and _fits_grid(closed_form.hyper) and not design.sigma_is_unknown
@@ -169,6 +175,8 @@ def sampled_posterior(
     rng: np.random.Generator,
 ) -> Density:
     """Return the posterior for any likelihood, which lies roughly where `guess` does."""
+    if not marginals and structure.needs_own_inputs:
+        return _on_own_inputs(likelihood, guess, structure, (-np.inf, np.inf), kept, cost, rng)
     latent, conditional = structure.latent, structure.conditional
     if conditional:
         target = joint.conditional_target(likelihood, guess, conditional, marginals, rng)
@@ -178,22 +186,45 @@ def sampled_posterior(
         require_integrable(target.log_density, target.guess.means[0], target.guess.roots[0].T)
         if conditional:
             require_proper_scales(conditional, likelihood, guess)
-    try:
+    with _found():
         if conditional:
             posterior = joint.JointPosterior(target, kept, cost, rng)
             integral = posterior.integral
         else:
             integral = bridge(target, int(np.clip(2e7 / cost, 3e4, 5e5)), 0.01, rng)
-    except (Unresolved, np.linalg.LinAlgError) as error:
-        raise PriorError(
-            "No posterior could be found: the prior has no density where the data point, or the "
-            "posterior is improper. Check the prior's hyperparameters, bounds and Potentials."
-        ) from error
     if latent.may_be_improper and has_run_away(integral, target):
         raise improper_posterior()
     if conditional:
         return posterior
     return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
+
+
+def _on_own_inputs(
+    likelihood: LogLikelihood,
+    guess: Mixture,
+    structure: Structure,
+    within: Range,
+    kept: Ints,
+    cost: float,
+    rng: np.random.Generator,
+) -> Density:
+    latent = structure.latent
+    # Only a Potential can make it improper, and the probe takes Gamma(0.01, 0.01) for 1/τ itself.
+    if latent.potentials and has_tame_draws(latent) and structure.conditional:
+        require_proper_scales(structure.conditional, likelihood, guess)
+    with _found():
+        return GeneralPosterior(structure.inputs, likelihood, guess, within, kept, cost, rng)
+
+
+@contextmanager
+def _found() -> Iterator[None]:
+    try:
+        yield
+    except (Unresolved, np.linalg.LinAlgError) as error:
+        raise PriorError(
+            "No posterior could be found: the prior has no density where the data point, or the "
+            "posterior is improper. Check the prior's hyperparameters, bounds and Potentials."
+        ) from error
 
 
 def _closed_form(data: Data, structure: Structure, kept: Ints) -> GaussianForm | None:

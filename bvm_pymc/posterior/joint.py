@@ -53,9 +53,10 @@ class JointPosterior(Density):
         halves = []
         for chunk in np.array_split(points, len(points) * self._copies // 4096 + 1):
             both = (self._proposal.complete(chunk, self._copies, rng) for _ in range(2))
-            whole, log_proposal = (np.stack(x, axis=1) for x in zip(*both, strict=True))
-            logs = self._target.log_density(whole.reshape(-1, len(restore))[:, restore])
-            halves.append(log_sum(logs.reshape(log_proposal.shape) - log_proposal, axis=2))
+            whole, log_margin = (np.stack(x, axis=1) for x in zip(*both, strict=True))
+            whole = whole.reshape(-1, len(restore))
+            logs = self._target.log_density(whole[:, restore]) - self._proposal.log_density(whole)
+            halves.append(log_sum(logs.reshape(*log_margin.shape, -1), axis=2) + log_margin)
         return np.vstack(halves).T - np.log(self._copies) - self.integral.log_total
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:

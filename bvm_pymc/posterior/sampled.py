@@ -18,7 +18,7 @@ from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
 
 NO_DENSITY = (
-    "The parameters have no density of their own under this prior, or none that PyMC can derive, "
+    "PyMC can derive no density for these parameters, and they are too many to solve for one, "
     "so TV is only bounded from below. For an exact figure, give each parameter a continuous "
     "variable that it depends on one-to-one."
 )
@@ -138,7 +138,7 @@ class SampledComparison(Comparison):
         if np.array_equal(parameters, self._measured):
             return Draws(self._draws(posterior), posterior.draw_error)
         rng, count = self._stream(1), self._draws_per_group
-        groups = [posterior.draw_of(parameters, count, rng) for _ in range(GROUPS)]
+        groups = [posterior.draw_of(parameters, group, count, rng) for group in range(GROUPS)]
         return None if groups[0] is None else Draws(np.array(groups), posterior.draw_error)
 
     def laws(self, kept: Ints) -> Laws:

@@ -94,9 +94,9 @@ class _MixtureOfProducts(Density):
         return self._drawn(self._kept, count, None, rng)
 
     def draw_for_marginals(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        return self.draw_of(self._kept, count, rng)
+        return self.draw_of(self._kept, group, count, rng)
 
-    def draw_of(self, parameters: Ints, count: int, rng: np.random.Generator) -> Floats:
+    def draw_of(self, parameters: Ints, group: int, count: int, rng: np.random.Generator) -> Floats:
         return self._drawn(parameters, count, self._between, rng)
 
     def _drawn(

@@ -29,7 +29,7 @@ def distance_between_posteriors(
             return _of_independent_arms(data, [x for x in found if x]).joint(everything)
     p, q = (posterior_density(data, prior, everything, rng) for prior in (first, second))
     # Draws come from the second, so it should be the one that is known more exactly.
-    if (q.levels or 0, q.target) > (p.levels or 0, p.target):
+    if (q.without_density, q.levels or 0, q.target) > (p.without_density, p.levels or 0, p.target):
         p, q = q, p
     return distance_between(p, q, rng)
 

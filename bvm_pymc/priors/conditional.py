@@ -139,6 +139,7 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
         rv
         for rv in others
         if is_elementwise and stacked is prior.vector and _is_local(rv, pieces, others)
+        if not variables.has_custom_transform(prior.model, rv)
     ]
     indicators = [rv for rv in local if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)][:1]
     hyper = Latents(prior.model, [rv for rv in others if rv not in indicators])

@@ -34,11 +34,11 @@ class Latents:
     def __init__(self, model: Any, rvs: Sequence[Any]) -> None:
         self.rvs = variables.in_order(rvs)
         self._transforms = [model.rvs_to_transforms[rv] for rv in self.rvs]
-        self._free = [
+        self.unconstrained = [
             rv if transform is None else transform.forward(rv, *rv.owner.inputs)
             for rv, transform in zip(self.rvs, self._transforms, strict=True)
         ]
-        self.sizes = np.array([variables.size_of(x) for x in self._free], dtype=int)
+        self.sizes = np.array([variables.size_of(x) for x in self.unconstrained], dtype=int)
         self.size = int(self.sizes.sum())
         self.vector = pt.tensor(shape=(self.size,))
         self.is_discrete = any(not rv.dtype.startswith("float") for rv in self.rvs)
@@ -46,7 +46,7 @@ class Latents:
     def unpack(self, known: dict[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """Return `known` with each variable's value added, and each one's log density."""
         values, terms = dict(known), {}
-        cut = variables.unstacked(self.vector, self._free).values()
+        cut = variables.unstacked(self.vector, self.unconstrained).values()
         for rv, transform, free in zip(self.rvs, self._transforms, cut, strict=True):
             conditional = replaced(rv, values)
             inputs = conditional.owner.inputs
@@ -67,7 +67,7 @@ class Latents:
 
     def sampler(self, *others: Any) -> Callable[[int, np.random.Generator], Floats] | None:
         """Return a function that draws rows of `others` followed by the vector, if one exists."""
-        outputs = [*others, *self._free]
+        outputs = [*others, *self.unconstrained]
         if outputs and not variables.can_be_drawn(outputs):
             return None
         in_batches: Any = cache(
@@ -102,10 +102,9 @@ class LatentPrior:
                 f"The prior uses a {variables.summarise(strangers[0])} draw that is not in its "
                 "model. Create it with a name, as pm.Normal('x'), not with .dist()."
             )
+        self.is_flat = any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in self.rvs)
         #: Whether its mass may be infinite.
-        self.may_be_improper = bool(self.potentials) or any(
-            isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in self.rvs
-        )
+        self.may_be_improper = bool(self.potentials) or self.is_flat
 
     @classmethod
     def of(cls, prior: Prior) -> "LatentPrior":

@@ -15,6 +15,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.scalar import Switch
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Max, Sum
 
@@ -86,10 +87,40 @@ def _lazy_switch(fgraph: Any, node: Any) -> list[Variable] | None:
     return [_Where(node.outputs[0].type)(*node.inputs)]
 
 
+class _Cholesky(Op):
+    """Lower roots of many small matrices at once, with NaN where there is none."""
+
+    __props__ = ()
+
+    def make_node(self, matrices: Any) -> Apply:
+        return Apply(self, [matrices], [matrices.type()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        # NumPy's own would refuse the whole batch for one matrix that is not positive definite.
+        [matrices], root = inputs, np.zeros_like(inputs[0])
+        for k in range(matrices.shape[-1]):
+            known = np.einsum("...ij,...j->...i", root[..., k:, :k], root[..., k, :k])
+            column = matrices[..., k:, k] - known
+            root[..., k:, k] = column / np.sqrt(
+                np.where(column[..., :1] > 0, column[..., :1], np.nan)
+            )
+        outputs[0][0] = np.where(np.isnan(root[..., -1:, -1:]), np.nan, root)
+
+
+@node_rewriter([Blockwise])
+def _batched_cholesky(fgraph: Any, node: Any) -> list[Variable] | None:
+    """PyTensor would call SciPy once for each matrix."""
+    core, [matrices, *_] = node.op.core_op, node.inputs
+    is_small = (matrices.type.shape or (None,))[-1] in range(1, 33) and matrices.dtype == "float64"
+    is_lower = type(core).__name__ == "Cholesky" and core.lower
+    return [_Cholesky()(matrices)] if is_lower and is_small and matrices.ndim > 2 else None
+
+
 # Last of all, so that no rewrite puts them together again.
 MODE = Mode(
     "py",
     _REWRITES.register(
-        (dfs_rewriter(_as_ufuncs, _unrolled), 1000), (dfs_rewriter(_lazy_switch), 1001)
+        (dfs_rewriter(_as_ufuncs, _unrolled, _batched_cholesky), 1000),
+        (dfs_rewriter(_lazy_switch), 1001),
     ),
 )

@@ -15,6 +15,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.timeseries import GARCH11RV, AutoRegressiveRV, RandomWalkRV
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import MeasurableOp
+from pymc.logprob.transforms import IntervalTransform
 from pymc.pytensorf import constant_fold
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.replace import graph_replace, vectorize_graph
@@ -31,6 +32,11 @@ from bvm_pymc.priors.mode import MODE
 from bvm_pymc.priors.sharp import sharp_version
 
 _ATTEMPTS = 10
+#: After these, what PyMC derives mixes probabilities of points with densities, or drops a branch.
+_NO_DENSITY = {
+    *("RoundHalfToEven", "RoundHalfAwayFromZero", "Floor", "Ceil", "Trunc", "Sign"),
+    *("Maximum", "Minimum", "Clip", "Switch"),
+}
 # Their density includes that of the unnamed distributions which they are given.
 _BUILT_ON_OTHERS = (RandomWalkRV, AutoRegressiveRV, GARCH11RV, _LKJCholeskyCovRV)
 
@@ -88,12 +94,24 @@ def has_independent_entries(variable: Any) -> bool:
 @graphs.keeping_flags()
 def density(variable: Any, value: Any) -> Any | None:
     """Return PyMC's log density of a variable at a value, or None if it cannot derive one."""
+    if _NO_DENSITY.intersection(elementwise_operations(variable)):
+        return None
     try:
         log_density = pm.logp(_fit_for_density(variable), value, warn_rvs=False)
     except (NotImplementedError, RuntimeError, ValueError):
         return None
     # PyMC would silently evaluate a draw that is left in the graph.
     return None if sources(log_density) else log_density
+
+
+def elementwise_operations(variable: Any) -> set[str]:
+    """Return the names of those that lead from draws to a variable."""
+    steps = walk([variable], lambda x: x.owner.inputs if x.owner and not is_random(x) else [])
+    return {
+        type(x.owner.op.scalar_op).__name__
+        for x in steps
+        if x.owner and isinstance(x.owner.op, Elemwise) and sources(x)
+    }
 
 
 def _fit_for_density(variable: Any) -> Any:
@@ -250,7 +268,14 @@ def has_custom_transform(model: Any, rv: Any) -> bool:
     """Return whether a variable has a transform, such as `ordered`, that may change its support."""
     transform = model.rvs_to_transforms[rv]
     default = _default_transform(rv.owner.op, rv)
-    return transform is not None and type(transform) is not type(default)
+    if transform is None or type(transform) is not type(default):
+        return transform is not None
+    if not isinstance(transform, IntervalTransform):
+        return False
+    own, usual = (
+        graphs.fingerprint([x.forward(rv, *rv.owner.inputs)]) for x in (transform, default)
+    )
+    return own != usual
 
 
 def model_fingerprint(model: Any) -> tuple:

@@ -21,6 +21,9 @@ _DRAWS = 2048
 #: A relative error at which sampling may stop early.
 _ENOUGH = 0.01
 
+#: A hierarchical prior has a little mass in the neck of its funnel. An atom has far more.
+_MOST_WITHOUT_DENSITY = 0.01
+
 
 @waiting("Computing the bound")
 def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
@@ -53,8 +56,10 @@ def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
         posterior_density(data, matched, data.measured, rng),
         NormalReference.of(data),
     )
-    if isinstance(posterior, DrawsOnly):
-        raise PriorError("The bound needs the prior's density, and PyMC has none for this one.")
+    if isinstance(posterior, DrawsOnly) or posterior.without_density > _MOST_WITHOUT_DENSITY:
+        raise PriorError(
+            "The bound needs the prior's density, and none could be found for this one."
+        )
 
     def log_ratio(points: Floats) -> Floats:
         """log(p/q), which is log π less a constant: two estimates, or one that is exact."""

@@ -31,6 +31,10 @@ class Density(ABC):
     error = 0.0
     #: How far all of its draws may be from it, in TV. Their spread does not show that.
     draw_error = 0.0
+    #: The share of its mass that lies on ridges and atoms, where `log_density` does not see it.
+    without_density = 0.0
+    #: The part of that share which does have a density, but one that could not be found.
+    unseen = 0.0
     #: The error in TV to aim for.
     target = 6e-4
     #: How many evaluations in each group are affordable.
@@ -52,9 +56,18 @@ class Density(ABC):
         """Return draws without the ripples of a grid, which `draw` shares with `log_density`."""
         return self.draw(group, count, rng)
 
-    def draw_of(self, parameters: Ints, count: int, rng: np.random.Generator) -> Floats | None:
+    def draw_of(
+        self, parameters: Ints, group: int, count: int, rng: np.random.Generator
+    ) -> Floats | None:
         """Return draws of any parameters, even those integrated out, if this density can."""
         return None
+
+    def at_own_draws(
+        self, group: int, count: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Return draws, and `log_density` at them."""
+        points = self.draw(group, count, rng)
+        return points, self.log_density(points, rng)
 
     def draw_on_levels(
         self, group: int, count: int, levels: int, rng: np.random.Generator
@@ -104,19 +117,23 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     if surplus > 1 or p.error + q.error > 30:
         # The caps hide how wrong a normaliser may be.
         from_normalisers = 1.0
-    error = 2 * gap / 3 + noise + from_normalisers + q.draw_error
+    error = 2 * gap / 3 + noise + from_normalisers + q.draw_error + p.unseen + q.without_density
     found = Distance(plain.mean() - gap / 3, 0.0).widened(error)
 
     # P(A) − Q(A) for A = {p > q} is the same TV, and owes nothing to either normaliser.
     checks = min(count, 16 if p.levels or q.levels else 256)
-    ratios = [_log_ratios(p, q, p.draw(group, checks, rng), rng) for group in range(GROUPS)]
+    drawn = (p.at_own_draws(group, checks, rng) for group in range(GROUPS))
+    ratios = [_less(logs, q.log_density(points, rng)) for points, logs in drawn]
     witness = np.array([np.mean(_averaged(x) > 0) for x in ratios]) - (ratio > 1).mean(axis=1)
     slack = 1.3 * float(sampling_error(witness)) + 6 / (GROUPS * checks)
     if witness.mean() + slack < found.lower or witness.mean() - slack > found.upper:
         lower, upper = witness.mean() - slack, witness.mean() + slack
         return Distance.between(min(lower, found.lower), max(upper, plain.mean() + found.error))
     # Where the densities barely overlap, it is far sharper than a doubtful normaliser allows.
-    least = min(witness.mean() - slack - p.draw_error - q.draw_error, found.value - noise)
+    least = min(
+        witness.mean() - slack - p.draw_error - q.draw_error - p.unseen - q.without_density,
+        found.value - noise,
+    )
     if least > found.lower + noise:
         return Distance(found.value, max(found.value - least, found.upper - found.value))
     return found

@@ -81,8 +81,14 @@ def test_a_global_horseshoe_against_tabulated_marginals(size):
         weights = overall ** (1 - size) / (1 + overall**2)
         return special.logsumexp(each + np.log(weights)[:, None], axis=0)
 
-    ratio = np.exp(log_prior(stats.qmc.MultivariateNormalQMC(mle, cov, rng=0).random(2**16)))
-    truth = np.maximum(1 - ratio / ratio.mean(), 0).mean()
+    points = stats.qmc.MultivariateNormalQMC(mle, cov, rng=0).random(2**16)
+    ratio = np.exp(log_prior(points))
+    # The mean of these ratios is right to only 0.003 in TV. Draws nearer the posterior give 0.0008.
+    near = np.average(points, 0, ratio), np.cov(points.T, aweights=ratio)
+    again = stats.qmc.MultivariateNormalQMC(*near, rng=100).random(2**16)
+    logs = log_prior(again) + stats.multivariate_normal(mle, cov).logpdf(again)
+    total = np.exp(logs - stats.multivariate_normal(*near).logpdf(again)).mean()
+    truth = np.maximum(1 - ratio / total, 0).mean()
 
     def prior(dims):
         return pm.HalfCauchy("g", 1) * pm.HalfCauchy("l", 1, dims=dims) * pm.Normal("z", dims=dims)
@@ -135,11 +141,7 @@ def test_three_ways_to_order_the_arms(prior):
     ratio /= stats.norm.cdf(mean[1] - mean[0], scale=np.sqrt(cov.trace()))
     check = bvm.washout(TWO, prior)
     assert abs(check.tv - np.maximum(1 - ratio, 0).mean()) <= check.tv_error + 1e-4
-    if prior is ordered_by_sorting:
-        assert check.tv - check.tv_error > 0.2
-        assert "only bounded from below" in check.notes[0]
-    else:
-        assert check.tv_error < 1e-3
+    assert check.tv_error < (5e-3 if prior is ordered_by_sorting else 1e-3)
 
 
 @pytest.mark.parametrize("spike", [0.0, 0.02])

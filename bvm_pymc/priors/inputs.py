@@ -1,0 +1,270 @@
+"""Any prior as a function of its own inputs: the non-centred form of all its variables.
+
+The function is smooth but for its *branches*: the comparisons behind `maximum`, `where`, `abs`,
+`sort`, indicators and mixtures. Each can be forced either way, which leaves a smooth function.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.transforms import _default_transform
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Max
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
+from pytensor.tensor.sort import SortOp
+from scipy import special
+
+from bvm_pymc.errors import PriorError
+from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
+from bvm_pymc.priors.standard_forms import FORMS, Form
+from bvm_pymc.support.arrays import Floats
+
+#: A branch with this setting goes the way that its comparison says.
+UNFORCED = -1.0
+#: Outcomes of branches multiply with the parameters, for a sort as their factorial. At 12, even a
+#: smooth hierarchy has an error of 0.04.
+MOST_PARAMETERS = 8
+_COMPARISONS = {"GT": 1, "GE": 1, "LT": -1, "LE": -1}
+
+
+class Inputs:
+    """θ and the log density of a vector of inputs, `Potential`s included."""
+
+    def __init__(self, prior: LatentPrior) -> None:
+        with graphs.keeping_flags():
+            built = _Builder(prior)
+            theta = built.rebuilt(prior.vector)
+            potentials = [replaced(x, built.values) for x in prior.potentials]
+        self.centre, self.scale = (np.concatenate(x) for x in zip(*built.placings, strict=True))
+        self.size, self.branches = len(self.centre), sum(map(variables.size_of, built.settings))
+        self._x, self._forced = pt.tensor(shape=(self.size,)), pt.tensor(shape=(self.branches,))
+        parts = variables.unstacked(self._x, built.inputs)
+        parts |= variables.unstacked(self._forced, built.settings)
+        outputs = [theta, total([*built.terms, *potentials]), *(x.ravel() for x in built.gaps)]
+        self._theta, self._log_density, *self._gaps = graph_replace(outputs, parts, strict=False)
+
+    def theta(self, x: Floats, forced: Floats) -> tuple[Floats, Floats]:
+        """Return θ with its branches set to 0, 1 or `UNFORCED`, and each one's gap.
+
+        A gap is positive where the comparison itself says 1, and moves with what it compares.
+        """
+        theta, *gaps = self._with_gaps(*self._arguments(x, forced))
+        return theta, np.hstack([np.empty((len(x), 0)), *gaps])
+
+    def evaluate(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return θ and the log density."""
+        forced = np.full((len(x), self.branches), UNFORCED)
+        theta, logs = self._with_density(*self._arguments(x, forced))
+        return theta, finite(logs)
+
+    def _arguments(self, x: Any, forced: Any) -> list[Any]:
+        return [x, forced] if self.branches else [x]
+
+    @cached_property
+    def _with_gaps(self) -> graphs.Function:
+        return self._function([self._theta, *self._gaps])
+
+    @cached_property
+    def _with_density(self) -> graphs.Function:
+        return self._function([self._theta, self._log_density])
+
+    def _function(self, outputs: list[Any]) -> graphs.Function:
+        return graphs.numeric(self._arguments(self._x, self._forced), outputs, batched=True)
+
+
+class _Builder:
+    """Gives each random variable in turn its inputs, and rewrites what is computed from them."""
+
+    def __init__(self, prior: LatentPrior) -> None:
+        self._model = prior.model
+        self.values: dict[Any, Any] = {}
+        self.inputs: list[Any] = []
+        #: About where each input lies: centres and scales.
+        self.placings: list[tuple[Floats, Floats]] = []
+        self.terms: list[Any] = []
+        self.settings: list[Any] = []
+        self.gaps: list[Any] = []
+        self._rebuilt: dict[Any, Any] = {}
+        for rv in prior.rvs:
+            value = pt.specify_shape(self._value(rv), variables.shape_of(rv))
+            self.values[rv] = self._rebuilt[rv] = value
+
+    def rebuilt(self, expression: Any) -> Any:
+        """Return an expression of the variables as one of the inputs."""
+        known = self._rebuilt
+        for node in toposort([expression], blockers=list(known)):
+            if any(x in known for x in node.inputs):
+                operands = [known.get(x, x) for x in node.inputs]
+                branched = self._branched(node, operands)
+                outputs = node.clone_with_new_inputs(operands, strict=False).outputs
+                known.update(
+                    zip(node.outputs, outputs if branched is None else [branched], strict=True)
+                )
+        return known.get(expression, expression)
+
+    def _value(self, rv: Any) -> Any:
+        op = rv.owner.op
+        if isinstance(op, BernoulliRV | CategoricalRV):
+            [chance] = map(self.rebuilt, op.dist_params(rv.owner))
+            chances = pt.stack([1 - chance, chance], -1) if isinstance(op, BernoulliRV) else chance
+            return self._category(chances, variables.shape_of(rv)).astype(rv.dtype)
+        if variables.has_custom_transform(self._model, rv) or not _has_form(rv):
+            return self._as_pymc_holds_it(rv)
+        free = Latents(self._model, [rv]).sizes[0]
+        shape = variables.shape_of(rv)
+        if free < np.prod(shape):
+            # A zero sum has one entry fewer along each of its axes.
+            shape = (*shape[: -op.ndim_supp], *(x - 1 for x in shape[-op.ndim_supp :]))
+        x = pt.tensor(shape=shape)
+        form = self._mixture(rv, x) if isinstance(op, MixtureRV) else self._form(rv, x)
+        self._add(x, form.log_density, scale=form.scale)
+        return form.value
+
+    def _form(self, rv: Any, x: Any) -> Form:
+        op = rv.owner.op
+        if type(op).__name__ in FORMS:
+            return FORMS[type(op).__name__](x, *map(self.rebuilt, op.dist_params(rv.owner)))
+        return self._transformed(
+            rv, x + pt.zeros(variables.shape_of(rv)), _default_transform(op, rv)
+        )
+
+    def _transformed(self, rv: Any, x: Any, transform: Any) -> Form:
+        given = replaced(rv, self.values)
+        value = x if transform is None else transform.backward(x, *given.owner.inputs)
+        if not rv.dtype.startswith("float"):
+            value = pt.floor(x).astype(rv.dtype)
+        logs = variables.density(given, pt.specify_shape(value, variables.shape_of(rv)))
+        if logs is None:
+            raise PriorError(f"PyMC has no density for '{rv.name}'. Give it a logp.")
+        jacobian = (
+            0.0 * logs if transform is None else transform.log_jac_det(x, *given.owner.inputs)
+        )
+        return Form(
+            value, logs + jacobian if logs.ndim == jacobian.ndim else logs.sum() + jacobian.sum()
+        )
+
+    def _as_pymc_holds_it(self, rv: Any) -> Any:
+        """Use the unconstrained value, standardised by the prior's draws."""
+        free = Latents(self._model, [rv])
+        centre, scale = _placing(free)
+        x = pt.tensor(shape=(free.size,))
+        [shaped] = variables.unstacked(centre + scale * x, free.unconstrained).values()
+        form = self._transformed(rv, shaped, self._model.rvs_to_transforms[rv])
+        self._add(x, form.log_density.sum() + np.log(scale).sum())
+        return form.value
+
+    def _mixture(self, rv: Any, x: Any) -> Form:
+        """The components share one input, and another chooses among them."""
+        _, weights, *components = rv.owner.inputs
+        if len(components) > 1:
+            forms = [self._form(component, x) for component in components]
+        else:
+            both = self._form(components[0], x[..., None])
+            shape = variables.shape_of(components[0])
+            value, logs = (pt.broadcast_to(own, shape) for own in both[:2])
+            forms = [Form(value[..., k], logs[..., k], both.scale) for k in range(shape[-1])]
+        chosen = self._category(self.rebuilt(weights), variables.shape_of(rv))
+        value, logs, scales = zip(*forms, strict=True)
+        return Form(_choose(chosen, value), _choose(chosen, logs), max(scales))
+
+    def _category(self, chances: Any, shape: tuple[int, ...]) -> Any:
+        """Each category has an equal share of a normal input, so that rare ones are explored."""
+        x, count = pt.tensor(shape=shape), variables.shape_of(chances)[-1]
+        cuts = special.ndtri(np.arange(1, count) / count)
+        chosen = sum(
+            (self._branch(x > cut, x - cut).astype("int64") for cut in cuts),
+            pt.zeros(shape, "int64"),
+        )
+        chance = _choose(chosen, [chances[..., k] for k in range(count)])
+        self._add(x, pt.log(count * chance) - (x**2 + np.log(2 * np.pi)) / 2)
+        return chosen
+
+    def _add(self, x: Any, log_density: Any, scale: float = 1.0) -> None:
+        size = variables.size_of(x)
+        self.inputs.append(x)
+        self.placings.append((np.zeros(size), np.full(size, scale)))
+        self.terms.append(log_density)
+
+    def _branch(self, holds: Any, gap: Any) -> Any:
+        setting = pt.tensor(shape=variables.shape_of(holds))
+        self.settings.append(setting)
+        self.gaps.append(pt.switch(holds, 1, -1) * (pt.abs(gap) + 1e-300))
+        return pt.switch(setting < 0, holds, setting > 0)
+
+    def _branched(self, node: Any, operands: list[Any]) -> Any:
+        """Return an operation that is not smooth in terms of branches; None for any other."""
+        op, first = node.op, operands[0]
+        if not isinstance(op, Elemwise | SortOp | Max):
+            return None
+        if not any(x.dtype.startswith("float") for x in operands):
+            return None
+        name = type(op.scalar_op).__name__ if isinstance(op, Elemwise) else ""
+        is_short = not name and first.ndim == 1
+        is_short = is_short and variables.size_of(node.inputs[0]) <= MOST_PARAMETERS
+        if name == "Pow" and not graphs.has_unknowns([node.inputs[1]]):
+            name = "Sqr" if np.all(graphs.evaluated([node.inputs[1]])[0] == 2) else name
+        if not (is_short or name in (*_COMPARISONS, "Maximum", "Minimum", "Clip", "Abs", "Sqr")):
+            return None
+        # The inputs have no values from which a shape could be worked out.
+        operands = [
+            pt.specify_shape(x, variables.shape_of(old))
+            for x, old in zip(operands, node.inputs, strict=True)
+        ]
+        first = operands[0]
+        if is_short:
+            entries = [first[k] for k in range(variables.size_of(node.inputs[0]))]
+            return reduce(self._larger, entries) if isinstance(op, Max) else self._sorted(entries)
+        if name in _COMPARISONS:
+            return self._branch(op(*operands), first - operands[1])
+        if name == "Clip":
+            return -self._larger(-self._larger(first, operands[1]), -operands[2])
+        if name in ("Abs", "Sqr"):
+            size = self._larger(first, -first)
+            return size if name == "Abs" else size * pt.abs(first)
+        sign = 1 if name == "Maximum" else -1
+        return sign * reduce(self._larger, [sign * x for x in operands])
+
+    def _larger(self, first: Any, second: Any) -> Any:
+        return pt.switch(self._branch(first > second, first - second), first, second)
+
+    def _sorted(self, entries: list[Any]) -> Any:
+        for last in range(len(entries) - 1, 0, -1):
+            for k in range(last):
+                pair = entries[k : k + 2]
+                is_reversed = self._branch(pair[0] > pair[1], pair[0] - pair[1])
+                entries[k : k + 2] = [pt.switch(is_reversed, *x) for x in (pair[::-1], pair)]
+        return pt.stack(entries)
+
+
+def _has_form(rv: Any) -> bool:
+    if isinstance(rv.owner.op, MixtureRV):
+        return rv.owner.op.ndim_supp == 0 and rv.dtype.startswith("float")
+    return type(rv.owner.op).__name__ in FORMS
+
+
+def _choose(index: Any, options: Sequence[Any]) -> Any:
+    return reduce(
+        lambda rest, k: pt.switch(pt.eq(index, k), options[k], rest),
+        range(1, len(options)),
+        options[0],
+    )
+
+
+def _placing(free: Latents) -> tuple[Floats, Floats]:
+    """Return the centre and the scale of a variable's unconstrained draws, or 0 and 1."""
+    draw = free.sampler()
+    if draw is None:
+        return np.zeros(free.size), np.ones(free.size)
+    draws = draw(64, np.random.default_rng(0))
+    # A transform such as `ordered` has no value for a draw that it does not allow.
+    draws = np.where(np.isfinite(draws), draws, np.nan)
+    draws = np.where(np.isfinite(draws).sum(axis=0) > 8, draws, np.linspace(-2, 2, 64)[:, None])
+    low, high = np.nanquantile(draws, [0.16, 0.84], axis=0)
+    return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)

@@ -1,0 +1,130 @@
+"""Distributions in non-centred form: a value, and a log density, as functions of an input x.
+
+Each x has about unit scale whatever the parameters are, and its density is written so that it stays
+right where the value itself underflows. So a funnel, a spike or Gamma(0.001, 0.001) is ordinary.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import ZeroSumTransform
+
+from bvm_pymc.priors import graphs
+
+#: Past this shape a Gamma's log is normal to a skewness of 0.001, and its own formula cancels.
+_NORMAL_SHAPE = 1e6
+#: Below this shape, a tenth of a Gamma's mass lies under 1e-3 of its scale, over many decades.
+SMALL_SHAPE = 1 / 3
+#: Through sinh, an x of this scale reaches logs from −10⁴ to 10⁴ within 3.3 sds.
+_STRETCHED_SCALE = 3.0
+
+
+class Form(NamedTuple):
+    value: Any
+    log_density: Any
+    #: Roughly that of x.
+    scale: float = 1.0
+
+
+def _normal(x: Any) -> Any:
+    return -(x**2 + np.log(2 * np.pi)) / 2
+
+
+def _shifted(x: Any, location: Any, scale: Any, log_density: Any) -> Form:
+    return Form(location + scale * x, pt.switch(scale >= 0, log_density, -np.inf))
+
+
+def _location_scale(kind: Any) -> Callable[..., Form]:
+    return lambda x, location, scale: _shifted(x, location, scale, pm.logp(kind.dist(0, 1), x))
+
+
+def _through(function: Callable[[Any], Any]) -> Callable[..., Form]:
+    def form(x: Any, location: Any, scale: Any) -> Form:
+        normal = _shifted(x, location, scale, _normal(x))
+        return normal._replace(value=function(normal.value))
+
+    return form
+
+
+def _scaled(x: Any, scale: Any, standard: Any) -> Form:
+    return _shifted(pt.exp(x), 0, scale, pm.logp(standard, pt.exp(x)) + x)._replace(scale=1.5)
+
+
+def _heavy(x: Any, location: Any, scale: Any, standard: Any) -> Form:
+    """Data can pull a heavy-tailed variable many decades of its scale away."""
+    own = pm.logp(standard, pt.sinh(x)) + pt.log(pt.cosh(x))
+    return _shifted(pt.sinh(x), location, scale, own)._replace(scale=_STRETCHED_SCALE)
+
+
+def _log_of_gammas(x: Any, *shapes: Any) -> tuple[Any, Any, float]:
+    """Return the log of a Gamma, or of the ratio of two, with log |d/dx| and the scale of x."""
+    signs = zip(shapes, (1, -1), strict=False)
+    centre = sum(sign * pt.log(shape + 1 / (1 + shape) ** 2) for shape, sign in signs)
+    is_fixed = not graphs.has_unknowns(shapes)
+    if is_fixed and min(map(np.min, graphs.evaluated(shapes))) < SMALL_SHAPE:
+        spread = pt.sqrt(sum(1 / (shape + 1) for shape in shapes))
+        return centre + spread * pt.sinh(x), pt.log(spread * pt.cosh(x)), _STRETCHED_SCALE
+    spread = pt.sqrt(sum((1 + 1 / shape) / shape for shape in shapes))
+    return centre + spread * x, pt.log(spread), 1.0
+
+
+def _gamma(x: Any, shape: Any, scale: Any, power: int = 1) -> Form:
+    log, log_slope, width = _log_of_gammas(x, shape)
+    own = shape * log - pt.exp(log) - pt.gammaln(shape) + log_slope
+    own = pt.switch(shape > _NORMAL_SHAPE, _normal(x), own)
+    return _shifted(pt.exp(power * log), 0, scale, own)._replace(scale=width)
+
+
+def _beta(x: Any, alpha: Any, beta: Any) -> Form:
+    odds, log_slope, width = _log_of_gammas(x, alpha, beta)
+    least, most = pt.minimum(alpha, beta), pt.maximum(alpha, beta)
+    # log Γ(most + least) − log Γ(most). Past 1e10, the difference loses more than the series does.
+    rise = pt.gammaln(most + least) - pt.gammaln(most)
+    rise = pt.switch(most > 1e10, least * pt.log(most + (least - 1) / 2), rise)
+    own = rise - pt.gammaln(least) - alpha * pt.softplus(-odds) - beta * pt.softplus(odds)
+    own = pt.switch(least > _NORMAL_SHAPE, _normal(x), own + log_slope)
+    return Form(pt.sigmoid(odds), pt.switch(least > 0, own, -np.inf), width)
+
+
+def _multivariate_normal(x: Any, mean: Any, covariance: Any) -> Form:
+    root = pt.linalg.cholesky(covariance)
+    return Form(mean + (root * x[..., None, :]).sum(axis=-1), _normal(x))
+
+
+def _zero_sum(x: Any, sd: Any, support_shape: Any) -> Form:
+    axes = tuple(range(-pt.get_vector_length(support_shape), 0))
+    return Form(sd * ZeroSumTransform(axes).backward(x), _normal(x))
+
+
+#: By the name of the operation. Each takes x and then the operation's own parameters.
+FORMS: dict[str, Callable[..., Form]] = {
+    "NormalRV": lambda x, mean, sd: _shifted(x, mean, sd, _normal(x)),
+    "CauchyRV": lambda x, location, scale: _heavy(x, location, scale, pm.Cauchy.dist(0, 1)),
+    "LaplaceRV": _location_scale(pm.Laplace),
+    "LogisticRV": _location_scale(pm.Logistic),
+    "GumbelRV": _location_scale(pm.Gumbel),
+    "StudentTRV": lambda x, nu, *rest: _heavy(
+        x, rest[0], rest[1], pm.StudentT.dist(nu, mu=0, sigma=1)
+    ),
+    "SkewNormalRV": lambda x, mean, sd, skew: _shifted(
+        x, mean, sd, pm.logp(pm.SkewNormal.dist(skew, mu=0, sigma=1), x)
+    ),
+    "LogNormalRV": _through(pt.exp),
+    "LogitNormal": _through(pt.sigmoid),
+    "HalfNormalRV": lambda x, _, sd: _scaled(x, sd, pm.HalfNormal.dist(1)),
+    "HalfCauchyRV": lambda x, scale: _scaled(x, scale, pm.HalfCauchy.dist(1)),
+    "HalfStudentTRV": lambda x, nu, sd: _scaled(x, sd, pm.HalfStudentT.dist(nu, sigma=1)),
+    "ExponentialRV": lambda x, scale: _scaled(x, scale, pm.Exponential.dist(1)),
+    "ParetoRV": lambda x, power, least: Form(least * pt.exp(pt.exp(x) / power), x - pt.exp(x), 1.5),
+    "UniformRV": lambda x, lower, upper: _shifted(
+        pt.sigmoid(x), lower, upper - lower, -pt.softplus(x) - pt.softplus(-x)
+    )._replace(scale=2.0),
+    "GammaRV": _gamma,
+    "InvGammaRV": lambda x, shape, scale: _gamma(x, shape, scale, -1),
+    "BetaRV": _beta,
+    "MvNormalRV": _multivariate_normal,
+    "ZeroSumNormalRV": _zero_sum,
+}
