@@ -12,7 +12,7 @@ import numpy as np
 
 from bvm_pymc.misfit.finding import Misfit
 from bvm_pymc.normal import Obstacle
-from bvm_pymc.posterior.base import Data
+from bvm_pymc.posteriors.data import Data
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_prior
@@ -185,10 +185,10 @@ def _regularity(data: Data, prior: Prior) -> _Regularity:
 
 
 def _surveyed_regularity(data: Data, marginals: Marginals) -> _Regularity:
-    survey, row, normal = marginals.survey, marginals.row, data.normal
+    prior_mesh, row, normal = marginals.prior_mesh, marginals.row, data.normal
     lower, upper = data.design.family.range(data.scale)
-    poles = survey.poles.at[row]
-    breaks = np.hstack([poles, survey.jumps[row]])
+    poles = prior_mesh.poles.at[row]
+    breaks = np.hstack([poles, prior_mesh.jumps[row]])
 
     def inside(points: np.ndarray) -> Bools:
         return (points > lower) & (points < upper)
@@ -221,7 +221,7 @@ def _surveyed_regularity(data: Data, marginals: Marginals) -> _Regularity:
     nearby = f"not near the estimate of {whose(close)}" if close.any() else "yes near the estimate"
 
     around = mean + sd * np.array([0, -NEAR, NEAR])
-    is_zero = inside(around) & (survey.log_density(np.nan_to_num(around), row) == -np.inf)
+    is_zero = inside(around) & (prior_mesh.log_density(np.nan_to_num(around), row) == -np.inf)
     positive: tuple[str, bool | None] = "yes near the estimate", True
     if is_zero[:, 0].any():
         positive = f"no, it is 0 at the estimate of {whose(is_zero[:, 0])}", False

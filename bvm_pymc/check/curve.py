@@ -12,9 +12,10 @@ from bvm_pymc.families import Scale
 from bvm_pymc.labels import storable
 from bvm_pymc.misfit.check import model_check
 from bvm_pymc.misfit.finding import announce, as_lines
-from bvm_pymc.posterior.base import Data, Gap
-from bvm_pymc.posterior.choose import Seed, compare
-from bvm_pymc.posterior.independent import IndependentArms
+from bvm_pymc.posteriors.base import Gap
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.independent.one_log import IndependentArms
+from bvm_pymc.posteriors.one_log import Seed, compare
 from bvm_pymc.priors.forms import Prior, named_priors
 from bvm_pymc.support.progress import counting, waiting
 from bvm_pymc.support.threads import mapped

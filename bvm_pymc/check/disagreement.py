@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.families import Scale
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import Seed
-from bvm_pymc.posterior.propriety import require_posterior
-from bvm_pymc.posterior.two_priors import distance_between_posteriors
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed
+from bvm_pymc.posteriors.propriety import require_posterior
+from bvm_pymc.posteriors.two_priors import distance_between_posteriors
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.trajectory import Trajectory, require_trajectory

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bvm_pymc.display import Section
 from bvm_pymc.misfit.finding import misfit_sections, unchecked_sections
-from bvm_pymc.posterior.base import Gap
+from bvm_pymc.posteriors.base import Gap
 from bvm_pymc.support.wording import argument, by_interface, counted, listed, shown
 from bvm_pymc.tv.distance import Distance
 

@@ -15,7 +15,7 @@ from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.labels import contrast_weights
 from bvm_pymc.misfit.finding import Misfit, as_records
 from bvm_pymc.normal import Obstacle
-from bvm_pymc.posterior.base import Comparison, Distances, Gap
+from bvm_pymc.posteriors.base import Comparison, Distances, Gap
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.tv.distance import Distance
 

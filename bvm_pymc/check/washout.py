@@ -12,8 +12,8 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.misfit.check import model_check
 from bvm_pymc.normal import Obstacle
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import Seed, compare
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed, compare
 from bvm_pymc.priors.forms import Prior, as_prior
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.progress import waiting

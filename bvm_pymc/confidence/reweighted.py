@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bvm_pymc.confidence.targets import Ends, measured_targets, spreads_of, values_of
+from bvm_pymc.confidence.targets import Ends, measured_targets, spreads_of
 from bvm_pymc.families import Gaussian, Scale
 from bvm_pymc.normal import family_estimate, noise_level
 from bvm_pymc.statistics import Chunk, Statistics, decompose, running_bandit, running_design
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.matrices import values_of
 from bvm_pymc.trajectory import Design, Rows
 
 #: Returns the rows afresh, in segments that each end at a checkpoint. Where there are several

@@ -9,7 +9,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.normal import Obstacle, RepresentativeNormal, is_estimable
 from bvm_pymc.statistics import Directions
 from bvm_pymc.support.arrays import Bools, Floats
-from bvm_pymc.support.matrices import lengths_of
+from bvm_pymc.support.matrices import lengths_of, values_of
 from bvm_pymc.support.wording import argument
 
 #: Quadrature holds a probability to about 1e-12, which is 0.2% of the tails at this level.
@@ -41,13 +41,6 @@ def require_level(ci_prob: float) -> None:
             f"{argument('ci_prob')} is {ci_prob!r}, whose tails are too thin to compute. Use at "
             f"most {_HIGHEST_LEVEL!r}."
         )
-
-
-def values_of(theta: Floats, contrasts: Floats) -> Floats:
-    """Return ``(..., targets)``. A contrast is spoilt only by a NaN that it involves."""
-    with np.errstate(invalid="ignore"):
-        sums = [theta[..., own != 0] @ own[own != 0] for own in contrasts]
-    return np.concatenate([theta, *(x[..., None] for x in sums)], axis=-1)
 
 
 def spreads_of(root: Floats, contrasts: Floats) -> Floats:

@@ -14,7 +14,7 @@ from bvm_pymc.confidence.targets import Ends
 from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.families import Scale
 from bvm_pymc.likelihood import ArmLikelihoods
-from bvm_pymc.posterior.arms import breaks
+from bvm_pymc.posteriors.independent.quadrature import breaks
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import NormalPrior, normal_prior
@@ -60,7 +60,7 @@ class ValidIntervals:
                 "'Normal(0, 1)' in your units, or leave it out."
             )
         marginals = prior.parts and independent_marginals(prior, design.family.range(scale))
-        if not (marginals and marginals.survey.is_proper.all()):
+        if not (marginals and marginals.prior_mesh.is_proper.all()):
             raise PriorError(
                 "mixing must be a proper distribution, independent between arms. Use one such as "
                 "'Normal(0, 1)' or 'Beta(1, 1)', or leave it out."
@@ -131,20 +131,22 @@ def _as_supremum(path: Path) -> Path:
 
 def _log_mean(likelihoods: ArmLikelihoods, mixing: Marginals) -> Floats:
     """Return the log of each likelihood's average over its arm's mixing distribution."""
-    survey, found = mixing.survey, np.zeros(len(likelihoods.weight))
+    prior_mesh, found = mixing.prior_mesh, np.zeros(len(likelihoods.weight))
     mixing_row = np.resize(mixing.row, len(found))
 
     def log_totals(own: ArmLikelihoods, rows: Ints) -> Floats:
         def log_density(points: Floats, row: Ints) -> Floats:
-            return (own.log_density(points, row) + survey.log_density(points, rows[row]))[None]
+            return (own.log_density(points, row) + prior_mesh.log_density(points, rows[row]))[None]
 
-        return integrate(log_density, breaks(own, survey, rows)).log_total[0]
+        return integrate(log_density, breaks(own, prior_mesh, rows)).log_total[0]
 
     proper = np.flatnonzero(likelihoods.is_bounded & (likelihoods.weight > 0))
     for first in range(0, len(proper), _ARMS_AT_ONCE):
         chosen = proper[first : first + _ARMS_AT_ONCE]
         found[chosen] = log_totals(likelihoods.take(chosen), mixing_row[chosen])
-    return np.minimum(found - np.log1p(-survey.share_outside(*likelihoods.range))[mixing_row], 0)
+    return np.minimum(
+        found - np.log1p(-prior_mesh.share_outside(*likelihoods.range))[mixing_row], 0
+    )
 
 
 def _bounded_path(blocks: Statistics, lower: float, upper: float, terms: Terms) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from bvm_pymc.families.base import Family
-from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.conjugate import BeliefKind, Conjugate
 from bvm_pymc.families.randomness import uniform
 from bvm_pymc.families.stirling import log_gamma_ratio
 from bvm_pymc.support.arrays import Bools, Floats
@@ -51,7 +51,7 @@ class Bernoulli(Family):
         return float(rng.binomial(trials, constants[0]))
 
     def conjugate(self, sigma: Floats) -> Conjugate:
-        return Conjugate(Law.BETA, per_pull=(0, 1), per_reward=(1, -1))
+        return Conjugate(BeliefKind.BETA, per_pull=(0, 1), per_reward=(1, -1))
 
     def log_volume(self, pulls: Floats, average: Floats) -> Floats:
         counts = log_gamma_ratio(pulls * average, 0.5) + log_gamma_ratio(pulls * (1 - average), 0.5)

@@ -8,7 +8,7 @@ import scipy
 
 from bvm_pymc.errors import LogError
 from bvm_pymc.families.base import Family, Range
-from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.conjugate import BeliefKind, Conjugate
 from bvm_pymc.support.arrays import Bools, Floats
 from bvm_pymc.support.wording import argument
 
@@ -107,4 +107,4 @@ class Beta(Family):
 
     def conjugate(self, sigma: Floats) -> Conjugate:
         # There is no standard conjugate, so a reward counts as that fraction of a success.
-        return Conjugate(Law.BETA, per_pull=(0, 1), per_reward=(1, -1))
+        return Conjugate(BeliefKind.BETA, per_pull=(0, 1), per_reward=(1, -1))

@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 
-class Law(IntEnum):
+class BeliefKind(IntEnum):
     """A distribution with two parameters (a, b) that grow linearly with the data."""
 
     #: a is precision × mean and b is precision.
@@ -17,7 +17,7 @@ class Law(IntEnum):
 class Conjugate(NamedTuple):
     """A belief with (a, b) = prior + pulls · `per_pull` + total reward · `per_reward`."""
 
-    law: Law
+    law: BeliefKind
     per_pull: tuple[Any, Any]
     per_reward: tuple[Any, Any]
     #: −1 where the mean falls as the variable rises, as for a rate.

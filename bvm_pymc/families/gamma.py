@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.families.base import Family
-from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.conjugate import BeliefKind, Conjugate
 from bvm_pymc.families.stirling import log_gamma_ratio
 from bvm_pymc.support.arrays import Bools, Floats
 
@@ -51,7 +51,7 @@ class Gamma(Family):
         return constants[0] * rng.standard_gamma(trials * constants[1])
 
     def conjugate(self, sigma: Floats) -> Conjugate:
-        return Conjugate(Law.GAMMA, per_pull=(self.shape, 0), per_reward=(0, 1), sign=-1)
+        return Conjugate(BeliefKind.GAMMA, per_pull=(self.shape, 0), per_reward=(0, 1), sign=-1)
 
     def log_volume(self, pulls: Floats, average: Floats) -> Floats:
         return log_gamma_ratio(pulls * self.shape, 0) + np.log(self.shape) / 2

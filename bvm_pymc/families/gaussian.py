@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.families.base import Family
-from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.conjugate import BeliefKind, Conjugate
 from bvm_pymc.families.randomness import normal
 from bvm_pymc.support.arrays import Bools, Floats
 
@@ -45,4 +45,4 @@ class Gaussian(Family):
         return trials * constants[0] + np.sqrt(trials) * constants[1] * normal(rng)
 
     def conjugate(self, sigma: Floats) -> Conjugate:
-        return Conjugate(Law.NORMAL, per_pull=(0, sigma**-2), per_reward=(sigma**-2, 0))
+        return Conjugate(BeliefKind.NORMAL, per_pull=(0, sigma**-2), per_reward=(sigma**-2, 0))

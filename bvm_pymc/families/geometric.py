@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.families.base import Family
-from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.conjugate import BeliefKind, Conjugate
 from bvm_pymc.families.randomness import poisson
 from bvm_pymc.families.stirling import log_gamma_ratio
 from bvm_pymc.support.arrays import Bools, Floats
@@ -48,7 +48,7 @@ class Geometric(Family):
         return float(trials + poisson(rng, (constants[0] - 1) * rng.standard_gamma(1.0 * trials)))
 
     def conjugate(self, sigma: Floats) -> Conjugate:
-        return Conjugate(Law.BETA, per_pull=(1, -1), per_reward=(0, 1), sign=-1)
+        return Conjugate(BeliefKind.BETA, per_pull=(1, -1), per_reward=(0, 1), sign=-1)
 
     def log_volume(self, pulls: Floats, average: Floats) -> Floats:
         counts = log_gamma_ratio(pulls, 0) + log_gamma_ratio(pulls * (average - 1), 0.5)

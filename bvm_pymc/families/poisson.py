@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from bvm_pymc.families.base import Family
-from bvm_pymc.families.conjugate import Conjugate, Law
+from bvm_pymc.families.conjugate import BeliefKind, Conjugate
 from bvm_pymc.families.randomness import poisson, rarely, uniform
 from bvm_pymc.families.stirling import log_gamma_ratio
 from bvm_pymc.support.arrays import Bools, Floats
@@ -72,7 +72,7 @@ class Poisson(Family):
         return float(events)
 
     def conjugate(self, sigma: Floats) -> Conjugate:
-        return Conjugate(Law.GAMMA, per_pull=(0, 1), per_reward=(1, 0))
+        return Conjugate(BeliefKind.GAMMA, per_pull=(0, 1), per_reward=(1, 0))
 
     def log_volume(self, pulls: Floats, average: Floats) -> Floats:
         return log_gamma_ratio(pulls * average, 0.5) - np.log(pulls) / 2

@@ -8,7 +8,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bvm_pymc.check.result import Subject
-from bvm_pymc.posterior.base import Comparison
+from bvm_pymc.posteriors.base import Comparison
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.threads import mapped
 from bvm_pymc.support.wording import counted, listed

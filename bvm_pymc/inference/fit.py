@@ -21,9 +21,9 @@ from bvm_pymc.inference.model import data_of, model_of
 from bvm_pymc.inference.starts import with_starts
 from bvm_pymc.inference.stored import GROUP, to_dataset
 from bvm_pymc.misfit.finding import announce, as_lines
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import Seed, compare, posterior_density
-from bvm_pymc.posterior.propriety import require_posterior
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed, compare, posterior_density
+from bvm_pymc.posteriors.propriety import require_posterior
 from bvm_pymc.priors.forms import THETA, Prior, as_prior
 from bvm_pymc.priors.graphs import keeping_flags
 from bvm_pymc.support.progress import waiting

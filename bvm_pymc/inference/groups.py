@@ -10,7 +10,7 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.integration.points import resample
 from bvm_pymc.labels import storable
 from bvm_pymc.likelihood import excess_squares
-from bvm_pymc.posterior.base import Data
+from bvm_pymc.posteriors.data import Data
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import THETA, Prior
 from bvm_pymc.priors.latent import finite, replaced, total

@@ -17,18 +17,18 @@ from bvm_pymc.check.result import Subject, Washout
 from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.inference import bambi
 from bvm_pymc.inference.diagnostics import with_diagnostics
+from bvm_pymc.inference.modes import all_peaks
 from bvm_pymc.inference.own_likelihood import OwnLikelihood
-from bvm_pymc.inference.rivals import all_peaks
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.integration.polynomial import polynomial_copy
-from bvm_pymc.posterior.choose import MAX_COUPLED, sampled_posterior
-from bvm_pymc.posterior.estimated import drawn_prior
-from bvm_pymc.posterior.joint import JointPosterior
-from bvm_pymc.posterior.propriety import require_integrable
-from bvm_pymc.posterior.references import NormalReference
-from bvm_pymc.posterior.sampled import SampledComparison
+from bvm_pymc.posteriors.density.one_log import JointPosterior
+from bvm_pymc.posteriors.estimated import drawn_prior
+from bvm_pymc.posteriors.one_log import MAX_COUPLED, sampled_posterior
+from bvm_pymc.posteriors.propriety import require_integrable
+from bvm_pymc.posteriors.references import NormalReference
+from bvm_pymc.posteriors.sampled import SampledComparison
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, replaced
 from bvm_pymc.priors.structure import Structure

@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 
 from bvm_pymc.families import Scale
 from bvm_pymc.inference.within_range import keep_within
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.propriety import require_posterior
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.propriety import require_posterior
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.forms import Prior, as_prior, new_model
 from bvm_pymc.priors.support import require_within_range

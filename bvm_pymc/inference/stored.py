@@ -15,9 +15,10 @@ from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.labels import storable
 from bvm_pymc.misfit.finding import as_records, from_records
 from bvm_pymc.normal import Obstacle, standard_error_of_sum
-from bvm_pymc.posterior.base import Comparison, Data, Distances, Gap
-from bvm_pymc.posterior.estimated import FromDraws
-from bvm_pymc.posterior.laws import Laws, Normals
+from bvm_pymc.posteriors.base import Comparison, Distances, Gap
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.estimated import FromDraws
+from bvm_pymc.posteriors.laws import Laws, Normals
 from bvm_pymc.priors.forms import THETA
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.matrices import lengths_of

@@ -12,7 +12,7 @@ from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold
 from bvm_pymc.errors import InputError
 from bvm_pymc.inference import stored
 from bvm_pymc.inference.hand_written import check_model
-from bvm_pymc.posterior.choose import Seed
+from bvm_pymc.posteriors.one_log import Seed
 from bvm_pymc.support.progress import waiting
 
 

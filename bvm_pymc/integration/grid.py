@@ -57,14 +57,14 @@ class Grid:
 def cover(
     log_density: Callable[[Floats], Floats],
     starts: Floats,
-    rivals: Floats,
+    other_modes: Floats,
     tolerance: float,
     max_nodes: int,
 ) -> Grid:
     """Integrate to a relative tolerance, or as nearly as `max_nodes` allows.
 
-    Peaks are sought from the best start and from each rival. The grid grows from every peak and
-    start that is not far below the highest.
+    Peaks are sought from the best start and from each of `other_modes`. The grid grows from every
+    peak and start that is not far below the highest.
     """
     depth = 6 - np.log(tolerance)
     heights = log_density(starts)
@@ -74,9 +74,9 @@ def cover(
         return Grid(np.empty(0), np.inf, 0, (starts[:1],) * 2, (heights[:1],) * 2)
     spread = _spread(starts)
     climbs = [_climb(log_density, starts[heights.argmax()], spread / 2)]
-    for rival in rivals:
+    for mode in other_modes:
         with suppress(Unresolved):
-            point, height, step = _climb(log_density, rival, np.minimum(climbs[0][2], spread))
+            point, height, step = _climb(log_density, mode, np.minimum(climbs[0][2], spread))
             if all((np.abs(point - other) > 3 * near).any() for other, _, near in climbs):
                 climbs.append((point, height, step))
     least = max(height for _, height, _ in climbs) - depth
@@ -92,7 +92,7 @@ def cover(
     return grid
 
 
-def crests(log_density: Callable[[Floats], Floats], centre: Floats, axes: Floats) -> Floats:
+def local_maxima(log_density: Callable[[Floats], Floats], centre: Floats, axes: Floats) -> Floats:
     """Return the points that stand above their neighbours on rays from `centre` along `axes`.
 
     Where prior and data conflict, a log scale has a second peak beyond a deep valley: the noise
@@ -106,7 +106,7 @@ def crests(log_density: Callable[[Floats], Floats], centre: Floats, axes: Floats
     return rays[:, 1:-1][(inner > heights[:, :-2]) & (inner > heights[:, 2:])]
 
 
-def summit(log_density: Callable[[Floats], Floats], starts: Floats) -> Floats:
+def local_mode(log_density: Callable[[Floats], Floats], starts: Floats) -> Floats:
     """Return, as a row, the peak above the best start; or no row if there is none."""
     with suppress(Unresolved):
         if starts.size:

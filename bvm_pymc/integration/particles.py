@@ -52,7 +52,7 @@ class Particles:
     ) -> None:
         self._target, self._rng, self._count = target, rng, count
         self._base = start.widened()
-        self._heat = 0.0
+        self._inverse_temperature = 0.0
         self._cells = target.cells
         if self._cells is None and target.prior_draws is not None:
             self._cells = np.quantile(target.prior_draws, np.linspace(0, 1, _BINS + 1), axis=0).T
@@ -63,17 +63,17 @@ class Particles:
         self.points = rng.permutation(self._base.draw(count, rng))
         self.logs = target.log_density(self.points)
         for _ in range(30 * self._can_sweep):
-            if np.isfinite(self.logs).mean() > (0.05 if self._heat == 0 else 0.95):
+            if np.isfinite(self.logs).mean() > (0.05 if self._inverse_temperature == 0 else 0.95):
                 break
             # Bounds on many parameters can be met only one at a time.
-            self._heat = 1.0
+            self._inverse_temperature = 1.0
             self.points = self._swept()[0]
             self.logs = target.log_density(self.points)
         if np.isfinite(self.logs).mean() < 0.05 and target.prior_draws is not None:
             # The guess lies outside the prior's support, so start from the prior instead.
             draws = target.prior_draws[np.isfinite(target.log_density(target.prior_draws))]
             if len(draws) > 4 * draws.shape[1]:
-                self._heat = 0.0
+                self._inverse_temperature = 0.0
                 self._base = Mixture.fit(draws, 1, rng).widened()
                 self.points = rng.permutation(self._base.draw(count, rng))
                 self.logs = target.log_density(self.points)
@@ -132,11 +132,11 @@ class Particles:
                 logs = rise * gain
                 return float(np.log(len(gain) / 2) - 2 * log_sum(logs) + log_sum(2 * logs))
 
-            rise = 1 - self._heat
+            rise = 1 - self._inverse_temperature
             if shortfall(rise) > 0:
                 low = np.log(1e-300)
                 rise = np.exp(optimize.brentq(lambda x: shortfall(np.exp(x)), low, np.log(rise)))
-            self._heat = min(self._heat + rise, 1.0)
+            self._inverse_temperature = min(self._inverse_temperature + rise, 1.0)
             weights = alive * np.exp(rise * np.where(alive, gain - gain[alive].max(), 0))
             chosen = resample(weights, self._count, self._rng)
             # Left in order, copies of one particle stay in the same half.
@@ -149,8 +149,8 @@ class Particles:
                 self._walk(whole)
                 self._rescale()
                 self._sweep(0 if is_easy else 1)
-            if self._heat > 1 - 1e-12:
-                self._heat = 1.0
+            if self._inverse_temperature > 1 - 1e-12:
+                self._inverse_temperature = 1.0
                 return True
         return False
 
@@ -167,7 +167,9 @@ class Particles:
 
     def _normals(self, part: slice) -> list[Mixture]:
         points, logs = self.points[part], self.logs[part]
-        logs = self._heat * logs + (1 - self._heat) * self._base.log_density(points)
+        logs = self._inverse_temperature * logs + (
+            1 - self._inverse_temperature
+        ) * self._base.log_density(points)
         return [Mixture.fit(points, 1, self._rng), self._target.guess.tilted(points, logs)]
 
     def _better(self, normals: list[Mixture], part: slice) -> int:
@@ -180,10 +182,10 @@ class Particles:
     def _accept(self, proposed: Floats, log_correction: Floats | float) -> float:
         logs = self._target.log_density(proposed)
         with np.errstate(invalid="ignore"):
-            log_odds = self._heat * (logs - self.logs) + log_correction
-            if self._heat < 1:
+            log_odds = self._inverse_temperature * (logs - self.logs) + log_correction
+            if self._inverse_temperature < 1:
                 base = self._base.log_density(proposed) - self._base.log_density(self.points)
-                log_odds += (1 - self._heat) * base
+                log_odds += (1 - self._inverse_temperature) * base
             moved = log_odds > -self._rng.standard_exponential(self._count)
         self.points[moved], self.logs[moved] = proposed[moved], logs[moved]
         return float(moved.mean())
@@ -227,13 +229,17 @@ class Particles:
                 self._rescale_small()
 
     def _swept(self) -> tuple[Floats, Floats]:
-        log_each, size, heat = self._target.log_each, self._target.scaled, self._heat
+        log_each, size, inverse_temperature = (
+            self._target.log_each,
+            self._target.scaled,
+            self._inverse_temperature,
+        )
         assert log_each is not None
         centre, precision = self._target.guess.means[0, :size], self._precision[:size, :size]
         edges = centre[:, None] + np.diag(precision)[:, None] ** -0.5 * [-8, 8]
         return swept(
             self.points,
-            lambda points: heat * log_each(points),
+            lambda points: inverse_temperature * log_each(points),
             centre,
             np.ascontiguousarray(precision),
             edges if self._cells is None else self._cells[:size],

@@ -7,7 +7,7 @@ import numpy as np
 
 from bvm_pymc.check.result import Washout
 from bvm_pymc.labels import positions
-from bvm_pymc.posterior.laws import Law, Laws
+from bvm_pymc.posteriors.laws import Law, Laws
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.tv.distance import Distance
 

@@ -8,7 +8,7 @@ from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.marginals import Marginals, by_column, landmarks
-from bvm_pymc.priors.survey import LogDensity, place_in_row, survey
+from bvm_pymc.priors.prior_mesh import LogDensity, place_in_row, prior_mesh
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.quadrature import integrate, interpolant
 
@@ -31,7 +31,7 @@ def integrated_marginals(conditional: Conditional, within: Range) -> Marginals |
     else:
         log_density = conditional_rows(conditional, np.empty((1, 0)))
     marks = landmarks(graphs.numbers_in(conditional.prior.vector), rows, within)
-    found = survey(log_density, marks, lambda: draws[:, :rows].T, _TOLERANCE)
+    found = prior_mesh(log_density, marks, lambda: draws[:, :rows].T, _TOLERANCE)
     if conditional.is_local and rows == 1:
         # Each point costs an integral, and every arm and every later log asks for hundreds.
         breaks = found.breaks[0, np.isfinite(found.breaks[0])]

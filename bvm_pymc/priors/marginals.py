@@ -14,7 +14,7 @@ from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.custom import own_code_key
 from bvm_pymc.priors.forms import Part, Prior
-from bvm_pymc.priors.survey import LogDensity, Survey, place_in_row, survey
+from bvm_pymc.priors.prior_mesh import LogDensity, PriorMesh, place_in_row, prior_mesh
 from bvm_pymc.support.arrays import Floats, Ints
 
 _DRAWS = 2_000_000
@@ -23,9 +23,9 @@ _MAX_SHARED_LANDMARKS = 64
 
 @dataclass(frozen=True)
 class Marginals:
-    """Each parameter's prior. Parameters with the same prior may share a row of the survey."""
+    """Each parameter's prior. Parameters with the same prior may share a row of the mesh."""
 
-    survey: Survey
+    prior_mesh: PriorMesh
     #: ``(parameters,)``: each parameter's row.
     row: Ints
 
@@ -40,7 +40,7 @@ def marginals_of(prior: Prior, within: Range) -> Marginals | None:
     for part in parts:
         row[part.indices] = first + np.arange(_rows(part))
         first += _rows(part)
-    return Marginals(_survey_of(parts, within), row)
+    return Marginals(_prior_mesh_of(parts, within), row)
 
 
 def _rows(part: Part) -> int:
@@ -53,7 +53,7 @@ def _key(parts: list[Part], within: Range) -> Any:
 
 
 @cached(LRUCache(32), key=_key, lock=threading.Lock())
-def _survey_of(parts: list[Part], within: Range) -> Survey:
+def _prior_mesh_of(parts: list[Part], within: Range) -> PriorMesh:
     densities = [_log_density(part) for part in parts]
     starts = np.cumsum([0, *map(_rows, parts)])
 
@@ -79,7 +79,7 @@ def _survey_of(parts: list[Part], within: Range) -> Survey:
     width = max(x.shape[1] for x in own)
     padded = [np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=np.nan) for x in own]
     try:
-        found = survey(log_density, np.vstack(padded), draw)
+        found = prior_mesh(log_density, np.vstack(padded), draw)
     except RuntimeError as error:
         raise PriorError(
             f"PyMC cannot evaluate this prior: {str(error).splitlines()[0]}"

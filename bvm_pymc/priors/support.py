@@ -78,7 +78,7 @@ def _require_not_for_means(prior: Prior) -> None:
 def _support(prior: Prior) -> tuple[Floats, Floats]:
     """Return the least and the most that each parameter can be."""
     if prior.parts and (own := independent_marginals(prior, prior.design.family.natural_range)):
-        breaks, has_mass = own.survey.breaks, own.survey.log_mass > -np.inf
+        breaks, has_mass = own.prior_mesh.breaks, own.prior_mesh.log_mass > -np.inf
         least = breaks[:, :-1].min(axis=1, where=has_mass, initial=np.inf)
         return least[own.row], breaks[:, 1:].max(axis=1, where=has_mass, initial=-np.inf)[own.row]
     return _reach(structure_of(prior))
@@ -98,7 +98,7 @@ def _reach(structure: Structure) -> tuple[Floats, Floats]:
 
 def _share_outside(prior: Prior, lower: float, upper: float) -> Floats:
     if marginals := independent_marginals(prior, (lower, upper)):
-        return marginals.survey.share_outside(lower, upper)[marginals.row]
+        return marginals.prior_mesh.share_outside(lower, upper)[marginals.row]
     return _share_of_draws(structure_of(prior), lower, upper)
 
 

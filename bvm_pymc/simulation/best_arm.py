@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from bvm_pymc.families.conjugate import Law
+from bvm_pymc.families.conjugate import BeliefKind
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.jit import inlined, vector_kernel
 
-NORMAL, BETA, GAMMA = map(int, Law)
+NORMAL, BETA, GAMMA = map(int, BeliefKind)
 #: The rows of a table of arms. The drop is LEVEL + A · u(x) + B · v(x), or a parabola.
 _A, _B, _MODE, _LEVEL, _PEAK, _DROP, _SLOPE, _DENSITY, _CDF, _CHANCE, _ARM = range(_ROWS := 11)
 #: In logs: how far below the runner-up's chance the sweep reaches, and where floats end.

@@ -7,10 +7,10 @@ from scipy import special
 
 from bvm_pymc.errors import InputError, PriorError
 from bvm_pymc.integration.points import GROUPS, sampling_error
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import posterior_density
-from bvm_pymc.posterior.references import NormalReference
-from bvm_pymc.posterior.sampled import DrawsOnly
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import posterior_density
+from bvm_pymc.posteriors.references import NormalReference
+from bvm_pymc.posteriors.sampled import DrawsOnly
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.progress import waiting

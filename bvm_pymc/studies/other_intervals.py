@@ -7,13 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from bvm_pymc.confidence import reweighted
-from bvm_pymc.confidence.targets import Ends, estimates_of, values_of
+from bvm_pymc.confidence.targets import Ends, estimates_of
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.errors import InputError
+from bvm_pymc.posteriors.cases import Cases, Question
 from bvm_pymc.simulation import history
 from bvm_pymc.simulation.experiment import Experiment, Outcome
-from bvm_pymc.studies.cases import Cases, Question
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.matrices import values_of
 from bvm_pymc.trajectory import Rows
 
 

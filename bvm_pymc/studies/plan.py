@@ -12,6 +12,8 @@ from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable, storable_text
+from bvm_pymc.posteriors.cases import Cases, Question
+from bvm_pymc.posteriors.many_logs import method_for
 from bvm_pymc.priors.forms import as_prior, named_priors
 from bvm_pymc.simulation import limits
 from bvm_pymc.simulation.environments.base import Environment
@@ -21,8 +23,6 @@ from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
-from bvm_pymc.studies.cases import Cases, Question
-from bvm_pymc.studies.methods import method_for
 from bvm_pymc.studies.other_intervals import OtherIntervals
 from bvm_pymc.studies.summary import Summary, as_dataset, summarise
 from bvm_pymc.studies.truths import truth_sampler

@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bvm_pymc.confidence.targets import estimates_of, values_of
+from bvm_pymc.confidence.targets import estimates_of
 from bvm_pymc.normal import family_estimate
-from bvm_pymc.studies.cases import Cases, Figures
+from bvm_pymc.posteriors.cases import Cases, Figures
 from bvm_pymc.studies.eigenvalues import eigenvalues_of
 from bvm_pymc.studies.moments import Moments
 from bvm_pymc.support.arrays import Floats, Ints
-from bvm_pymc.support.matrices import lengths_of
+from bvm_pymc.support.matrices import lengths_of, values_of
 
 _Z_EDGES = np.linspace(-5, 5, 51)
 #: The order of a variable's dimensions. All others take place 2.

@@ -29,3 +29,10 @@ def invert_upper(triangles: Floats) -> Floats:
     axes_first = triangles.reshape(-1, width, width).transpose(1, 2, 0).copy()
     inverses = solve_upper(axes_first, np.eye(width)[..., None])
     return inverses.transpose(2, 0, 1).reshape(triangles.shape)
+
+
+def values_of(theta: Floats, contrasts: Floats) -> Floats:
+    """Return ``(..., targets)``. A contrast is spoilt only by a NaN that it involves."""
+    with np.errstate(invalid="ignore"):
+        sums = [theta[..., own != 0] @ own[own != 0] for own in contrasts]
+    return np.concatenate([theta, *(x[..., None] for x in sums)], axis=-1)

@@ -13,19 +13,19 @@ from bvm_pymc.confidence.targets import (
     measured_targets,
     require_level,
     spreads_of,
-    values_of,
 )
 from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable
 from bvm_pymc.misfit.check import model_check
+from bvm_pymc.posteriors.cases import Cases, Question
+from bvm_pymc.posteriors.many_logs import method_for
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
-from bvm_pymc.studies.cases import Cases, Question
-from bvm_pymc.studies.methods import method_for
 from bvm_pymc.support.arguments import entropy_of, whole
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.matrices import values_of
 from bvm_pymc.support.threads import usable_cores
 from bvm_pymc.support.wording import argument, counted, listed
 from bvm_pymc.trajectory import Trajectory

@@ -12,14 +12,15 @@ from bvm_pymc.errors import InputError
 from bvm_pymc.families import Scale
 from bvm_pymc.integration.points import uniforms
 from bvm_pymc.misfit.check import model_check
-from bvm_pymc.posterior.base import Data, Gap
-from bvm_pymc.posterior.choose import compare
+from bvm_pymc.posteriors.base import Gap
+from bvm_pymc.posteriors.cases import Cases, LogRatio, Method, NormalDraws, Question
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.many_logs import method_for
+from bvm_pymc.posteriors.one_log import compare
 from bvm_pymc.priors.forms import Prior, as_prior
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
 from bvm_pymc.statistics import Statistics
-from bvm_pymc.studies.cases import Cases, Draws, LogRatio, Method, Question
-from bvm_pymc.studies.methods import method_for
 from bvm_pymc.support.arguments import entropy_of, whole
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.stop import Stop
@@ -184,7 +185,7 @@ class _Judged(Cases):
             for batch in self.batches:
                 shifted = points[batch, None] + shift
                 scores = special.ndtri((shifted - (shifted >= 1)).clip(1e-12))
-                draws = Draws(self, scores, rounding=1e-6)
+                draws = NormalDraws(self, scores, rounding=1e-6)
                 ratios.append(np.exp(np.minimum(log_ratio(draws), 30)))
                 if has_shape:
                     # It counts only where TV is small, so near 1.

@@ -11,9 +11,10 @@ from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts
 from bvm_pymc.misfit.check import model_check
 from bvm_pymc.misfit.finding import as_records
-from bvm_pymc.posterior.base import Comparison, Data
-from bvm_pymc.posterior.choose import Seed, compare
-from bvm_pymc.posterior.credible import Credible, credible_ends
+from bvm_pymc.posteriors.base import Comparison
+from bvm_pymc.posteriors.credible import Credible, credible_ends
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed, compare
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.arrays import Bools
 from bvm_pymc.support.progress import waiting

@@ -8,8 +8,8 @@ from scipy import special
 
 from bvm_pymc.likelihood import ArmLikelihoods, log_likelihood
 from bvm_pymc.normal import representative_normal
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.independent import FLAT, IndependentArms
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.independent.one_log import FLAT, IndependentArms
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.wording import counted, listed
 from bvm_pymc.trajectory import Trajectory

@@ -45,7 +45,7 @@ class Lattice(NamedTuple):
     tail: float
 
 
-class Law(NamedTuple):
+class LatticeMasses(NamedTuple):
     """Rounded p, rounded q and spread p masses of a log ratio."""
 
     #: ``(3, points)``, from lattice index `first` upwards.
@@ -55,23 +55,23 @@ class Law(NamedTuple):
     infinite: Floats
 
 
-def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> Law:
+def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> LatticeMasses:
     """Return the law of the sum over some rows, given both densities on every row's panels."""
 
-    def short_sums(own: Ints) -> Iterator[Law]:
+    def short_sums(own: Ints) -> Iterator[LatticeMasses]:
         while len(own):
             taken, masses, first, infinite = _short_sum(p, q, starts, own, *lattice, *_RULES)
             own = own[taken:]
-            yield Law(masses, first, infinite)
+            yield LatticeMasses(masses, first, infinite)
 
-    def of_part(first: int) -> Law:
+    def of_part(first: int) -> LatticeMasses:
         return _summed(short_sums(rows[first : first + _ROWS_AT_ONCE]), lattice)
 
     firsts = range(0, len(rows), _ROWS_AT_ONCE)
     return _summed(mapped(of_part, firsts), lattice) if len(firsts) > 1 else of_part(0)
 
 
-def _summed(laws: Iterable[Law], lattice: Lattice) -> Law:
+def _summed(laws: Iterable[LatticeMasses], lattice: Lattice) -> LatticeMasses:
     queue = [(law.masses.size, order, law) for order, law in enumerate(laws)]
     heapq.heapify(queue)
     # Shortest first keeps the total work linear in the rows, however unequal they are.
@@ -79,7 +79,7 @@ def _summed(laws: Iterable[Law], lattice: Lattice) -> Law:
         (_, order, a), (_, _, b) = heapq.heappop(queue), heapq.heappop(queue)
         infinite = _infinite_in_sum(a.masses, a.infinite, b.masses, b.infinite)
         masses = _convolved(a.masses, b.masses)
-        law = Law(*_trimmed(masses, a.first + b.first, infinite, *lattice), infinite)
+        law = LatticeMasses(*_trimmed(masses, a.first + b.first, infinite, *lattice), infinite)
         heapq.heappush(queue, (law.masses.size, order, law))
     return queue[0][2]
 
@@ -93,7 +93,7 @@ def _convolved(short: Floats, long: Floats) -> Floats:
     return np.ascontiguousarray(masses[:, :points])
 
 
-def bounds(law: Law, lattice: Lattice) -> tuple[float, float]:
+def bounds(law: LatticeMasses, lattice: Lattice) -> tuple[float, float]:
     """Return a lower and an upper bound on TV."""
     excess = np.maximum(law.masses[_ROUNDED_P] - law.masses[_ROUNDED_Q], 0)
     lower = excess.sum() + law.infinite[_ROUNDED_P] - law.infinite[_ROUNDED_Q]

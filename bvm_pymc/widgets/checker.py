@@ -8,8 +8,8 @@ from bvm_pymc.check.curve import has_history
 from bvm_pymc.check.result import Washout
 from bvm_pymc.check.washout import subject_of
 from bvm_pymc.families import Scale
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import Seed, compare
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed, compare
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.trajectory import Trajectory
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from bvm_pymc.check.verdict import DEFAULT_THRESHOLD, require_threshold
 from bvm_pymc.families import Scale
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import Seed
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.widgets.checker import Checker

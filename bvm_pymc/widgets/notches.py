@@ -8,7 +8,7 @@ import numpy as np
 
 from bvm_pymc.families import Range
 from bvm_pymc.likelihood import ArmLikelihoods
-from bvm_pymc.posterior.base import Data
+from bvm_pymc.posteriors.data import Data
 
 _MOST = 200
 _IN_A_DECADE = (1, 1.1, 1.2, 1.3, 1.5, 1.7, 2, 2.2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9)

@@ -10,7 +10,7 @@ import bvm_pymc as bvm
 from bvm_pymc.integration.bridge import bridge
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Particles, Target
-from bvm_pymc.posterior.references import NormalReference
+from bvm_pymc.posteriors.references import NormalReference
 from bvm_pymc.tv.sampled import sampled_distance
 from tests.helpers import assert_brackets, bandit, linear, noisy_bandit
 

@@ -6,12 +6,12 @@ import pytest
 from scipy import special, stats
 
 import bvm_pymc as bvm
+from bvm_pymc.integration.interpolative import Interpolative
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.polynomial import polynomial_copy
-from bvm_pymc.posterior.least_squares import Update
-from bvm_pymc.posterior.many_normals import ManyNormals
-from bvm_pymc.posterior.references import NormalReference
-from bvm_pymc.priors.skeleton import Skeleton
+from bvm_pymc.posteriors.normal.least_squares import Update
+from bvm_pymc.posteriors.normal.many_normals import ManyNormals
+from bvm_pymc.posteriors.references import NormalReference
 from bvm_pymc.tv.levels import OnLevels
 from bvm_pymc.tv.sampled import sampled_distance
 from tests.helpers import assert_brackets, bandit, linear
@@ -59,19 +59,21 @@ def test_a_wrong_normaliser_widens_the_error(bias, admitted):
     assert found.lower <= 2 * special.ndtr(0.05) - 1 <= found.upper + 1e-4
 
 
-def test_a_skeleton_serves_exponential_families_and_notices_others():
+def test_a_decomposition_serves_exponential_families_and_notices_others():
     rng = np.random.default_rng(0)
     (a, b), (first, later) = rng.uniform(0.5, 50, (2, 200)), rng.random((2, 64, 1))
-    skeleton, others = Skeleton.of(stats.beta.logpdf(first, a, b)), np.array([5, 77])
+    decomposition, others = Interpolative.of(stats.beta.logpdf(first, a, b)), np.array([5, 77])
     table = stats.beta.logpdf(later, a, b)
-    assert len(skeleton.columns) == 3
-    np.testing.assert_allclose(table[:, skeleton.columns] @ skeleton.coefficients, table, atol=1e-8)
-    assert skeleton.gives(table[:, skeleton.columns], others, table[:, others])
+    assert len(decomposition.columns) == 3
+    np.testing.assert_allclose(
+        table[:, decomposition.columns] @ decomposition.coefficients, table, atol=1e-8
+    )
+    assert decomposition.gives(table[:, decomposition.columns], others, table[:, others])
     table[0] = np.logaddexp(table[0], -a)
     table[1] += np.sqrt(a)
-    assert not skeleton.gives(table[:, skeleton.columns], others, table[:, others])
-    assert Skeleton.of(stats.laplace.logpdf(first, a / 50, b)) is None
-    assert Skeleton.of(stats.uniform.logpdf(first, 0, a / 50)) is None
+    assert not decomposition.gives(table[:, decomposition.columns], others, table[:, others])
+    assert Interpolative.of(stats.laplace.logpdf(first, a / 50, b)) is None
+    assert Interpolative.of(stats.uniform.logpdf(first, 0, a / 50)) is None
 
 
 def test_points_on_levels_are_uniform_and_sum_by_look_up():

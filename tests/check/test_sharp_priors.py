@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import bvm_pymc as bvm
-from bvm_pymc.posterior.base import Data
-from bvm_pymc.posterior.choose import compare
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import compare
 from bvm_pymc.priors.forms import as_prior
 from tests.helpers import assert_brackets, bandit
 

@@ -10,7 +10,7 @@ import bvm_pymc as bvm
 from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.hand_written import _in_models_order
 from bvm_pymc.inference.stored import GROUP, to_dataset
-from bvm_pymc.posterior.base import Data
+from bvm_pymc.posteriors.data import Data
 from tests.helpers import ROOT, assert_brackets, bandit, odisha
 from tests.inference.test_hand_written import click_model, rough_draws
 from tests.trust.test_estimable import MEANS, ROWS, dummies, true_tv

@@ -7,7 +7,7 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.plots.densities import cell_sizes, marginal_curves, pair_surfaces
-from bvm_pymc.posterior.estimated import FromDraws
+from bvm_pymc.posteriors.estimated import FromDraws
 from tests.helpers import bandit, linear, noisy_bandit
 
 GRAM, MLE = np.array([[30, 20, 0], [20, 25, 3], [0, 3, 9.0]]), np.array([0.3, 0.1, 0.5])

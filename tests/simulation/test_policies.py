@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, linalg, special, stats
 
 import bvm_pymc as bvm
-from bvm_pymc.families.conjugate import Law
+from bvm_pymc.families.conjugate import BeliefKind
 from bvm_pymc.simulation.best_arm import chances_of_being_best
 from bvm_pymc.simulation.policies import thompson
 from bvm_pymc.simulation.weights import best_of
@@ -116,16 +116,16 @@ def test_thompson_plays_an_arm_with_its_chance_of_being_best(family, totals, fir
     assert log.trials[2] / 1000 == pytest.approx(first_is_best, abs=0.05)
 
 
-@pytest.mark.parametrize("law", list(Law))
+@pytest.mark.parametrize("law", list(BeliefKind))
 def test_chances_of_being_best_match_quadrature(law):
     rng, chances = np.random.default_rng(0), np.empty(3)
     for _ in range(3):
         size = 10 ** rng.uniform(0.7, 4, 3)
         a = 0.3 * size + np.sqrt(size) * rng.uniform(-0.3, 0.3, 3)
         laws = {
-            Law.NORMAL: [stats.norm(x / n, n**-0.5) for x, n in zip(a, size, strict=True)],
-            Law.BETA: [stats.beta(x, n) for x, n in zip(a, size, strict=True)],
-            Law.GAMMA: [stats.gamma(x, scale=1 / n) for x, n in zip(a, size, strict=True)],
+            BeliefKind.NORMAL: [stats.norm(x / n, n**-0.5) for x, n in zip(a, size, strict=True)],
+            BeliefKind.BETA: [stats.beta(x, n) for x, n in zip(a, size, strict=True)],
+            BeliefKind.GAMMA: [stats.gamma(x, scale=1 / n) for x, n in zip(a, size, strict=True)],
         }[law]
         chances_of_being_best(int(law), 1, a, size, chances)
         np.testing.assert_allclose(chances, chance_of_best(laws), atol=1e-4)
@@ -144,11 +144,11 @@ def test_tiny_chances_have_relative_accuracy(sign):
     for a, b in 10 ** rng.uniform(-1, 3, (200, 2, 2)):
         # The share of the first of two gammas in their sum is a beta.
         exact = special.betainc(a[::-1], a, b[::-1] / b.sum())[::sign]
-        np.testing.assert_allclose(chances_for(Law.GAMMA, a, b, sign), exact, 1e-3, 1e-250)
+        np.testing.assert_allclose(chances_for(BeliefKind.GAMMA, a, b, sign), exact, 1e-3, 1e-250)
     # A third arm that cannot win sends normals the long way.
     for z in (1, 8, 30):
         found = chances_for(
-            Law.NORMAL, sign * np.array([0, z * 1.01**0.5, -999]), [100, 1, 1], sign
+            BeliefKind.NORMAL, sign * np.array([0, z * 1.01**0.5, -999]), [100, 1, 1], sign
         )
         assert found[0] == pytest.approx(special.ndtr(-z), rel=1e-3, abs=0)
 
@@ -157,8 +157,10 @@ def test_tiny_chances_have_relative_accuracy(sign):
 def test_chances_among_many_arms(arms):
     # Beta(a, 1) is the best of a uniforms, so it wins in proportion to a.
     a = 10 ** np.random.default_rng(0).uniform(-1, 2, arms)
-    np.testing.assert_allclose(chances_for(Law.BETA, a, np.ones(arms)), a / a.sum(), 1e-3)
-    np.testing.assert_allclose(chances_for(Law.BETA, np.ones(arms), a, -1), a / a.sum(), 1e-3)
+    np.testing.assert_allclose(chances_for(BeliefKind.BETA, a, np.ones(arms)), a / a.sum(), 1e-3)
+    np.testing.assert_allclose(
+        chances_for(BeliefKind.BETA, np.ones(arms), a, -1), a / a.sum(), 1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -178,16 +180,16 @@ def test_chances_in_hard_cases(a, b):
         return np.where(np.eye(len(a)), 1, below).prod(axis=1)
 
     exact = integrate.quad_vec(all_others_below, 0, 1, epsrel=1e-6)[0]
-    np.testing.assert_allclose(chances_for(Law.BETA, a, b), exact, 1e-3)
+    np.testing.assert_allclose(chances_for(BeliefKind.BETA, a, b), exact, 1e-3)
 
 
 @pytest.mark.parametrize(
     ("law", "a", "b", "share"),
     [
-        (Law.BETA, [1e-4, 3e-4], [1, 1], 1 / 4),
-        (Law.BETA, [1, 1], [1e-3, 3e-3], 3 / 4),
-        (Law.GAMMA, [1e-4, 3e-4], [1, 1], 1 / 4),
-        (Law.GAMMA, [0.3, 0.8], [1, 4], special.betainc(0.8, 0.3, 4 / 5)),
+        (BeliefKind.BETA, [1e-4, 3e-4], [1, 1], 1 / 4),
+        (BeliefKind.BETA, [1, 1], [1e-3, 3e-3], 3 / 4),
+        (BeliefKind.GAMMA, [1e-4, 3e-4], [1, 1], 1 / 4),
+        (BeliefKind.GAMMA, [0.3, 0.8], [1, 4], special.betainc(0.8, 0.3, 4 / 5)),
     ],
 )
 def test_thompson_draws_rightly_from_beliefs_that_round_to_their_ends(law, a, b, share):

@@ -6,8 +6,8 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.normal import representative_normal
+from bvm_pymc.posteriors.normal import replicates as gaussian
 from bvm_pymc.statistics import Statistics
-from bvm_pymc.studies import gaussian
 from bvm_pymc.studies.eigenvalues import eigenvalues_of
 
 GAUSSIAN, CLICKS = bvm.Bandit([0, 0.3]), bvm.Bandit([0.3, 0.5], "bernoulli")

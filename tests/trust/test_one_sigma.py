@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 import bvm_pymc as bvm
+from bvm_pymc.posteriors.cases import Cases, Question
+from bvm_pymc.posteriors.many_logs import method_for
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.simulation import experiment
-from bvm_pymc.studies.cases import Cases, Question
-from bvm_pymc.studies.methods import method_for
 from bvm_pymc.support.stop import Stop
 from tests.helpers import noisy_bandit
 

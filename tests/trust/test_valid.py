@@ -7,10 +7,10 @@ from scipy import integrate, optimize, special, stats
 
 import bvm_pymc as bvm
 from bvm_pymc.confidence.arms import integrated_volume
-from bvm_pymc.confidence.targets import values_of
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.families import as_family
 from bvm_pymc.simulation.experiment import Experiment
+from bvm_pymc.support.matrices import values_of
 from tests.helpers import bandit, linear, noisy_bandit
 
 LIMIT = np.log(20)

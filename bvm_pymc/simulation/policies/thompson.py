@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.families.conjugate import Law
+from bvm_pymc.families.conjugate import BeliefKind
 from bvm_pymc.families.randomness import normal, uniform
 from bvm_pymc.simulation.best_arm import GAMMA, NORMAL, chances_of_being_best
 from bvm_pymc.simulation.environments.base import Environment
@@ -80,7 +80,7 @@ class Thompson(Sampling):
                 f"The {family.name} family has no conjugate belief for {self}. Give it a "
                 "conjugate method, or write the policy as a function."
             )
-        is_normal = conjugate.law is Law.NORMAL
+        is_normal = conjugate.law is BeliefKind.NORMAL
         given = (0 if is_normal else 1, 1) if self.prior is None else self.prior
         try:
             a, b = np.broadcast_to(np.asarray(given, dtype=float), (arms, 2)).T

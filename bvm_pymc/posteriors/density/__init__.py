@@ -1,0 +1,1 @@
+"""Priors whose density PyMC derives: importance sampling on the parameters."""

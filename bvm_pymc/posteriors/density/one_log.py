@@ -1,0 +1,152 @@
+"""Any posterior with a density: importance sampling, confirmed by draws from the posterior."""
+
+import numpy as np
+from scipy import linalg
+
+from bvm_pymc.integration.bridge import bridge
+from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.integration.particles import Target
+from bvm_pymc.likelihood import LogLikelihood
+from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.priors.global_local import GlobalLocal
+from bvm_pymc.priors.latent import LatentPrior, finite
+from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.tv.sampled import Density
+
+#: How many numbers the evaluations of one posterior may work through.
+_BUDGET = 1.2e7
+
+
+class JointPosterior(Density):
+    """The first coordinates are the parameters. All but those kept are integrated out."""
+
+    def __init__(self, target: Target, kept: Ints, cost: float, rng: np.random.Generator) -> None:
+        """`cost` is the work of one evaluation, counted in parameters."""
+        self._target, self._kept = target, kept
+        width = len(target.guess.means[0])
+        self._order = np.r_[kept, np.setdiff1d(np.arange(width), kept)]
+        self._copies = 0 if width == len(kept) else 8
+        self._evaluations = int(np.clip(_BUDGET / max(cost, width), 1e4, 1e6))
+        self.target = 2.5e-3 if self._copies else 5e-4
+        self.integral = bridge(target, self._evaluations, 2 * self.target, rng, not self._copies)
+        self._proposal = self.integral.proposal.reordered(self._order)
+        self.error, self.draw_error = self.integral.error, self.integral.draw_error
+        self.method = "importance sampling with Sobol points, confirmed by posterior draws"
+        if self._copies:
+            self.method += ", with other unknowns integrated out by sampling"
+
+    @property
+    def most_points(self) -> int:  # type: ignore[override]
+        return 2 ** int(max(np.log2(self._evaluations / 16 / max(self._copies / 2, 1)), 7))
+
+    def refine(self) -> bool:
+        if not 0 < self._copies * 4096 < self._evaluations / 2:
+            return False
+        self._copies *= 2
+        return True
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        restore = np.argsort(self._order)
+        if not self._copies:
+            return self._target.log_density(points[:, restore])[None] - self.integral.log_total
+        halves = []
+        for chunk in np.array_split(points, len(points) * self._copies // 4096 + 1):
+            both = (self._proposal.complete(chunk, self._copies, rng) for _ in range(2))
+            whole, log_margin = (np.stack(x, axis=1) for x in zip(*both, strict=True))
+            whole = whole.reshape(-1, len(restore))
+            logs = self._target.log_density(whole[:, restore]) - self._proposal.log_density(whole)
+            halves.append(log_sum(logs.reshape(*log_margin.shape, -1), axis=2) + log_margin)
+        return np.vstack(halves).T - np.log(self._copies) - self.integral.log_total
+
+    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
+        return self.integral.draw(group, count, rng)[:, self._kept]
+
+
+def conditional_target(
+    log_likelihood: LogLikelihood,
+    guess: Mixture,
+    conditional: Conditional,
+    marginals: Marginals | None,
+    rng: np.random.Generator,
+) -> Target:
+    """Return the posterior of θ and the hyperparameters, given where the likelihood lies."""
+    size, prior = conditional.prior.size, conditional.prior
+    log_density = _posterior(conditional.log_joint, log_likelihood, size)
+    draws = conditional.draw and conditional.draw(4096, rng).clip(-1e30, 1e30)
+    if conditional.hyper.size:
+        width = np.linalg.norm(guess.roots[0], axis=1)
+        guess = _extended(guess, conditional.plausible_hyper(guess.means[0], width, 4096, rng))
+    cells = _cells(marginals) if marginals and not conditional.hyper.size else None
+    log_prior = None if prior.potentials else conditional.log_joint
+
+    def log_each(points: Floats) -> Floats:
+        return conditional.log_each(points[:, None, :size], points[:, size:])[:, 0]
+
+    each = log_each if conditional.is_elementwise else None
+    return Target(log_density, guess, draws, log_prior, cells, size, each)
+
+
+def global_local_target(
+    log_likelihood: LogLikelihood, guess: Mixture, prior: GlobalLocal, rng: np.random.Generator
+) -> Target:
+    """Return the posterior of θ and the shared variables."""
+    draws = prior.draw(4096, rng).clip(-1e30, 1e30)
+    log_density = _posterior(prior.log_joint, log_likelihood, prior.size)
+    guess = _extended(guess, draws[:, prior.size :])
+    return Target(log_density, guess, draws, prior.log_joint, None, prior.size, prior.log_each)
+
+
+def _posterior(log_prior: LogLikelihood, log_likelihood: LogLikelihood, size: int) -> LogLikelihood:
+    def log_density(points: Floats) -> Floats:
+        # While hyperparameters are integrated out, each θ comes many times in a row.
+        theta = points[:, :size]
+        is_new = np.r_[True, (theta[1:] != theta[:-1]).any(axis=1)][: len(theta)]
+        with np.errstate(all="ignore"):
+            return finite(log_prior(points) + log_likelihood(theta[is_new])[is_new.cumsum() - 1])
+
+    return log_density
+
+
+def _extended(guess: Mixture, draws: Floats) -> Mixture:
+    """Return the guess with further coordinates, which are like these draws."""
+    own = robust_guess(draws)
+    return Mixture.normal(
+        np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
+    )
+
+
+def latent_target(
+    log_likelihood: LogLikelihood, prior: LatentPrior, rng: np.random.Generator
+) -> Target:
+    """Return the posterior of the prior's own variables, for when θ has no density."""
+
+    def log_density(points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            logs = prior.log_density(points) + log_likelihood(prior.theta(points))
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    draws = prior.draw(4096, rng)
+    if draws is None:
+        return Target(log_density, robust_guess(rng.normal(0, 2, (256, prior.latents.size))))
+    return Target(log_density, robust_guess(draws), draws.clip(-1e30, 1e30))
+
+
+def robust_guess(draws: Floats) -> Mixture:
+    """Return independent normals with the draws' central ranges, however heavy their tails."""
+    low, high = np.quantile(draws.clip(-1e30, 1e30), [0.1, 0.9], axis=0)
+    return Mixture.normal((low + high) / 2, np.diag(np.maximum(high - low, 1e-12) / 2.4))
+
+
+def _cells(marginals: Marginals) -> Floats | None:
+    """Return the edges of each prior's densest panels, which hold any spike however rare."""
+    prior_mesh = marginals.prior_mesh
+    if not prior_mesh.is_proper.all():
+        return None
+    rows = []
+    for breaks, log_mass in zip(prior_mesh.breaks, prior_mesh.log_mass, strict=True):
+        holding = np.flatnonzero(log_mass > -23)
+        rows.append(breaks[holding[0] : holding[-1] + 2])
+    most = max(map(len, rows))
+    spread = [np.interp(np.linspace(0, 1, most), np.linspace(0, 1, len(x)), x) for x in rows]
+    return np.array(spread)[marginals.row]

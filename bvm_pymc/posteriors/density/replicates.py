@@ -1,0 +1,119 @@
+"""A prior with a density of its own, on any design: adaptive importance sampling for each case.
+
+Importance sampling misses spikes and far modes without a sign. So each case is also probed where
+the prior has mass, and goes to a slower method if the posterior is high there.
+"""
+
+import numpy as np
+
+from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.likelihood import log_likelihood
+from bvm_pymc.posteriors.cases import Cases, Figures, Method, Question
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.density.one_log import robust_guess
+from bvm_pymc.posteriors.one_log import where_likelihood_lies
+from bvm_pymc.posteriors.references import NormalReference
+from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.support.arrays import Floats
+
+_POINTS = (1024, 1024, 4096, 4096, 16384)
+_TV_POINTS, _PROBES = 128, 512
+#: The effective sample size needed, and the weight above which a probe has found missed mass.
+_ENOUGH, _MISSED = 700, 30.0
+
+
+def by_importance(
+    conditional: Conditional, marginals: Marginals | None, fallback: Method
+) -> Method:
+    draws = conditional.draw(4096, np.random.default_rng(0)).clip(-1e30, 1e30)
+    spread, sites = robust_guess(draws), draws[:_PROBES].copy()
+    spread = Mixture(spread.weights, spread.means, 2 * spread.roots)
+    if marginals:
+        # A spike too rare for the draws to meet still has breaks in it.
+        for column, row in enumerate(marginals.row):
+            breaks = marginals.prior_mesh.breaks[row, :-1][marginals.prior_mesh.log_mass[row] > -23]
+            sites[::2, column] = np.resize(
+                np.random.default_rng(column).permutation(breaks), _PROBES // 2
+            )
+
+    def measure(
+        question: Question, data: Data, weights: Floats, truth: Floats, rng: np.random.Generator
+    ) -> Floats | None:
+        """Return TV, and each target's `below` and `width`, if they can be trusted."""
+        if len(data.unbounded_blocks):
+            return None
+        likelihood = log_likelihood(data.design, data.statistics, data.scale)
+
+        def log_density(points: Floats) -> Floats:
+            return conditional.log_joint(points) + likelihood(points)
+
+        guess = where_likelihood_lies(data, lambda: draws)
+        fitted = guess if data.normal.exists.all() else _product(guess, spread)
+        for count in _POINTS:
+            proposal = fitted.widened()
+            points = proposal.draw(count, rng)
+            heights = log_density(points)
+            logs = heights - proposal.log_density(points)
+            if not np.isfinite(logs).any():
+                return None
+            shares = np.exp(logs - log_sum(logs))
+            effective = 1 / (shares @ shares)
+            log_total = log_sum(logs) - np.log(count)
+            # Without a normal only the intervals are wanted, and they need fewer draws.
+            if effective > _ENOUGH / (1 if data.normal.exists.all() else 2):
+                probes = np.vstack([draws[:_PROBES], _one_at_its_site(fitted, sites, rng)])
+                at_probes = log_density(probes)
+                is_high = at_probes > shares @ heights.clip(-1e300) - 2
+                limit = max(log_total + np.log(_MISSED), logs.max() + 1)
+                if not (is_high & (at_probes - proposal.log_density(probes) > limit)).any():
+                    break
+            is_usable = effective > 4 * len(truth)
+            fitted = fitted.refit(points, shares, 1) if is_usable else _product(guess, spread)
+        else:
+            return None
+        tv = 1.0
+        if data.normal.exists.all():
+            normal = NormalReference.of(data)
+            own = normal.draw(0, max(_TV_POINTS, 2 * question.pairs), rng)
+            ratio = log_density(own) - log_total - normal.log_density(own, rng)[0]
+            tv = -np.expm1(np.minimum(ratio, 0)).mean()
+        errors = (points - truth) @ weights.T
+        widths = question.widths(errors, shares) if question.measures_widths else errors[0] * np.nan
+        return np.r_[tv, shares @ (errors <= 0), widths]
+
+    def method(cases: Cases, rng: np.random.Generator) -> Figures:
+        question = cases.question
+        weights = np.vstack([np.eye(question.design.size), question.contrasts])
+        found = np.full((len(cases), 1 + 2 * len(weights)), np.nan)
+        for case in range(len(cases)):
+            if question.stop.is_set():
+                break
+            data = Data(question.design, cases.statistics[case], question.scale)
+            if (own := measure(question, data, weights, cases.truth[case], rng)) is not None:
+                found[case] = own
+        figures = Figures(found[:, 0], np.zeros(len(cases)), *np.hsplit(found[:, 1:], 2))
+        if len(unresolved := np.flatnonzero(np.isnan(found[:, 0]))):
+            figures.put(unresolved, fallback(cases.take(unresolved), rng))
+        return figures
+
+    return method
+
+
+def _product(first: Mixture, second: Mixture) -> Mixture:
+    """Return the normal proportional to the product of two."""
+    inverses = [np.linalg.inv(x.roots[0]) for x in (first, second)]
+    targets = np.concatenate([inverses[0] @ first.means[0], inverses[1] @ second.means[0]])
+    left, right = np.linalg.qr(np.vstack(inverses))
+    root = np.linalg.inv(right)
+    return Mixture.normal(root @ left.T @ targets, root)
+
+
+def _one_at_its_site(fitted: Mixture, sites: Floats, rng: np.random.Generator) -> Floats:
+    """Return typical points, each with one coordinate moved to a site and the rest following."""
+    covariance = fitted.roots[0] @ fitted.roots[0].T
+    rows, axis = np.arange(len(sites)), rng.integers(sites.shape[1], size=len(sites))
+    points = fitted.draw(len(sites), rng)
+    points += (sites - points)[rows, axis, None] * (covariance / np.diag(covariance)).T[axis]
+    points[rows, axis] = sites[rows, axis]
+    return points

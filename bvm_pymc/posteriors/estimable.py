@@ -1,0 +1,32 @@
+"""A contrast that a singular design measures, although it measures none of its terms."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bvm_pymc.normal import standard_error_of_sum
+from bvm_pymc.posteriors.base import Draws
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.support.arrays import Floats
+from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.sampled import marginal_distance
+
+
+class DependentContrasts:
+    """Gives their marginal TVs. `draw` gives the parameters `with_posterior`, when first needed."""
+
+    def __init__(self, data: Data, draw: Callable[[], Draws]) -> None:
+        self._data, self._draw = data, draw
+
+    def __call__(self, weights: Floats) -> Distance:
+        normal, kept = self._data.normal, self._data.with_posterior
+        if np.isinf(se := standard_error_of_sum(weights, normal.root, normal.directions.null)):
+            return Distance(1.0, 0.0)
+        scores = (self._draws.values @ weights[kept] - weights @ normal.mean) / se
+        return marginal_distance(special.ndtr(scores)).widened(self._draws.error)
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return self._draw()

@@ -1,0 +1,1 @@
+"""Arms that are independent given a few hyperparameters."""

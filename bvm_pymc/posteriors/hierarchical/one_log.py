@@ -1,0 +1,142 @@
+"""A hierarchical prior on a bandit, with its hyperparameters on a grid."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from bvm_pymc.integration.between import Between
+from bvm_pymc.integration.grid import Grid, Unresolved, local_mode
+from bvm_pymc.integration.interpolative import Interpolative
+from bvm_pymc.integration.mixture import log_sum
+from bvm_pymc.integration.points import resample
+from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.mixture_of_products import ROOM, SCORES, TOLERANCE, MixtureOfProducts
+from bvm_pymc.priors import graphs
+from bvm_pymc.priors.conditional import Conditional
+from bvm_pymc.priors.local import conditional_rows
+from bvm_pymc.priors.marginals import landmarks
+from bvm_pymc.priors.prior_mesh import PriorMesh, prior_mesh
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.tv.levels import OnLevels
+
+
+class SharedHyperparameters(MixtureOfProducts):
+    """A hierarchical prior on a bandit."""
+
+    method = "grid over the hyperparameters, quadrature on each arm, then stratified sampling"
+    target = 3.5e-3
+
+    def __init__(
+        self, data: Data, conditional: Conditional, kept: Ints, rng: np.random.Generator
+    ) -> None:
+        super().__init__(data, kept)
+        self._conditional = conditional
+        self._likelihoods = ArmLikelihoods.of(data.design, data.statistics, data.scale)
+        self._numbers = graphs.numbers_in(conditional.prior.vector)
+        self.most_points = 2**12
+        hyper = conditional.plausible_hyper(
+            *self._likelihoods.bulk, 12 * conditional.hyper.size, rng
+        )
+        self._cover(hyper, self._suiting_the_data(hyper, rng), 1e-3)
+        if not conditional.is_exchangeable or len(kept) == 1:
+            self._require_overlapping_nodes()
+
+    def _adopt(self, grid: Grid) -> None:
+        super()._adopt(grid)
+        quantiles = self._tables[:, np.isin(SCORES, [-1.5, -0.5, 0.5, 1.5])]
+        by_node = (len(self._nodes), -1)
+        centres = (quantiles[:, 1:] + quantiles[:, :-1]).reshape(by_node) / 2
+        self._between = Between.if_needed(grid, centres, np.diff(quantiles).reshape(by_node))
+        self.draw_error = self._between.error if self._between else 0.0
+        width, (centre, spread) = len(self._kept), self._likelihoods.bulk
+        rng, count = np.random.default_rng(0), -(-64 // width)
+        around = rng.normal(centre[self._kept], 2 * spread[self._kept], (count, width))
+        probes = np.vstack([self.draw(0, count, rng), around])
+        table = self._log_prior(probes, self._nodes).reshape(-1, len(self._nodes))
+        self._decomposition = Interpolative.of(table[:: len(table) // 256 + 1])
+        budget = 8192 if self._decomposition else 1024
+        self.levels = int(np.clip(2 ** round(np.log2(budget / width)), 48, 512))
+
+    def _suiting_the_data(self, starts: Floats, rng: np.random.Generator) -> Floats:
+        """Return the hyperparameters that the data alone favour, where a second peak may lie."""
+        theta = rng.normal(*self._likelihoods.bulk)[None]
+        theta = np.where(self._is_inside(theta), theta, self._likelihoods.bulk[0])
+
+        def fit(nodes: Floats) -> Floats:
+            logs = self._log_prior(theta[:, self._kept], nodes).sum(axis=(0, 1))
+            return np.where(self._conditional.log_hyper(nodes) > -np.inf, logs, -np.inf)
+
+        return local_mode(fit, starts)
+
+    def _require_overlapping_nodes(self) -> None:
+        """Refuse an arm tied so tightly to a hyperparameter that the grid makes a comb of it.
+
+        Among exchangeable arms a tight tie is real: it holds them all on a line.
+        """
+        tables = self._tables.reshape(len(self._nodes), -1, len(SCORES))[:, self._kept]
+        low, middle, high = (tables[..., np.abs(SCORES - x).argmin()] for x in (-1, 0, 1))
+        between = np.sqrt(self._weights @ (middle - self._weights @ middle) ** 2)
+        if self._weights @ (high - low < 0.5 * between).any(axis=1) > 0.02:
+            raise Unresolved
+
+    def _rows(self, nodes: Floats) -> tuple[Floats, ArmLikelihoods, PriorMesh, Ints]:
+        conditional, size = self._conditional, self._data.design.size
+        each = 1 if conditional.is_exchangeable else size
+        marks = np.hstack(
+            [
+                np.tile(landmarks(self._numbers, each, self._likelihoods.range), (len(nodes), 1)),
+                np.repeat(conditional.constrained(nodes), each, axis=0),
+            ]
+        )
+        priors = prior_mesh(conditional_rows(conditional, nodes), marks, None, TOLERANCE / 10, ROOM)
+        likelihoods = self._likelihoods.take(np.tile(np.arange(size), len(nodes)))
+        prior_row = np.arange(len(nodes) * size) // (size // each)
+        return conditional.log_hyper(nodes), likelihoods, priors, prior_row
+
+    def refine(self) -> bool:
+        with suppress(Unresolved):
+            if len(self._nodes) * self._data.design.size < 30_000 and len(self._nodes) < 3000:
+                self._adopt(self.grid.refined(self._log_evidence))
+                return True
+        return False
+
+    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
+        return self.log_on_levels(OnLevels.of(points), rng)
+
+    def log_on_levels(self, draws: OnLevels, rng: np.random.Generator) -> Floats:
+        own = self._likelihoods.log_density(draws.values.T, self._kept)
+        own[~self._is_inside(draws.values).T] = -np.inf
+        sums, coefficients = self._summed_prior(draws, rng)
+        found = []
+        for part in np.array_split(sums, len(sums) * len(self._nodes) // 2**16 + 1):
+            logs = (part if coefficients is None else part @ coefficients) + self._log_rest
+            halves = np.split(logs, [len(self.grid.nodes[0])], axis=1)
+            found.append([log_sum(half, axis=1) for half in halves])
+        return np.hstack(found) + draws.summed(own[..., None]).T
+
+    def _summed_prior(
+        self, draws: OnLevels, rng: np.random.Generator
+    ) -> tuple[Floats, Floats | None]:
+        """Return each point's log prior at every node; or at a few, and how they give the rest."""
+        if decomposition := self._decomposition:
+            # Two more nodes confirm the decomposition at these very values.
+            others, terms = resample(self._weights, 2, rng), len(decomposition.columns)
+            table = self._log_prior(draws.values, self._nodes[np.r_[decomposition.columns, others]])
+            rows = table.reshape(-1, terms + 2)
+            if decomposition.gives(rows[:, :terms], others, rows[:, terms:]):
+                return draws.summed(table[..., :terms]), decomposition.coefficients
+        return draws.summed(self._log_prior(draws.values, self._nodes)), None
+
+    def _log_prior(self, values: Floats, nodes: Floats) -> Floats:
+        """Return log π(θₖ | h) as ``(kept, values, nodes)``. It is arbitrary outside the range."""
+        theta = np.tile(self._likelihoods.bulk[0], (len(values), 1))
+        theta[:, self._kept] = np.where(self._is_inside(values), values, theta[:, self._kept])
+        table = self._conditional.log_each(
+            np.broadcast_to(theta, (len(nodes), *theta.shape)), nodes
+        )
+        return table.T[self._kept]
+
+    def _is_inside(self, values: Floats) -> Bools:
+        lower, upper = self._likelihoods.range
+        return (lower < values) & (values < upper)

@@ -1,0 +1,1 @@
+"""Independent priors on arms that share nothing: quadrature on each arm."""

@@ -1,0 +1,1 @@
+"""Gaussian rewards under priors that are normal, at least given other variables."""

@@ -1,0 +1,1 @@
+"""Independent priors on Gaussian arms that share one unknown σ."""
