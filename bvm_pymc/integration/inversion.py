@@ -52,7 +52,7 @@ class Inversion:
         # A forward difference loses the step to curvature, and rounding over the step.
         self._step = max(np.sqrt(rounding), 1e-7)
         # Not quite 0, where a product or a square has no slope.
-        self._start: Floats = 1e-3 * (1 + rng.random(width))
+        self._start = np.asarray(1e-3 * (1 + rng.random(width)))
         self._references = np.vstack(
             [rng.uniform(0.1, 0.5, width), typical[rng.choice(len(typical), 3)]]
         )
