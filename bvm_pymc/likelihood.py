@@ -1,13 +1,16 @@
-"""The likelihood as a function of the parameters: arm by arm, or of the whole vector."""
+"""The likelihood as a function of the parameters: of the whole vector, or arm by arm."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bvm_pymc.families import Family, Range, Scale
+from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.normal import family_estimate
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.support.arrays import Bools, Floats, Ints
@@ -20,6 +23,93 @@ type LogLikelihood = Callable[[Floats], Floats]
 ROUNDING = 3e-12
 # A Gauss rule for ∫₀¹ (1 − s) f(s) ds.
 _TAYLOR_NODES, _TAYLOR_WEIGHTS = special.roots_sh_jacobi(8, 2, 1)
+
+
+class Traits(NamedTuple):
+    """What a method can exploit in a likelihood. By default, nothing."""
+
+    size: int
+    within: Range = (-np.inf, np.inf)
+    #: Whether each parameter is one arm's, and whether those arms share no unknown σ either.
+    is_bandit: bool = False
+    factors_by_arm: bool = False
+    #: For Gaussian rewards: about each parameter's standard error; NaN if it is integrated out.
+    units: Floats | None = None
+    unknown_sigmas: int = 0
+    #: Whether every parameter has a normal, and whether some estimate is surely not 0.
+    is_identified: bool = True
+    has_clear_effect: bool = True
+
+    @classmethod
+    def of(cls, design: Design, scale: Scale) -> "Traits":
+        """Return what all logs of a design have in common."""
+        sigma = design.sigma if isinstance(design.sigma, np.ndarray) else np.ones(design.shape[0])
+        return cls(
+            design.size,
+            design.family.range(scale),
+            design.is_bandit,
+            design.factors_by_arm,
+            units=np.repeat(sigma, design.shape[1]) if design.family.has_sigma else None,
+            unknown_sigmas=design.sigma_is_unknown * (design.sigma_is_pooled or design.shape[0]),
+        )
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the likelihood is exactly a normal density."""
+        return self.units is not None and not self.unknown_sigmas
+
+    def keeping(self, kept: Ints) -> "Traits":
+        if self.units is None:
+            return self
+        return self._replace(units=np.where(np.isin(range(self.size), kept), self.units, np.nan))
+
+
+class Likelihood(ABC):
+    """All that a general method needs of the data: statistics, rows or a hand-written model."""
+
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    @property
+    def cost(self) -> float:
+        """The work of one evaluation, counted in parameters."""
+        return self.traits.size
+
+    @abstractmethod
+    def __call__(self, theta: Floats) -> Floats:
+        """Return the log likelihood of parameter vectors ``(n, p)``, up to a constant."""
+
+    @abstractmethod
+    def around_mle(self, draw_prior: Callable[[], Floats | None]) -> Mixture:
+        """Return N(MLE, inverse information), as wide as the prior where the data say nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowLikelihood(Likelihood):
+    """A likelihood without sufficient statistics, whose MLE has been found."""
+
+    function: LogLikelihood
+    mle: Floats
+    #: A root of the inverse information.
+    root: Floats
+    #: How many rows an evaluation works through.
+    rows: int
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(len(self.mle))
+
+    @property
+    def cost(self) -> float:
+        # A row takes about a quarter of the time that a parameter's prior and proposal do.
+        return len(self.mle) + self.rows / 4
+
+    def __call__(self, theta: Floats) -> Floats:
+        return self.function(theta)
+
+    def around_mle(self, draw_prior: Callable[[], Floats | None]) -> Mixture:
+        return Mixture.normal(self.mle, self.root)
 
 
 @dataclass(frozen=True)

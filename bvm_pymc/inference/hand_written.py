@@ -23,9 +23,11 @@ from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.integration.polynomial import polynomial_copy
+from bvm_pymc.likelihood import RowLikelihood
+from bvm_pymc.posteriors.classification import MAX_COUPLED
 from bvm_pymc.posteriors.density.one_log import JointPosterior
 from bvm_pymc.posteriors.estimated import drawn_prior
-from bvm_pymc.posteriors.one_log import MAX_COUPLED, sampled_posterior
+from bvm_pymc.posteriors.one_log import posterior_density
 from bvm_pymc.posteriors.propriety import require_integrable
 from bvm_pymc.posteriors.references import NormalReference
 from bvm_pymc.posteriors.sampled import SampledComparison
@@ -83,13 +85,15 @@ def check_model(
     # A conflicting prior can hold the posterior, or leave the MLE, where a copy calls the original.
     is_near = np.linalg.norm(guess.whitened(0, np.array([start, mle]))) < 3
     is_quick = quick is not likelihood and is_near
-    cost = likelihood.size + (min(likelihood.rows, 400) if is_quick else likelihood.rows) / 4
-    posterior = sampled_posterior(quick, guess, structure, None, kept, cost, rng)
+    rows = RowLikelihood(
+        quick, *nearest, min(likelihood.rows, 400) if is_quick else likelihood.rows
+    )
+    posterior = posterior_density(rows, structure, kept, rng)
     posterior.doubt(2 * misfit + elsewhere)
     flat = None
     with suppress(PriorError, Unresolved):
         require_integrable(likelihood, mle, root.T)
-        flat = JointPosterior(Target(quick, Mixture.normal(mle, root)), kept, 2 * cost, rng)
+        flat = JointPosterior(Target(quick, Mixture.normal(mle, root)), kept, 2 * rows.cost, rng)
         flat.doubt(2 * misfit + flat_elsewhere)
     normal = NormalReference(mle[kept], root[kept])
     prior_law = partial(drawn_prior, structure.latent, (-np.inf, np.inf))

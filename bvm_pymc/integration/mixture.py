@@ -176,6 +176,12 @@ class Mixture:
         return np.log(self.weights) - np.log(diagonals * np.sqrt(2 * np.pi)).sum(axis=1)
 
 
+def robust_guess(draws: Floats) -> Mixture:
+    """Return independent normals with the draws' central ranges, however heavy their tails."""
+    low, high = np.quantile(draws.clip(-1e30, 1e30), [0.1, 0.9], axis=0)
+    return Mixture.normal((low + high) / 2, np.diag(np.maximum(high - low, 1e-12) / 2.4))
+
+
 def best_mixture(points: Floats, rng: np.random.Generator) -> Mixture:
     """Add components for as long as they predict held-out points better."""
     train, test = np.array_split(

@@ -1,21 +1,27 @@
 """The sufficient statistics of one log, as a likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from bvm_pymc.families import Scale
-from bvm_pymc.likelihood import ArmLikelihoods
+from bvm_pymc.integration.mixture import Mixture, robust_guess
+from bvm_pymc.likelihood import ArmLikelihoods, Likelihood, LogLikelihood, Traits, log_likelihood
 from bvm_pymc.normal import RepresentativeNormal, local_normal, representative_normal
 from bvm_pymc.posteriors.laws import Normals
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.trajectory import Design
 
+#: An estimate so many standard errors from 0 is e^12 times likelier than 0 is.
+_CLEAR = 5
+
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class Data(Likelihood):
     """One log at one step, on one scale."""
 
     design: Design
@@ -29,6 +35,42 @@ class Data:
         if self.truth is not None:
             return local_normal(self.design, self.statistics, self.scale, self.truth)
         return representative_normal(self.design, self.statistics, self.scale)
+
+    @cached_property
+    def traits(self) -> Traits:
+        traits, normal = Traits.of(self.design, self.scale), self.normal
+        if traits.units is None:
+            return traits
+        return traits._replace(
+            units=np.where(normal.exists, normal.sd, np.fmax.reduce(normal.sd, initial=0) or 1.0),
+            is_identified=bool(normal.exists.all()),
+            has_clear_effect=bool((np.abs(normal.mean) > _CLEAR * normal.sd)[self.measured].any()),
+        )
+
+    def __call__(self, theta: Floats) -> Floats:
+        return self._log_density(theta)
+
+    @cached_property
+    def _log_density(self) -> LogLikelihood:
+        return log_likelihood(self.design, self.statistics, self.scale)
+
+    def around_mle(self, draw_prior: Callable[[], Floats | None]) -> Mixture:
+        normal, design = self.normal, self.design
+        if design.factors_by_arm:
+            mean, width = ArmLikelihoods.of(design, self.statistics, self.scale).bulk
+            root, null = np.diag(width), np.diag(1.0 * (self.statistics.count == 0))
+        else:
+            mean, root = normal.mean, linalg.block_diag(*normal.root)
+            null = linalg.block_diag(*normal.directions.null)
+        if null.any():
+            draws = draw_prior()
+            spread = 1.0 if draws is None else np.diag(robust_guess(draws).roots[0])
+            basis = linalg.orth(null)
+            if draws is not None:
+                mean = mean + basis @ basis.T @ (np.median(draws, axis=0) - mean)
+            root = root - basis @ (basis.T @ root)
+            root = np.hstack([root, basis * np.linalg.norm(basis.T * spread, axis=1)])
+        return Mixture.normal(mean, root)
 
     @cached_property
     def measured(self) -> Ints:

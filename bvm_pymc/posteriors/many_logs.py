@@ -1,11 +1,13 @@
-"""Choose how to analyse many cases under a prior."""
+"""Each form's method for many logs of one design, cheaply."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.likelihood import Traits
 from bvm_pymc.posteriors.cases import Method, Question, in_parts
+from bvm_pymc.posteriors.classification import Classified, Form
 from bvm_pymc.posteriors.density.replicates import by_importance
 from bvm_pymc.posteriors.hierarchical import replicates as pooled
 from bvm_pymc.posteriors.independent.replicates import TabulatedArms
@@ -14,8 +16,6 @@ from bvm_pymc.posteriors.normal import shrinkage
 from bvm_pymc.posteriors.one_at_a_time import one_at_a_time
 from bvm_pymc.posteriors.one_sigma.replicates import ARMS_AT_ONCE, OneSigma
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.priors.normal import normal_prior
-from bvm_pymc.priors.structure import independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.support.wording import argument, shown
 
@@ -35,9 +35,9 @@ class Analysis(NamedTuple):
 
 
 def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
-    """Return the fastest method that this prior and design allow."""
+    """Return the method for this prior's form. It will be called about `calls` times."""
     require_within_range(prior, question.scale)
-    analysis = _fastest(prior, question, calls)
+    analysis = _by_form(prior, question, calls)
     if 1 - 2 * question.tail > _HIGHEST_SAMPLED_LEVEL and not analysis.resolves_tails:
         raise InputError(
             f"Under the prior {shown(prior.description, 60)}, each replicate's intervals come from "
@@ -47,46 +47,89 @@ def method_for(prior: Prior, question: Question, calls: int) -> Analysis:
     return analysis
 
 
-def _fastest(prior: Prior, question: Question, calls: int) -> Analysis:
-    design, size = question.design, question.design.size
+def _by_form(prior: Prior, question: Question, calls: int) -> Analysis:
+    """Each method hands the cases that it cannot resolve to the general one."""
+    classified = Classified(prior, Traits.of(question.design, question.scale))
     general = Analysis(one_at_a_time(prior), "one replicate at a time", 1e9)
-    known_sigma = design.sigma_is_known
-    if known_sigma and (normal := normal_prior(prior)):
-        method = gaussian.closed_form(gaussian.of_normal(normal), general.method)
-        return Analysis(
-            method, "closed form", 500 * size * normal.mean.shape[1], resolves_tails=True
-        )
-    within = design.family.range(question.scale)
-    marginals = independent_marginals(prior, within) if design.is_bandit else None
-    if marginals and design.sigma_is_pooled:
-        method = in_parts(OneSigma(question, marginals), ARMS_AT_ONCE // size, general.method)
-        return Analysis(method, "quadrature on each arm, reweighted for one sigma", 3e5 * size)
-    if marginals:
-        # Unknown σ is beyond the table.
-        each = 5e4 if design.sigma_is_unknown else 0
-        effort = (each + 3e3) * size + (each + 6e3) * np.count_nonzero(question.contrasts)
-        method = TabulatedArms(question, marginals, calls)
-        draws_sums = question.measures_widths and len(question.contrasts) > 0
-        return Analysis(method, "quadrature on each arm", effort, resolves_tails=not draws_sums)
-    structure = structure_of(prior)
-    conditional = structure.conditional
-    if conditional and not conditional.hyper.size and conditional.draw:
-        method = by_importance(conditional, independent_marginals(prior, within), general.method)
-        general = Analysis(method, "importance sampling for each replicate", 3e6 + 5e5 * size)
-    form = structure.gaussian if known_sigma else None
-    if form and design.is_bandit and (scales := shrinkage.scales_of(form, size)):
-        method = shrinkage.on_scales(scales, size, general.method)
-        return Analysis(method, "closed form on grids of scales", 2e5 * size)
-    on_grids = None
-    if design.factors_by_arm and pooled.suits(conditional):
-        method = pooled.on_grids(conditional, general.method)
-        on_grids = Analysis(method, "grids over arms and hyperparameters", 3e5 * size)
-        if size > _MOST_COUPLED_ARMS:
-            return on_grids
-    is_smooth = form and form.is_smooth_mixture(
-        np.arange(size), np.repeat(np.asarray(design.sigma), design.shape[1])
-    )
-    if form and is_smooth and (mixture := gaussian.of_form(form)):
-        method = gaussian.closed_form(mixture, general.method)
-        return Analysis(method, "closed form on a grid of hyperparameters", 100 * mixture.root.size)
-    return on_grids or general
+    return _METHODS[classified.form](classified, question, general.method, calls) or general
+
+
+def _normal(prior: Classified, question: Question, general: Method, calls: int) -> Analysis:
+    assert prior.normal
+    method = gaussian.closed_form(gaussian.of_normal(prior.normal), general)
+    effort = 500 * prior.traits.size * prior.normal.mean.shape[1]
+    return Analysis(method, "closed form", effort, resolves_tails=True)
+
+
+def _independent(prior: Classified, question: Question, general: Method, calls: int) -> Analysis:
+    assert prior.marginals
+    # Unknown σ is beyond the table.
+    each = 5e4 if prior.traits.unknown_sigmas else 0
+    effort = (each + 3e3) * prior.traits.size + (each + 6e3) * np.count_nonzero(question.contrasts)
+    method = TabulatedArms(question, prior.marginals, calls)
+    draws_sums = question.measures_widths and len(question.contrasts) > 0
+    return Analysis(method, "quadrature on each arm", effort, resolves_tails=not draws_sums)
+
+
+def _one_sigma(prior: Classified, question: Question, general: Method, calls: int) -> Analysis:
+    assert prior.marginals
+    size = prior.traits.size
+    method = in_parts(OneSigma(question, prior.marginals), ARMS_AT_ONCE // size, general)
+    return Analysis(method, "quadrature on each arm, reweighted for one sigma", 3e5 * size)
+
+
+def _conditionally_normal(
+    prior: Classified, question: Question, general: Method, calls: int
+) -> Analysis | None:
+    form, traits = prior.structure.gaussian, prior.traits
+    assert form
+    is_large = traits.factors_by_arm and traits.size > _MOST_COUPLED_ARMS
+    if is_large and pooled.suits(prior.structure.conditional):
+        return _hierarchical(prior, question, general, calls)
+    if not (traits.is_normal and (mixture := gaussian.of_form(form))):
+        return _global_local(prior, question, general, calls)
+    method = gaussian.closed_form(mixture, general)
+    return Analysis(method, "closed form on a grid of hyperparameters", 100 * mixture.root.size)
+
+
+def _hierarchical(
+    prior: Classified, question: Question, general: Method, calls: int
+) -> Analysis | None:
+    conditional = prior.structure.conditional
+    if not (prior.traits.factors_by_arm and pooled.suits(conditional)):
+        return _with_density(prior, question, general, calls)
+    method = pooled.on_grids(conditional, general)
+    return Analysis(method, "grids over arms and hyperparameters", 3e5 * prior.traits.size)
+
+
+def _global_local(
+    prior: Classified, question: Question, general: Method, calls: int
+) -> Analysis | None:
+    traits = prior.traits
+    form = prior.structure.gaussian if traits.is_normal and traits.is_bandit else None
+    if not (form and (scales := shrinkage.scales_of(form, traits.size))):
+        return _hierarchical(prior, question, general, calls)
+    method = shrinkage.on_scales(scales, traits.size, general)
+    return Analysis(method, "closed form on grids of scales", 2e5 * traits.size)
+
+
+def _with_density(
+    prior: Classified, question: Question, general: Method, calls: int
+) -> Analysis | None:
+    conditional = prior.structure.conditional
+    if not conditional or conditional.hyper.size or not conditional.draw:
+        return None
+    method = by_importance(conditional, prior.marginals, general)
+    return Analysis(method, "importance sampling for each replicate", 3e6 + 5e5 * prior.traits.size)
+
+
+_METHODS = {
+    Form.NORMAL: _normal,
+    Form.INDEPENDENT: _independent,
+    Form.ONE_SIGMA: _one_sigma,
+    Form.NORMAL_MIXTURE: _with_density,
+    Form.CONDITIONALLY_NORMAL: _conditionally_normal,
+    Form.HIERARCHICAL: _hierarchical,
+    Form.GLOBAL_LOCAL: _global_local,
+    Form.GENERAL: _global_local,
+}

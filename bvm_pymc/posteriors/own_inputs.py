@@ -13,14 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.families import Range
 from bvm_pymc.families.ranges import unbounded
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.inversion import SAME, Inversion, Solution
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import GROUPS, resample, sampling_error
-from bvm_pymc.likelihood import LogLikelihood
+from bvm_pymc.likelihood import Likelihood
 from bvm_pymc.priors.inputs import Inputs
 from bvm_pymc.priors.latent import finite
 from bvm_pymc.support.arrays import Bools, Floats, Ints
@@ -68,14 +67,12 @@ class GeneralPosterior(Density):
     def __init__(
         self,
         prior: Inputs,
-        likelihood: LogLikelihood,
+        likelihood: Likelihood,
         guess: Mixture,
-        within: Range,
         kept: Ints,
-        cost: float,
         rng: np.random.Generator,
     ) -> None:
-        """`cost` is the work of one evaluation of the likelihood, counted in parameters."""
+        within, cost = likelihood.traits.within, likelihood.cost
         self._prior, self._likelihood, self._within, self._kept = prior, likelihood, within, kept
         normal = self._standardise(guess.reordered(kept))
         base = Mixture.normal(prior.centre, np.diag(1.25 * prior.scale))

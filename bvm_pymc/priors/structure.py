@@ -10,11 +10,10 @@ from bvm_pymc.priors.conditional import Conditional, conditional_prior
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.gaussian_form import GaussianForm, gaussian_form
 from bvm_pymc.priors.global_local import GlobalLocal, global_local
-from bvm_pymc.priors.inputs import MOST_PARAMETERS, Inputs
+from bvm_pymc.priors.inputs import Inputs
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.local import integrated_marginals
 from bvm_pymc.priors.marginals import Marginals, marginals_of
-from bvm_pymc.priors.tame import is_tame
 
 
 class Structure:
@@ -40,17 +39,6 @@ class Structure:
     @cached_property
     def inputs(self) -> Inputs:
         return Inputs(self.latent)
-
-    @cached_property
-    def needs_own_inputs(self) -> bool:
-        """Whether only sampling the prior's own inputs can be trusted with it.
-
-        A flat prior has no inputs to draw.
-        """
-        latent = self.latent
-        if latent.is_flat or latent.size > MOST_PARAMETERS:
-            return False
-        return not is_tame(latent) or self.conditional is None
 
     def marginals(self, within: Range) -> Marginals | None:
         if within not in self._marginals:

@@ -4,13 +4,21 @@ import numpy as np
 from scipy import linalg
 
 from bvm_pymc.integration.bridge import bridge
-from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.integration.mixture import Mixture, log_sum, robust_guess
 from bvm_pymc.integration.particles import Target
-from bvm_pymc.likelihood import LogLikelihood
+from bvm_pymc.likelihood import Likelihood, LogLikelihood
+from bvm_pymc.posteriors.propriety import (
+    has_run_away,
+    improper_posterior,
+    require_integrable,
+    require_proper_scales,
+)
+from bvm_pymc.posteriors.sampled import DrawsOnly
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.global_local import GlobalLocal
 from bvm_pymc.priors.latent import LatentPrior, finite
 from bvm_pymc.priors.marginals import Marginals
+from bvm_pymc.priors.structure import Structure
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.sampled import Density
 
@@ -63,7 +71,37 @@ class JointPosterior(Density):
         return self.integral.draw(group, count, rng)[:, self._kept]
 
 
-def conditional_target(
+def from_density(
+    likelihood: Likelihood,
+    guess: Mixture,
+    structure: Structure,
+    marginals: Marginals | None,
+    kept: Ints,
+    rng: np.random.Generator,
+) -> Density:
+    """Return the posterior for any likelihood, which lies roughly where `guess` does."""
+    latent, conditional = structure.latent, structure.conditional
+    if conditional:
+        target = _conditional_target(likelihood, guess, conditional, marginals, rng)
+    else:
+        target = latent_target(likelihood, latent, rng)
+    if latent.may_be_improper:
+        require_integrable(target.log_density, target.guess.means[0], target.guess.roots[0].T)
+        if conditional:
+            require_proper_scales(conditional, likelihood, guess)
+    if conditional:
+        posterior = JointPosterior(target, kept, likelihood.cost, rng)
+        integral = posterior.integral
+    else:
+        integral = bridge(target, int(np.clip(2e7 / likelihood.cost, 3e4, 5e5)), 0.01, rng)
+    if latent.may_be_improper and has_run_away(integral, target):
+        raise improper_posterior()
+    if conditional:
+        return posterior
+    return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
+
+
+def _conditional_target(
     log_likelihood: LogLikelihood,
     guess: Mixture,
     conditional: Conditional,
@@ -87,14 +125,15 @@ def conditional_target(
     return Target(log_density, guess, draws, log_prior, cells, size, each)
 
 
-def global_local_target(
-    log_likelihood: LogLikelihood, guess: Mixture, prior: GlobalLocal, rng: np.random.Generator
-) -> Target:
-    """Return the posterior of θ and the shared variables."""
+def from_global_local(
+    likelihood: Likelihood, guess: Mixture, prior: GlobalLocal, kept: Ints, rng: np.random.Generator
+) -> Density:
+    """Sample θ and the shared variables, with the local scales integrated out by a table."""
     draws = prior.draw(4096, rng).clip(-1e30, 1e30)
-    log_density = _posterior(prior.log_joint, log_likelihood, prior.size)
+    log_density = _posterior(prior.log_joint, likelihood, prior.size)
     guess = _extended(guess, draws[:, prior.size :])
-    return Target(log_density, guess, draws, prior.log_joint, None, prior.size, prior.log_each)
+    target = Target(log_density, guess, draws, prior.log_joint, None, prior.size, prior.log_each)
+    return JointPosterior(target, kept, likelihood.cost, rng)
 
 
 def _posterior(log_prior: LogLikelihood, log_likelihood: LogLikelihood, size: int) -> LogLikelihood:
@@ -130,12 +169,6 @@ def latent_target(
     if draws is None:
         return Target(log_density, robust_guess(rng.normal(0, 2, (256, prior.latents.size))))
     return Target(log_density, robust_guess(draws), draws.clip(-1e30, 1e30))
-
-
-def robust_guess(draws: Floats) -> Mixture:
-    """Return independent normals with the draws' central ranges, however heavy their tails."""
-    low, high = np.quantile(draws.clip(-1e30, 1e30), [0.1, 0.9], axis=0)
-    return Mixture.normal((low + high) / 2, np.diag(np.maximum(high - low, 1e-12) / 2.4))
 
 
 def _cells(marginals: Marginals) -> Floats | None:

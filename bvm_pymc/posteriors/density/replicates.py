@@ -6,12 +6,9 @@ the prior has mass, and goes to a slower method if the posterior is high there.
 
 import numpy as np
 
-from bvm_pymc.integration.mixture import Mixture, log_sum
-from bvm_pymc.likelihood import log_likelihood
+from bvm_pymc.integration.mixture import Mixture, log_sum, robust_guess
 from bvm_pymc.posteriors.cases import Cases, Figures, Method, Question
 from bvm_pymc.posteriors.data import Data
-from bvm_pymc.posteriors.density.one_log import robust_guess
-from bvm_pymc.posteriors.one_log import where_likelihood_lies
 from bvm_pymc.posteriors.references import NormalReference
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.marginals import Marginals
@@ -43,12 +40,11 @@ def by_importance(
         """Return TV, and each target's `below` and `width`, if they can be trusted."""
         if len(data.unbounded_blocks):
             return None
-        likelihood = log_likelihood(data.design, data.statistics, data.scale)
 
         def log_density(points: Floats) -> Floats:
-            return conditional.log_joint(points) + likelihood(points)
+            return conditional.log_joint(points) + data(points)
 
-        guess = where_likelihood_lies(data, lambda: draws)
+        guess = data.around_mle(lambda: draws)
         fitted = guess if data.normal.exists.all() else _product(guess, spread)
         for count in _POINTS:
             proposal = fitted.widened()

@@ -19,11 +19,10 @@ from bvm_pymc.integration.grid import (
     local_maxima,
     local_mode,
 )
-from bvm_pymc.integration.mixture import Mixture
+from bvm_pymc.integration.mixture import Mixture, robust_guess
 from bvm_pymc.integration.particles import Target
 from bvm_pymc.integration.points import GROUPS, normals, resample
 from bvm_pymc.posteriors.data import Data
-from bvm_pymc.posteriors.density.one_log import robust_guess
 from bvm_pymc.posteriors.normal.least_squares import Update
 from bvm_pymc.posteriors.normal.many_normals import ManyNormals
 from bvm_pymc.priors.gaussian_form import GaussianForm
