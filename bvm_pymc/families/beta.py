@@ -54,9 +54,9 @@ class Beta(Family):
         if isinstance(natural, np.ndarray | float):
             return scipy.special.betaln(natural, self._known)
         # A total is not sufficient, so the PyMC model is built from b(η) itself.
-        from pymc.distributions.dist_math import betaln
+        import pytensor.tensor as pt
 
-        return betaln(natural, self._known)
+        return pt.special.betaln(natural, self._known)
 
     def curvature(self, natural: Floats) -> Floats:
         return scipy.special.zeta(2, natural) - scipy.special.zeta(2, natural + self._known)

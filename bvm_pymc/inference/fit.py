@@ -20,6 +20,7 @@ from bvm_pymc.inference.diagnostics import with_diagnostics
 from bvm_pymc.inference.model import data_of, model_of
 from bvm_pymc.inference.starts import with_starts
 from bvm_pymc.inference.stored import GROUP, to_dataset
+from bvm_pymc.internals.nutpie import data_names
 from bvm_pymc.misfit.finding import announce, as_lines
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.one_log import Seed, compare, posterior_density
@@ -149,5 +150,5 @@ def _compiled(data: Data, prior: Prior) -> Any:
 
 def _with_data(data: Data, prior: Prior) -> Any:
     compiled = _compiled(data, prior)
-    used = {variable.name for variable in compiled.shared_var_keys}
+    used = data_names(compiled)
     return compiled.with_data(**{k: v for k, v in data_of(data).items() if k in used})

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.basic import Alloc
-from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.type import DenseTensorType
 
+from bvm_pymc.internals.pytensor import (
+    Alloc,
+    OpFromGraph,
+    SpecifyShape,
+    inline_ofg_node,
+)
 from bvm_pymc.priors import graphs
 from bvm_pymc.support.arrays import Floats, Ints
 
@@ -47,7 +48,7 @@ def _parts(term: Any, vector: Any) -> tuple[list[Any], dict[Any, Floats]]:
             varying.update(node.outputs)
             nodes.append(node)
     operands = dict.fromkeys(x for node in nodes for x in node.inputs if x not in varying)
-    fixed = [x for x in operands if isinstance(x.type, DenseTensorType)]
+    fixed = [x for x in operands if type(x.type) is pt.TensorType]
     return nodes, dict(zip(fixed, graphs.evaluated(fixed), strict=True))
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.traversal import walk
-from pytensor.tensor.shape import Shape, Shape_i
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.inference.merged_rows import merged_rows
+from bvm_pymc.internals.pymc import rewrite_pregrad
+from bvm_pymc.internals.pytensor import Shape, Shape_i
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import finite, replaced, total
 from bvm_pymc.support.arrays import Floats

@@ -3,16 +3,15 @@
 It must be given some. If it finds none, it fails on its own threads, and can end the process.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.ctypeslib import as_ctypes
 from scipy import optimize
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.internals.nutpie import can_start, initial_point, starting_at, value_at
 from bvm_pymc.priors.forms import THETA
 from bvm_pymc.support.arrays import Floats
 
@@ -32,20 +31,20 @@ def with_starts(
     PyMC's choice, the prior's centre ± 1, is kept unless it meets a region of no density. Then it
     may lie on the wrong side of that region, so the chains start at posterior draws instead.
     """
-    centre = np.nan_to_num(compiled.initial_point_func(0), posinf=0, neginf=0)
+    centre = np.nan_to_num(initial_point(compiled), posinf=0, neginf=0)
     jitters = rng.uniform(-1, 1, (_TRIED, len(centre)))
-    starts = [point for point in centre + jitters if _can_start(compiled, point)]
+    starts = [point for point in centre + jitters if can_start(compiled, point)]
     if len(starts) < _TRIED:
         origins = centre + np.resize(_REACHES, (_TRIED, 1)) * jitters
         found = _moved_to(rng.permutation(draw_theta(_TRIED)), origins, compiled)
-        starts = list(islice(found, _SOUGHT)) or [x for x in origins if _can_start(compiled, x)]
+        starts = list(islice(found, _SOUGHT)) or [x for x in origins if can_start(compiled, x)]
     if not starts:
         raise PriorError(
             "NUTS has no point to start from: the prior's density or its gradient is not finite at "
             "any that were tried. Give its variables an initval= that its bounds and Potentials "
             "allow. bvm.washout takes the prior as it is."
         )
-    return dataclasses.replace(compiled, initial_point_func=lambda seed: starts[seed % len(starts)])
+    return starting_at(compiled, starts)
 
 
 def _moved_to(draws: Floats, origins: Floats, compiled: Any) -> Iterator[Floats]:
@@ -54,26 +53,10 @@ def _moved_to(draws: Floats, origins: Floats, compiled: Any) -> Iterator[Floats]
 
     def residuals(point: Floats, draw: Floats) -> Floats:
         # The arcsinh keeps a far or overflowing θ from swamping the others.
-        return np.arcsinh(np.nan_to_num((_theta_at(compiled, point) - draw) / spread))
+        return np.arcsinh(np.nan_to_num((value_at(compiled, THETA, point) - draw) / spread))
 
     for draw, origin in zip(draws, origins, strict=True):
         with np.errstate(all="ignore"):
             point = optimize.least_squares(residuals, origin, args=(draw,), **_SEARCH).x
-        if _can_start(compiled, point):
+        if can_start(compiled, point):
             yield point
-
-
-def _can_start(compiled: Any, point: Floats) -> bool:
-    gradient, log_density = np.empty_like(point), np.empty(1)
-    arrays = map(as_ctypes, (point, gradient, log_density))
-    status = compiled.compiled_logp_func.ctypes(len(point), *arrays, compiled.user_data.ctypes.data)
-    return status == 0
-
-
-def _theta_at(compiled: Any, point: Floats) -> Floats:
-    values, (names, slices, _) = np.full(compiled.n_expanded, np.nan), compiled.shape_info
-    arrays = map(as_ctypes, (point, values))
-    compiled.compiled_expand_func.ctypes(
-        len(point), len(values), *arrays, compiled.user_data.ctypes.data
-    )
-    return values[slices[names.index(THETA)]]

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.transforms import IntervalTransform, LogTransform
 
 from bvm_pymc.families import Range
+from bvm_pymc.internals.pymc import IntervalTransform, LogTransform, set_transform
 from bvm_pymc.priors import variables
 
 
@@ -31,8 +31,7 @@ def keep_within(theta: Any, within: Range) -> None:
     model = pm.modelcontext(None)
     for piece in variables.pieces(variables.unpermuted(theta)[0]):
         if piece in model.free_RVs and (narrower := _narrowed(model, piece, lower, upper)):
-            del model.values_to_rvs[model.rvs_to_values[piece]]
-            model.create_value_var(piece, default_transform=None, transform=narrower)
+            set_transform(model, piece, narrower)
 
 
 def _narrowed(model: Any, rv: Any, lower: float, upper: float) -> _WithinRange | None:

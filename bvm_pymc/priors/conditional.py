@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Exp
-from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV, NormalRV
 
+from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Exp, NormalRV
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 from bvm_pymc.support.arrays import Bools, Floats

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 import pymc as pm
-from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pytensor.compile.ops import FromFunctionOp
-from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 
+from bvm_pymc.internals.lookup import op_name
+from bvm_pymc.internals.pymc import CUSTOM
+from bvm_pymc.internals.pytensor import FromFunctionOp, HasInnerGraph
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.text import NAMES
 from bvm_pymc.support.digest import Digest
@@ -17,8 +17,8 @@ from bvm_pymc.support.digest import Digest
 
 def is_custom(op: Any) -> bool:
     """PyMC builds a few of its own distributions as `CustomDist`s, such as LogitNormal."""
-    is_pymcs = type(op).__name__ in NAMES
-    return isinstance(op, CustomDistRV | CustomSymbolicDistRV) and not is_pymcs
+    is_pymcs = op_name(op) in NAMES
+    return isinstance(op, CUSTOM) and not is_pymcs
 
 
 def own_code_key(outputs: Sequence[Any]) -> Hashable:

@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _HurdleRV
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RandomVariable
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.internals.pymc import WITH_POINT_MASS, rename, set_dims
+from bvm_pymc.internals.pytensor import RandomVariable
 from bvm_pymc.labels import in_label_order, storable
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.custom import own_code_key
@@ -191,7 +189,7 @@ def _checked(variable: Any, size: int, grid: tuple[int, int]) -> Any:
             "distribution, such as Beta for a rate or Gamma for a count's mean."
         )
     ops = [x.owner.op for x in graphs.random_variables([variable])]
-    if any(isinstance(op, CensoredRV | DiracDeltaRV | _HurdleRV) for op in ops):
+    if any(isinstance(op, WITH_POINT_MASS) for op in ops):
         raise PriorError(
             "This prior puts mass on a single point, so it has no density. Use pm.Truncated for "
             "bounds, or a very narrow normal for a spike."
@@ -262,11 +260,11 @@ def _register(parts: list[Part]) -> Any:
 def _named_theta(theta: Any) -> Any:
     model = pm.modelcontext(None)
     if model.named_vars.get(THETA) is theta:
-        model.named_vars_to_dims[THETA] = DIMS
+        set_dims(model, THETA, DIMS)
         return theta
     if THETA in model.named_vars:
         # The name is the result's; the user's own variable of that name steps aside.
-        variables.rename(model, THETA, f"{THETA}_own")
+        rename(model, THETA, f"{THETA}_own")
     return pm.Deterministic(THETA, theta, dims=DIMS)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.multivariate import ZeroSumNormalRV
-from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
+from bvm_pymc.internals.pymc import ZeroSumNormalRV
+from bvm_pymc.internals.pytensor import MvNormalRV, NormalRV, core_name
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 from bvm_pymc.support.arrays import Floats, Ints
@@ -90,7 +90,7 @@ def gaussian_form(prior: LatentPrior) -> GaussianForm | None:
 
 _LINEAR = {
     "Add", "Sub", "Neg", "Identity", "DimShuffle", "Reshape", "SpecifyShape", "ViewOp",
-    "Alloc", "Join", "MakeVector", "Sum", "Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1",
+    "Alloc", "Join", "MakeVector", "Sum", "Subtensor", "AdvancedSubtensor",
     "IncSubtensor", "AdvancedIncSubtensor", "CumOp", "Second",
 }  # fmt: skip
 _PRODUCTS = {"Mul", "Dot", "Dot22"}
@@ -103,8 +103,7 @@ def _degree(x: Any, normals: set[Any], seen: dict[Any, int]) -> int:
         return 0
     if x not in seen:
         op = x.owner.op
-        core = op.scalar_op if isinstance(op, pt.elemwise.Elemwise) else getattr(op, "core_op", op)
-        name = type(core).__name__
+        name = core_name(op)
         operands = op.dist_params(x.owner) if x in normals else x.owner.inputs
         degrees = [_degree(operand, normals, seen) for operand in operands]
         if x in normals:

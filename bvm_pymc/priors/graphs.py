@@ -15,23 +15,27 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from cachetools import LRUCache
-from pymc.logprob.abstract import MeasurableOp
-from pymc.logprob.utils import CheckParameterValue
-from pymc.pytensorf import find_rng_nodes
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.ops import ViewOp
-from pytensor.compile.rewriting import inline_ofg_node
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph import Constant, Variable
 from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.scalar import Cast
-from pytensor.tensor.basic import Alloc, Join, MakeVector
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.shape import Shape
 
+from bvm_pymc.internals.pymc import CheckParameterValue, MeasurableOp
+from bvm_pymc.internals.pytensor import (
+    Alloc,
+    Blockwise,
+    CAReduce,
+    Cast,
+    DimShuffle,
+    Elemwise,
+    HasInnerGraph,
+    Join,
+    MakeVector,
+    OpFromGraph,
+    Shape,
+    SharedVariable,
+    ViewOp,
+    inline_ofg_node,
+)
 from bvm_pymc.priors.mode import MODE
 from bvm_pymc.support.threads import shared_by_threads
 
@@ -77,7 +81,7 @@ def evaluated(variables: Sequence[Variable]) -> list[Any]:
 
 def sampler(outputs: Sequence[Variable]) -> Callable[[np.random.Generator], list[Any]]:
     """Return a function that draws these variables once, without touching their own streams."""
-    streams = find_rng_nodes(outputs)
+    streams = [x for x in ancestors(outputs) if _is_stream(x)]
     given = [stream.type() for stream in streams]
     outputs = graph_replace(outputs, dict(zip(streams, given, strict=True))) if streams else outputs
     key = _structure(list(toposort(outputs)), [], outputs), "sampler"
@@ -144,6 +148,12 @@ def conditions(log_density: Variable) -> list[str]:
 
 def value_of(leaf: Variable) -> Any:
     return leaf.get_value() if isinstance(leaf, SharedVariable) else leaf.data
+
+
+def _is_stream(x: Variable) -> bool:
+    return isinstance(x, SharedVariable) and isinstance(
+        x.get_value(borrow=True), np.random.Generator
+    )
 
 
 def _is_number(x: Variable) -> bool:

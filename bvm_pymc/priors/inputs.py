@@ -10,17 +10,14 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.math import Max
-from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
-from pytensor.tensor.sort import SortOp
 from scipy import special
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.internals.lookup import op_name
+from bvm_pymc.internals.pymc import MixtureRV
+from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 from bvm_pymc.priors.standard_forms import FORMS, Form
@@ -129,10 +126,10 @@ class _Builder:
 
     def _form(self, rv: Any, x: Any) -> Form:
         op = rv.owner.op
-        if type(op).__name__ in FORMS:
-            return FORMS[type(op).__name__](x, *map(self.rebuilt, op.dist_params(rv.owner)))
+        if op_name(op) in FORMS:
+            return FORMS[op_name(op)](x, *map(self.rebuilt, op.dist_params(rv.owner)))
         return self._transformed(
-            rv, x + pt.zeros(variables.shape_of(rv)), _default_transform(op, rv)
+            rv, x + pt.zeros(variables.shape_of(rv)), variables.default_transform(rv)
         )
 
     def _transformed(self, rv: Any, x: Any, transform: Any) -> Form:
@@ -205,7 +202,7 @@ class _Builder:
             return None
         if not any(x.dtype.startswith("float") for x in operands):
             return None
-        name = type(op.scalar_op).__name__ if isinstance(op, Elemwise) else ""
+        name = op_name(op.scalar_op) if isinstance(op, Elemwise) else ""
         is_short = not name and first.ndim == 1
         is_short = is_short and variables.size_of(node.inputs[0]) <= MOST_PARAMETERS
         if name == "Pow" and not graphs.has_unknowns([node.inputs[1]]):
@@ -246,7 +243,7 @@ class _Builder:
 def _has_form(rv: Any) -> bool:
     if isinstance(rv.owner.op, MixtureRV):
         return rv.owner.op.ndim_supp == 0 and rv.dtype.startswith("float")
-    return type(rv.owner.op).__name__ in FORMS
+    return op_name(rv.owner.op) in FORMS
 
 
 def _choose(index: Any, options: Sequence[Any]) -> Any:

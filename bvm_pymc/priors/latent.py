@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pytensor.graph.replace import graph_replace
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.internals.pymc import FlatRV, HalfFlatRV
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import THETA, Prior
 from bvm_pymc.support.arrays import Floats

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.op import Op
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
-from pytensor.scalar import Switch
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.math import Max, Sum
+from pytensor import Mode
+from pytensor.graph import Apply, Op, RewriteDatabaseQuery, Variable, node_rewriter
+
+from bvm_pymc.internals.pytensor import (
+    Blockwise,
+    Elemwise,
+    Max,
+    Sum,
+    Switch,
+    core_name,
+    dfs_rewriter,
+)
 
 _REWRITES = RewriteDatabaseQuery(
     include=[
@@ -34,7 +37,7 @@ _REWRITES = RewriteDatabaseQuery(
 def _as_ufuncs(fgraph: Any, node: Any) -> list[Variable] | None:
     """Spell out the operations that PyTensor would otherwise loop over in Python."""
     x, *others = node.inputs
-    match type(node.op.scalar_op).__name__:
+    match core_name(node.op):
         case "Softplus":
             result = pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))
         case "Log1mexp":
@@ -112,7 +115,7 @@ def _batched_cholesky(fgraph: Any, node: Any) -> list[Variable] | None:
     """PyTensor would call SciPy once for each matrix."""
     core, [matrices, *_] = node.op.core_op, node.inputs
     is_small = (matrices.type.shape or (None,))[-1] in range(1, 33) and matrices.dtype == "float64"
-    is_lower = type(core).__name__ == "Cholesky" and core.lower
+    is_lower = core_name(node.op) == "Cholesky" and core.lower
     return [_Cholesky()(matrices)] if is_lower and is_small and matrices.ndim > 2 else None
 
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from pymc.distributions.mixture import MixtureRV
-from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.internals.pymc import MixtureRV
+from bvm_pymc.internals.pytensor import MvNormalRV, NormalRV
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.support.arrays import Floats

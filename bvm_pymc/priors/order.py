@@ -11,19 +11,28 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.multivariate import MvStudentTRV, ZeroSumNormalRV
-from pytensor.compile.ops import ViewOp
 from pytensor.graph.traversal import walk
-from pytensor.raise_op import CheckAndRaise
-from pytensor.scalar import Second
-from pytensor.tensor.basic import Alloc, Eye
-from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
-from pytensor.tensor.random.basic import DirichletRV, MvNormalRV
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.special import Softmax
-from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from bvm_pymc.internals.pymc import MvStudentTRV, ZeroSumNormalRV
+from bvm_pymc.internals.pytensor import (
+    AdvancedSubtensor,
+    Alloc,
+    CAReduce,
+    CheckAndRaise,
+    DimShuffle,
+    DirichletRV,
+    Dot,
+    Elemwise,
+    Eye,
+    MvNormalRV,
+    Reshape,
+    Second,
+    Shape,
+    Shape_i,
+    Softmax,
+    SpecifyShape,
+    ViewOp,
+)
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.custom import is_custom

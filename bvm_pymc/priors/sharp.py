@@ -4,16 +4,14 @@ PyMC's add up terms of about α log α. At α = 10¹² their rounding makes the 
 mass wrong by 1%. These are the same densities with Stirling's formula taken out by hand.
 """
 
-from collections.abc import Callable
-from copy import copy
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.truncated import TruncatedRV
-from pymc.logprob.abstract import _logprob
-from pytensor.tensor.random.basic import BetaRV, GammaRV, InvGammaRV
 
+from bvm_pymc.internals.pymc import TruncatedRV, with_base_changed, with_density
+from bvm_pymc.internals.pytensor import BetaRV, GammaRV, InvGammaRV
 from bvm_pymc.priors import graphs
 
 #: Here α log α times the machine's precision nears the tolerance of quadrature, 1e-10.
@@ -52,33 +50,22 @@ def _inverse_gamma(x: Any, shape: Any, scale: Any) -> Any:
     return pt.switch(x > 0, _gamma_in_log(shape, centre / x, (centre - x) / x) - pt.log(x), -np.inf)
 
 
-def _with_density(kind: type, log_density: Callable[..., Any]) -> Any:
-    """Return an operation that draws as `kind` does, and has this density."""
-    own = type(f"Sharp{kind.__name__}", (kind,), {})
-    _logprob.register(own, lambda op, values, rng, size, *x, **_: log_density(*values, *x))
-    return own()
-
-
-#: Each kind's stand-in, and how many of its first parameters are shapes.
-_KINDS = {
-    BetaRV: (_with_density(BetaRV, _beta), 2),
-    GammaRV: (_with_density(GammaRV, _gamma), 1),
-    InvGammaRV: (_with_density(InvGammaRV, _inverse_gamma), 1),
-}
+#: Each kind's precise density, and how many of its first parameters are shapes.
+_KINDS = {BetaRV: (_beta, 2), GammaRV: (_gamma, 1), InvGammaRV: (_inverse_gamma, 1)}
+_stand_in: Any = cache(with_density)
 
 
 def sharp_version(draw: Any) -> Any:
     """Return the same draw with a precise density, if its fixed parameters call for one."""
     node = draw.owner
     if isinstance(node.op, TruncatedRV):
-        # Its inputs are those of the distribution that it cuts, and then the two bounds.
-        whole, op = node.op.base_rv_op.make_node(*node.inputs[:-2]).default_output(), copy(node.op)
-        op.base_rv_op = (sharp := sharp_version(whole)).owner.op
-        return draw if sharp is whole else op.make_node(*node.inputs).outputs[draw.index]
+        return with_base_changed(draw, sharp_version)
     if type(node.op) not in _KINDS or graphs.has_unknowns(node.op.dist_params(node)):
         return draw
-    op, shapes = _KINDS[type(node.op)]
+    log_density, shapes = _KINDS[type(node.op)]
     values = graphs.evaluated(node.op.dist_params(node))
     is_valid = all(((x > 0) & (x < np.inf)).all() for x in values)
     is_sharp = any((x > _LARGE_SHAPE).any() for x in values[:shapes])
-    return op.make_node(*node.inputs).outputs[1] if is_valid and is_sharp else draw
+    if not (is_valid and is_sharp):
+        return draw
+    return _stand_in(type(node.op), log_density).make_node(*node.inputs).outputs[1]

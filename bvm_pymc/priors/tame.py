@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bvm_pymc.internals.lookup import op_name
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.standard_forms import SMALL_SHAPE
@@ -44,7 +45,7 @@ def has_tame_draws(prior: LatentPrior) -> bool:
 
 
 def _is_tame_draw(rv: Any) -> bool:
-    op, name = rv.owner.op, type(rv.owner.op).__name__
+    op, name = rv.owner.op, op_name(rv.owner.op)
     if len(variables.sources(rv)) > 1:
         return name in _LIGHT_TAILED
     shapes = op.dist_params(rv.owner)[: _SHAPES[name]] if name in _SHAPES else []

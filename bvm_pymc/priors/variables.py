@@ -8,25 +8,34 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import InterpolatedRV
-from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.timeseries import GARCH11RV, AutoRegressiveRV, RandomWalkRV
-from pymc.distributions.transforms import _default_transform
-from pymc.logprob.abstract import MeasurableOp
-from pymc.logprob.transforms import IntervalTransform
-from pymc.pytensorf import constant_fold
-from pytensor.compile.ops import ViewOp
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import walk
-from pytensor.tensor.basic import Join, MakeVector
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bvm_pymc.errors import PriorError
+from bvm_pymc.internals.pymc import (
+    BUILT_ON_OTHERS,
+    InterpolatedRV,
+    IntervalTransform,
+    MeasurableOp,
+    MixtureRV,
+    constant_fold,
+    printed_name,
+)
+from bvm_pymc.internals.pytensor import (
+    AdvancedSubtensor,
+    DimShuffle,
+    Elemwise,
+    Join,
+    MakeVector,
+    RandomVariable,
+    Reshape,
+    Shape,
+    Shape_i,
+    SpecifyShape,
+    ViewOp,
+    core_name,
+)
 from bvm_pymc.priors import graphs
 from bvm_pymc.priors.mode import MODE
 from bvm_pymc.priors.sharp import sharp_version
@@ -37,8 +46,6 @@ _NO_DENSITY = {
     *("RoundHalfToEven", "RoundHalfAwayFromZero", "Floor", "Ceil", "Trunc", "Sign"),
     *("Maximum", "Minimum", "Clip", "Switch"),
 }
-# Their density includes that of the unnamed distributions which they are given.
-_BUILT_ON_OTHERS = (RandomWalkRV, AutoRegressiveRV, GARCH11RV, _LKJCholeskyCovRV)
 
 
 def is_random(variable: Any) -> bool:
@@ -56,7 +63,7 @@ def sources(variable: Any) -> list[Any]:
             return []
         if isinstance(x.owner.op, MixtureRV):
             components.update(x.owner.inputs[2:])
-        elif isinstance(x.owner.op, _BUILT_ON_OTHERS):
+        elif isinstance(x.owner.op, BUILT_ON_OTHERS):
             components.update(own for own in x.owner.inputs if own.name is None)
         return x.owner.inputs
 
@@ -108,7 +115,7 @@ def elementwise_operations(variable: Any) -> set[str]:
     """Return the names of those that lead from draws to a variable."""
     steps = walk([variable], lambda x: x.owner.inputs if x.owner and not is_random(x) else [])
     return {
-        type(x.owner.op.scalar_op).__name__
+        core_name(x.owner.op)
         for x in steps
         if x.owner and isinstance(x.owner.op, Elemwise) and sources(x)
     }
@@ -194,7 +201,7 @@ def _repeated(source: Any, parents: dict[Any, Any], count: int) -> Any:
     if isinstance(op, MixtureRV):
         _, weights, *components = source.owner.inputs
         return op.rv_op(aligned(weights, 1), *(_repeated(x, parents, count) for x in components))
-    if isinstance(op, _BUILT_ON_OTHERS) or getattr(op, "ndims_params", None) is None:
+    if isinstance(op, BUILT_ON_OTHERS) or getattr(op, "ndims_params", None) is None:
         raise NotImplementedError
     parameters = list(map(aligned, op.dist_params(source.owner), op.ndims_params))
     if isinstance(op, RandomVariable):
@@ -217,7 +224,7 @@ def pieces(vector: Any) -> list[Any]:
     if isinstance(op, MakeVector | Join) and vector.ndim == 1:
         inputs = [x for x in vector.owner.inputs if x.dtype.startswith("float")]
         return [piece for x in inputs for piece in pieces(x)]
-    if isinstance(op, pt.elemwise.DimShuffle) and vector.owner.inputs[0].ndim == 0:
+    if isinstance(op, DimShuffle) and vector.owner.inputs[0].ndim == 0:
         return pieces(vector.owner.inputs[0])
     return [vector]
 
@@ -264,12 +271,20 @@ def size_of(variable: Any) -> int:
     return int(np.prod(shape_of(variable)))
 
 
+def default_transform(rv: Any) -> Any:
+    """Return the transform that a model gives a variable unless it is told another."""
+    model = pm.Model(model=None)
+    return model.rvs_to_transforms[model.register_rv(rv.owner.clone().outputs[rv.index], "x")]
+
+
 def has_custom_transform(model: Any, rv: Any) -> bool:
     """Return whether a variable has a transform, such as `ordered`, that may change its support."""
     transform = model.rvs_to_transforms[rv]
-    default = _default_transform(rv.owner.op, rv)
-    if transform is None or type(transform) is not type(default):
-        return transform is not None
+    if transform is None:
+        return False
+    default = default_transform(rv)
+    if type(transform) is not type(default):
+        return True
     if not isinstance(transform, IntervalTransform):
         return False
     own, usual = (
@@ -309,16 +324,6 @@ def register(variable: Any, name: str, size: int, dims: tuple[str, ...] | None) 
     return vectorize_graph(variable, copies)
 
 
-def rename(model: Any, old: str, new: str) -> None:
-    variable = model.named_vars.pop(old)
-    variable.name = new
-    model.named_vars[new] = variable
-    if old in model.named_vars_to_dims:
-        model.named_vars_to_dims[new] = model.named_vars_to_dims.pop(old)
-    if (value := model.rvs_to_values.get(variable)) is not None:
-        value.name = value.name.replace(old, new, 1)
-
-
 def summarise(variable: Any) -> str:
     """Return a distribution in a few words."""
     if variable.ndim == 0 or not is_plain(variable):
@@ -345,6 +350,5 @@ def describe(variable: Any, count: int) -> list[str]:
 
 def _name(variable: Any) -> str:
     source = variable if is_random(variable) else sources(variable)[0]
-    op = source.owner.op
-    name = getattr(op, "_print_name", (type(op).__name__.removesuffix("RV"),))[0]
+    name = printed_name(source.owner.op)
     return name if source is variable else f"a function of {name}"

@@ -6,10 +6,9 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from pytensor.compile.ops import FromFunctionOp
-from pytensor.graph.op import HasInnerGraph, Op
-from pytensor.graph.type import Type
+from pytensor.graph import Op, Type
 
+from bvm_pymc.internals.pytensor import FromFunctionOp, HasInnerGraph
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.studies.plan import Plan

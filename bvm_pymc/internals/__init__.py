@@ -1,0 +1,1 @@
+"""Whatever this package needs of a library beyond its documented interface: a file for each."""
