@@ -11,7 +11,11 @@ from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.quadrature import Mesh
 
 _BINS_PER_SD = 2048
+#: Two steps can agree by chance. Smooth densities still lose a share of TV of order (step / sd)²,
+#: which is 2.4e-7, for each term of the sum. This allows for 40 terms.
+_SMOOTH_BINNING = 40 / _BINS_PER_SD**2
 _MAX_BINS = 2**19
+#: What is left out of each tail. It counts as error.
 _TAIL = 1e-10
 
 type _Term = tuple[Callable[[Floats], Floats], tuple[float, float]]
@@ -38,8 +42,10 @@ def contrast_distance(
         return 1 - float(shared.sum()), abs(1 - float(p.sum())) + abs(1 - float(q.sum()))
 
     (fine, lost), (coarse, _) = distance(step), distance(3 * step)
-    error = lost + 2 * abs(fine - coarse) + 1e-5 * fine
-    return Distance(fine, 0.0).widened(error + mesh.error[0, rows].sum())
+    # An error of order stepᵏ is the figures' difference over 3ᵏ − 1. A smooth density has k = 2,
+    # a jump 1 and a pole such as Beta(½, ½)'s ½. Twice the difference covers k down to 0.37.
+    binning = 2 * abs(fine - coarse) + _SMOOTH_BINNING * fine
+    return Distance(fine, 0.0).widened(lost + binning + mesh.error[0, rows].sum())
 
 
 def _normal_cdf(mean: float, sd: float, points: Floats) -> Floats:

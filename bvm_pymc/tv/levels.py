@@ -44,7 +44,7 @@ class OnLevels(NamedTuple):
 @cache
 def _strata(levels: int) -> tuple[Floats, Ints]:
     """Return the edges of the strata, and each cell's stratum."""
-    # Strata are thinner in the tails, where a log ratio changes fastest.
+    # Strata are thinner in the tails, where a log ratio changes fastest. Any strata are unbiased.
     edges = special.ndtr(1.6 * special.ndtri(np.linspace(0, 1, levels + 1)))
     cells = np.unique(np.round(edges * _CELLS)).astype(np.intp)
     return cells / _CELLS, np.repeat(np.arange(len(cells) - 1), np.diff(cells))

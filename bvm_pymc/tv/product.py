@@ -24,6 +24,7 @@ class _Effort(NamedTuple):
 
 
 _FINE, _ROUGH = _Effort(5e-5, 1e-3, 25, 0.15), _Effort(1e-3, 2e-2, 3.5, 0.3)
+#: A row's mass is a sum over some hundreds of nodes, which rounds by about 100 machine epsilons.
 _ROUNDING = 2e-14
 _MAX_REFINEMENTS = 4
 _EDGES = np.linspace(0, 1, 257)
@@ -56,8 +57,10 @@ class Pair:
             upper = float(-np.expm1(np.log1p(-np.minimum(tv + crossing_error, 1)).sum()))
         if upper > 0.999:
             affinity = self.mesh.per_row(np.sqrt(self.p * self.q) @ WEIGHTS)[rows]
-            # The square root is not resolved as p and q are, so its integral gets a margin.
+            # TV ≥ 1 − ∫√(pq). The mesh resolves p and q, not that root: the mass that it omits,
+            # under 1e-12, can add its square root, and the rest is trusted to a factor of 2.
             lower = max(lower, 1 - 2 * float(np.prod(np.minimum(affinity + 1e-6, 1))))
+        # The constants from here on only choose the lattice: its bounds hold for any choice.
         # For a normal log ratio, TV is 0.4 standard deviations.
         scale = 2.5 * float(np.linalg.norm(tv))
         absolute, relative, reach, tails = _ROUGH if self.rough else _FINE
@@ -78,7 +81,8 @@ class Pair:
             law = law_of_rows(self.p, self.q, self.mesh.starts, rows, lattice)
             new_lower, new_upper = bounds(law, lattice)
             lower, upper = max(lower, new_lower), min(upper, new_upper)
-        # Spreading overshoots by twice what rounding loses.
+        # Spreading adds step² / 6 to the log ratio's variance, and rounding loses step² / 12. So
+        # the truth is about a third of the way up, and the error reaches the farther bound.
         value, error = (2 * lower + upper) / 3, 2 * abs(upper - lower) / 3
         return Distance(value, error).widened(self._mesh_error(upper)[rows].sum())
 
@@ -107,6 +111,7 @@ def _excess(gap: Floats, at: Floats, up_to: Floats) -> tuple[Floats, Floats]:
         least = most = values[0]
         for value in values:
             least, most = min(least, value), max(most, value)
+        # Between nodes, a resolved gap does not stray by a tenth of its largest value.
         if least < 0.1 * most and most > 0.1 * least:
             edges[:] = 0
             for node in range(len(values)):

@@ -223,11 +223,13 @@ class _Panels:
             around = np.take_along_axis(logs, np.clip(summit + np.arange(-1, 2), 0, ORDER - 1), -1)
             log_peak = around[..., 1]
             values = np.exp(logs - np.where(log_peak > -np.inf, log_peak, 0.0)[..., None])
-            # Rounding the nodes themselves adds roughness that no split removes.
+            # Rounding the nodes themselves adds roughness that no split removes: an ulp of the
+            # line in each of the two coefficients, on a density that falls by e⁴ across the panel.
             rounding = 8 * resolution / (upper - lower)
             rough = roughness(values)
             log_doubt = np.where(rough > rounding, log_peak + np.log(rough), -np.inf)
-            # A steep fall beside the highest node may hide a higher peak between nodes.
+            # A steep fall beside the highest node may hide a higher peak between nodes. A parabola
+            # through three even nodes rises by an eighth of the fall; uneven ones get a half.
             fall = log_peak - around.min(axis=-1)
             may_hide = (fall > 3) & (fall < np.inf) & (log_doubt > -np.inf)
             log_doubt = np.where(may_hide, log_peak + fall / 2, log_doubt)

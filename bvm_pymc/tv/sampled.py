@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from functools import partial
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from bvm_pymc.integration.mixture import best_mixture
 from bvm_pymc.integration.points import GROUPS, by_group, sampling_error
@@ -16,8 +16,20 @@ from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.levels import OnLevels
 
-_FIRST_DRAWS = 256
-_BINS = 512
+#: Draws in each group: of q to begin with, and of p for the checks. Evaluation on levels is of no
+#: use at the draws of p, so each of those costs far more.
+_FIRST_DRAWS, _CHECKS, _CHECKS_ON_LEVELS = 256, 256, 16
+#: Sobol points' error falls about as this power of their number. It only plans the next round.
+_CONVERGENCE = 5 / 9
+#: How often a check may reject right normalisers, which costs only a wider error.
+_FALSE_ALARM = 1e-3
+#: Any cap keeps the check valid. This one bounds its variance, and is rarely reached at small TV.
+_RATIO_CAP = 4
+_LOG_OVERFLOW = 600
+
+_BINS, _WIDE_BINS = 512, 32
+#: Between neighbouring bins, a change in p of half of q is not taken for a straight line.
+_SHARP_STEP = 0.5 / _BINS
 #: Gaussian kernels of these widths in bins, as they scale the terms of a cosine series.
 _SMOOTHINGS = np.exp(-0.5 * np.outer([0, 3, 12, 48], np.pi * np.arange(_BINS) / _BINS) ** 2)
 
@@ -91,70 +103,105 @@ class Density(ABC):
 
 def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     """Return TV, from draws of q, checked against draws of p."""
+    at_q, gap = _enough_log_ratios(p, q, rng)
+    checks = min(at_q.shape[1], _CHECKS_ON_LEVELS if p.levels or q.levels else _CHECKS)
+    drawn = (p.at_own_draws(group, checks, rng) for group in range(GROUPS))
+    at_p = np.stack([_averaged(_less(logs, q.log_density(x, rng))) for x, logs in drawn])
+    # Each of these is a share of mass that the average misplaces, and its terms are at most 1.
+    misplaced = q.draw_error + p.unseen + q.without_density
+
+    def bounds(least: float, most: float) -> tuple[float, float]:
+        """Bracket TV if the log ratios are too high by some amount in this range."""
+        # The average rises with that amount, so the ends of the range bound it.
+        low, high = _shortfall(at_q - least), _shortfall(at_q - most)
+        return (
+            low.mean() - _noise(low, at_q.size) - gap - misplaced,
+            high.mean() + _noise(high, at_q.size) + misplaced,
+        )
+
+    # Noise of variance v in a ratio raises E(1 − ratio)₊ by v/2 times the ratio's density at 1, and
+    # choosing the event by it lowers the crossed figure as much. The mean of two estimates has half
+    # the variance of one, so the truth lies a third of the way down the gap.
+    plain = _shortfall(at_q)
+    value, normalisers = plain.mean() - gap / 3, p.error + q.error
+    lower, upper = bounds(-normalisers, normalisers)
+
+    # P(A) − Q(A) is at most TV for any event, and is TV for A = {p > q} if the normalisers hold.
+    witness = (at_p > 0).mean(axis=1) - (at_q > 0).mean(axis=1)
+    witnessed = _range_of_mean(witness, at_p.size)
+    if witnessed[1] < lower or witnessed[0] > upper or _least_surplus(at_q) > normalisers:
+        # Either the normalisers or the draws of p are wrong, so allow for both.
+        lows, highs = zip((lower, upper), witnessed, bounds(*_surplus(at_q, at_p)), strict=True)
+        return Distance.between(min(lows), max(highs))
+    # Where the densities barely overlap, this is far sharper than a doubtful normaliser allows.
+    lower = max(lower, min(witnessed[0] - p.draw_error - misplaced, bounds(0, 0)[0]))
+    return Distance(value, 0.0).widened(max(value - lower, upper - value))
+
+
+def _enough_log_ratios(p: Density, q: Density, rng: np.random.Generator) -> tuple[Floats, float]:
+    """Return log(p/q) at draws ``(groups, n)`` of q, and how far its noise may raise TV."""
     target, most = max(p.target, q.target), min(p.most_points, q.most_points)
     count, width = min(_FIRST_DRAWS, most), q.draw(0, 1, rng).size
     while True:
         numbers = 0 if p.takes_turns or q.takes_turns else count * width
-        logs = np.stack(by_group(partial(_at_draws_of_q, p, q, count), rng, numbers), 1)
-        ratio, halves = np.exp(np.minimum(_averaged(logs), 30)), np.exp(np.minimum(logs, 30))
-        plain, crossed = _shortfall(ratio), np.mean((halves < 1) * (1 - halves[::-1]))
-        # Noise in p raises the plain figure. Choosing the event by one estimate and measuring it
-        # by the other lowers the crossed figure, by about twice as much.
-        gap = max(plain.mean() - crossed, 0.0)
-        noise = float(sampling_error(plain)) + 3 / (GROUPS * count)
+        halves = np.stack(by_group(partial(_at_draws_of_q, p, q, count), rng, numbers), 1)
+        logs = _averaged(halves)
+        plain = _shortfall(logs)
+        # Noise in p can only raise the plain figure, by Jensen's inequality. Choosing the event by
+        # one estimate and measuring it by the other can only lower this crossed one.
+        crossed = -np.mean((halves < 0) * np.expm1(np.minimum(halves[::-1], _LOG_OVERFLOW)))
+        gap, noise = max(plain.mean() - crossed, 0.0), _noise(plain, logs.size)
         if gap > target and (p.refine() | q.refine()):
             continue
         most = min(most, p.most_points, q.most_points)
         if noise <= max(target, gap / 3) or count >= most:
-            break
-        count = min(most, count * 2 ** int(np.ceil(1.8 * np.log2(noise / target))))
-    # The ratio's mean is at most 1. Any more shows that a normaliser is wrong by at least as much.
-    capped = np.minimum(ratio, 4).mean(axis=1)
-    surplus = float(np.log(np.maximum(capped.mean() - 1.5 * sampling_error(capped), 1)))
-    doubt = np.exp(min(max(p.error + q.error, 2 * surplus), 30.0))
-    moved = [abs(_shortfall(ratio * x).mean() - plain.mean()) for x in (doubt, 1 / doubt)]
-    from_normalisers = float(max(moved)) + noise * min(doubt - 1, 150)
-    if surplus > 1 or p.error + q.error > 30:
-        # The caps hide how wrong a normaliser may be.
-        from_normalisers = 1.0
-    error = 2 * gap / 3 + noise + from_normalisers + q.draw_error + p.unseen + q.without_density
-    found = Distance(plain.mean() - gap / 3, 0.0).widened(error)
+            return logs, gap
+        count = min(most, count * 2 ** int(np.ceil(np.log2(noise / target) / _CONVERGENCE)))
 
-    # P(A) − Q(A) for A = {p > q} is the same TV, and owes nothing to either normaliser.
-    checks = min(count, 16 if p.levels or q.levels else 256)
-    drawn = (p.at_own_draws(group, checks, rng) for group in range(GROUPS))
-    ratios = [_less(logs, q.log_density(points, rng)) for points, logs in drawn]
-    witness = np.array([np.mean(_averaged(x) > 0) for x in ratios]) - (ratio > 1).mean(axis=1)
-    slack = 1.3 * float(sampling_error(witness)) + 6 / (GROUPS * checks)
-    if witness.mean() + slack < found.lower or witness.mean() - slack > found.upper:
-        lower, upper = witness.mean() - slack, witness.mean() + slack
-        return Distance.between(min(lower, found.lower), max(upper, plain.mean() + found.error))
-    # Where the densities barely overlap, it is far sharper than a doubtful normaliser allows.
-    least = min(
-        witness.mean() - slack - p.draw_error - q.draw_error - p.unseen - q.without_density,
-        found.value - noise,
-    )
-    if least > found.lower + noise:
-        return Distance(found.value, max(found.value - least, found.upper - found.value))
-    return found
+
+def _noise(means: Floats, draws: int) -> float:
+    """Return the sampling error of the groups' means of terms between 0 and 1."""
+    # The rule of three: a region that no draw has reached may hold 3 / draws of the mass.
+    return float(sampling_error(means)) + 3 / draws
+
+
+def _range_of_mean(means: Floats, draws: int) -> tuple[float, float]:
+    """Return the same two allowances around the mean, at the level of `_FALSE_ALARM`."""
+    t = special.stdtrit(len(means) - 1, 1 - _FALSE_ALARM / 2)
+    # No draw reaches a region of mass m with probability exp(−m · draws).
+    margin = t * means.std(ddof=1) / np.sqrt(len(means)) - np.log(_FALSE_ALARM) / draws
+    return means.mean() - margin, means.mean() + margin
+
+
+def _least_surplus(at_q: Floats) -> float:
+    """Return how much too high the log ratios must be, since E_q min(p/q, cap) ≤ 1."""
+    capped = np.exp(np.minimum(at_q, np.log(_RATIO_CAP))).mean(axis=1)
+    return float(np.log(max(_range_of_mean(capped, at_q.size)[0], 1)))
+
+
+def _surplus(at_q: Floats, at_p: Floats) -> Floats:
+    """Return a range for δ, the amount by which the log ratios are too high.
+
+    For r = exp(δ) p/q, the bridge identity is E_q min(1, r) = exp(δ) E_p min(1, 1/r).
+    """
+    overlaps = [_range_of_mean(1 - _shortfall(x), x.size) for x in (at_q, -at_p)]
+    of_q, of_p = np.log(np.clip(overlaps, np.finfo(float).tiny, 1))
+    return of_q - of_p[::-1]
 
 
 def _at_draws_of_q(
     p: Density, q: Density, count: int, group: int, rng: np.random.Generator
 ) -> Floats:
     if not p.levels:
-        return _log_ratios(p, q, q.draw(group, count, rng), rng)
+        points = q.draw(group, count, rng)
+        return _less(p.log_density(points, rng), q.log_density(points, rng))
     draws = q.draw_on_levels(group, count, p.levels, rng)
     return _less(p.log_on_levels(draws, rng), q.log_on_levels(draws, rng))
 
 
-def _shortfall(ratio: Floats) -> Floats:
+def _shortfall(log_ratios: Floats) -> Floats:
     """Return each group's estimate of TV."""
-    return np.maximum(1 - ratio, 0).mean(axis=1)
-
-
-def _log_ratios(p: Density, q: Density, points: Floats, rng: np.random.Generator) -> Floats:
-    return _less(p.log_density(points, rng), q.log_density(points, rng))
+    return -np.expm1(np.minimum(log_ratios, 0)).mean(axis=1)
 
 
 def _less(logs: Floats, others: Floats) -> Floats:
@@ -174,7 +221,7 @@ def witnessed_distance(draws: Floats, q: Density, rng: np.random.Generator) -> D
         return float(np.mean(fitted.log_density(points) > _averaged(q.log_density(points, rng))))
 
     gaps = np.array([share(x[half:]) - share(q.draw(g, 2048, rng)) for g, x in enumerate(draws)])
-    return Distance.between(gaps.mean() - 2 * sampling_error(gaps) - 3 / (half * len(draws)), 1)
+    return Distance.between(_range_of_mean(gaps, half * len(draws))[0], 1)
 
 
 def marginal_distance(levels: Floats, of_q: Floats | None = None) -> Distance:
@@ -199,9 +246,26 @@ def marginal_distance(levels: Floats, of_q: Floats | None = None) -> Distance:
         candidates.append(np.concatenate([halves[0] @ events[1], halves[1] @ events[0]]))
     # Sobol points leave a fine ripple in a histogram, which the halves can share by chance.
     best = max(candidates, key=lambda x: x.mean() - sampling_error(x))
-    in_sample = np.maximum(excess.mean(axis=0).reshape(32, -1).sum(axis=1), 0).sum()
-    # A spike or a jump shares its bin with mass of the other sign.
-    steep = np.abs(np.diff(excess.mean(axis=0))).max() > 0.5 / _BINS
-    error = sampling_error(best) + abs(in_sample - best.mean()) / 2 + (2 / _BINS if steep else 0)
-    passed_over = np.mean(candidates, axis=1).max() - best.mean()
-    return Distance(best.mean(), 0.0).widened(error + passed_over + 1e-4)
+    # Every candidate estimates a lower bound, so the highest may be the nearest.
+    smoothing = np.mean(candidates, axis=1).max() - best.mean()
+    # An event chosen with noise loses twice what noise adds to a histogram's own TV, as in
+    # `sampled_distance`. So the truth lies two thirds of the way from the one to the other.
+    in_sample = np.maximum(excess.mean(axis=0).reshape(_WIDE_BINS, -1).sum(axis=1), 0).sum()
+    choice = 2 / 3 * abs(in_sample - best.mean())
+    error = _noise(best, levels.size) + smoothing + choice + _lost_in_bins(excess)
+    return Distance(best.mean(), 0.0).widened(error)
+
+
+def _lost_in_bins(excess: Floats) -> float:
+    """Return the TV that cancels inside the bins in which p crosses q."""
+    steps, is_above = np.diff(excess), excess.mean(axis=0) > 0
+    may_cross = is_above[1:] != is_above[:-1]
+    # The outermost bins hold q's whole tails, in which p may do anything.
+    may_cross[[0, -1]] = True
+    heights = np.abs(steps.mean(axis=0))
+    is_sharp = heights > np.maximum(_SHARP_STEP, sampling_error(steps))
+    # Noise can hide which steps are sharp, so any high one stands for both ends of p's support.
+    jumps = max(np.sum(may_cross & is_sharp), 2 * (heights.max() > _SHARP_STEP))
+    # At a spike or a jump, at most q's mass in the bin cancels. A straight line through a bin's
+    # middle cancels a triangle, an eighth of its step from bin to bin.
+    return float(jumps / _BINS + _SHARP_STEP / 8)
