@@ -1,5 +1,6 @@
 """Files from every released format still open. Add one for a new format, and replace none."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ import xarray as xr
 from matplotlib import pyplot
 
 import bvm_pymc as bvm
-from bvm_pymc.studies.store import Store
 from tests.helpers import bandit
 
 SAVED = Path(__file__).parent / "saved"
@@ -39,9 +39,10 @@ def test_a_curve_of_format_1(check, drawing):
     assert bvm.plot_washout(curve).get_viz("figure").axes[0].lines
 
 
-def test_a_store_of_format_1(drawing):
-    store, runs = Store(SAVED / "store_1.nc"), xr.load_dataset(SAVED / "store_1.nc")
-    assert store.is_finished
-    assert store.random_seed == 0
+def test_a_store_of_format_1(drawing, tmp_path):
+    store = shutil.copy(SAVED / "store_1.nc", tmp_path)
+    sizes = {"horizon": 60, "replicates": 400, "checkpoints": 2}
+    runs = bvm.study(bvm.Bandit([0, 1]), "Uniform()", "Flat()", **sizes, store=store)
+    xr.testing.assert_identical(runs, xr.load_dataset(SAVED / "store_1.nc"))
     assert (abs(runs["coverage"] - 0.95) < 3 * runs["coverage_se"]).all()
     assert bvm.plot_coverage(runs).get_viz("figure").axes[0].lines

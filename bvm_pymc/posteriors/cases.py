@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from threading import Event
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from bvm_pymc.trajectory import Design
 _NUMBERS_AT_ONCE = 2**15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Question:
-    """What a study asks of every data set."""
+    """What a run of replicates asks of every data set."""
 
     design: Design
     scale: Scale
@@ -31,7 +31,7 @@ class Question:
     contrasts: Floats
     #: Antithetic pairs of draws from the normal, for each TV.
     pairs: int
-    #: Set when the study is abandoned.
+    #: Set when the run is abandoned.
     stop: Event
     #: Whether it matters by how much an interval misses, and not only that it does.
     measures_misses: bool = False
@@ -59,6 +59,13 @@ class Cases:
     statistics: Statistics
     #: ``(cases, parameters)``, on the question's scale.
     truth: Floats
+
+    @classmethod
+    def of(cls, question: Question, statistics: Statistics, means: Floats) -> Self:
+        """Take statistics by replicate and checkpoint, and each replicate's true means."""
+        truth = means if question.scale == "mean" else question.design.family.to_natural(means)
+        checkpoints = statistics.count.shape[1]
+        return cls(question, statistics.reshaped(2, (-1,)), np.repeat(truth, checkpoints, axis=0))
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -152,8 +159,8 @@ class Figures(NamedTuple):
     width: Floats
 
     def put(self, chosen: Ints, part: "Figures") -> None:
-        for whole, own in zip(self, part, strict=True):
-            whole[chosen] = own
+        for whole, values in zip(self, part, strict=True):
+            whole[chosen] = values
 
 
 type Method = Callable[[Cases, np.random.Generator], Figures]

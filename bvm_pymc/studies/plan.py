@@ -1,4 +1,4 @@
-"""A study as numbered tasks, each of which gives the same numbers wherever it runs."""
+"""A study as numbered tasks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,26 +10,24 @@ import xarray as xr
 from bvm_pymc.confidence.targets import Ends, require_level
 from bvm_pymc.confidence.valid import ValidIntervals
 from bvm_pymc.errors import InputError
-from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts, storable, storable_text
 from bvm_pymc.posteriors.cases import Cases, Question
 from bvm_pymc.posteriors.many_logs import method_for
 from bvm_pymc.priors.forms import as_prior, named_priors
+from bvm_pymc.replicates.plan import Plan, Settings
 from bvm_pymc.simulation import limits
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
 from bvm_pymc.simulation.history import FIELDS
 from bvm_pymc.simulation.policies.base import Randomised
 from bvm_pymc.simulation.policies.rule import as_policy
-from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
+from bvm_pymc.simulation.streams import TRUTHS, stream
 from bvm_pymc.statistics import Statistics
 from bvm_pymc.studies.other_intervals import OtherIntervals
 from bvm_pymc.studies.summary import Summary, as_dataset, summarise
 from bvm_pymc.studies.truths import truth_sampler
 from bvm_pymc.support.arguments import whole
 from bvm_pymc.support.arrays import Floats, Ints
-from bvm_pymc.support.progress import waiting
-from bvm_pymc.support.stop import Stop, keeping_ctrl_c
 from bvm_pymc.trajectory import Trajectory
 
 FORMAT_VERSION = 1
@@ -39,41 +37,30 @@ _NUMBERS_PER_TASK, _ROUNDS_PER_TASK = 2**16, 2**23
 _EFFORT_PER_TASK = 4e9
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The arguments of `study` that decide its numbers.
+@dataclass(frozen=True, kw_only=True)
+class StudySettings(Settings):
+    """The arguments of `study` that decide its numbers."""
 
-    A field that is added here is sent to a cluster's workers and compared with a store's.
-    """
-
-    environment: Environment
-    policy: Any
-    priors: Any
     horizon: int
     replicates: int
     checkpoints: int | Sequence[int]
     contrasts: Any
     truth: Any
     start: Trajectory | None
-    scale: Scale
     ci_prob: float
     intervals: bool
     mixing: Any
     bounds: Any
     draws: int | None
-    random_seed: int
 
 
-class Plan:
-    """Checks the settings, and builds each prior's method once.
+class StudyPlan(Plan[StudySettings, int, Summary]):
+    """Tasks depend on the settings alone, so that sums are taken in one order on any machine."""
 
-    Tasks depend on the settings alone, so that sums are taken in one order on any machine.
-    """
+    name = "study"
 
-    @waiting("Preparing the study")
-    @keeping_ctrl_c()
-    def __init__(self, settings: Settings, stop: Stop | None = None) -> None:
-        self.settings = settings
+    def _prepare(self) -> None:
+        settings = self.settings
         self.experiment = experiment = Experiment(
             settings.environment,
             settings.policy,
@@ -81,7 +68,7 @@ class Plan:
             settings.replicates,
             settings.start,
             keep_rows=settings.intervals and _has_row_intervals(settings),
-            stop=stop,
+            stop=self.stop,
         )
         design, replicates = settings.environment.design, experiment.replicates
         design.family.range(settings.scale)
@@ -93,12 +80,12 @@ class Plan:
         if draws is None:
             draws = 2 * int(np.clip(1000 // replicates, 1, 64))
         self.question = Question(
-            design,
-            settings.scale,
+            design=design,
+            scale=settings.scale,
             tail=(1 - settings.ci_prob) / 2,
             contrasts=np.reshape(list(self.contrasts.values()), (-1, design.size)),
             pairs=(whole("draws", draws) + 1) // 2,
-            stop=experiment.stop,
+            stop=self.stop,
             measures_widths=settings.intervals,
         )
         self._others = None
@@ -109,15 +96,14 @@ class Plan:
             raise InputError("mixing and bounds are for valid intervals. Add intervals=True.")
         self.priors = named_priors(settings.priors, design)
         self.truth = None if settings.truth is None else as_prior(settings.truth, design)
-        self._draw_truths = self.truth and truth_sampler(self.truth, design, settings.scale)[0]
+        self._draw_truths = self.truth and truth_sampler(self.truth, settings.scale)
 
         size, numbers = experiment.chunk_size, len(self.steps) * design.size * design.shape[1]
         most = min(_NUMBERS_PER_TASK // numbers, _ROUNDS_PER_TASK // experiment.rounds)
         self.per_task = size * max(min(most // size, -(-replicates // (4 * size))), 1)
-        self._methods, self.method_names, efforts, _ = zip(
-            *(method_for(x, self.question, self.tasks) for x in self.priors.values()), strict=True
-        )
-        if (affordable := _EFFORT_PER_TASK / (sum(efforts) * len(self.steps))) < self.per_task:
+        self.analyses = [method_for(x, self.question, self.tasks) for x in self.priors.values()]
+        effort = sum(x.effort for x in self.analyses) * len(self.steps)
+        if (affordable := _EFFORT_PER_TASK / effort) < self.per_task:
             # A power of two, as a chunk's size is, so that no task spans part of a second chunk.
             self.per_task = 2 ** int(np.log2(max(affordable, 1)))
         self._latest: tuple[int, Floats, Statistics, dict[str, Floats]] | None = None
@@ -126,31 +112,35 @@ class Plan:
     def tasks(self) -> int:
         return -(-self.experiment.replicates // self.per_task)
 
-    def task(self, index: int) -> Summary:
+    @property
+    def meanings(self) -> dict[str, Any]:
+        return {
+            "horizon": self.experiment.horizon,
+            "replicates": self.experiment.replicates,
+            "checkpoints": self.steps,
+            "contrasts": self.contrasts,
+            "truth": self.truth,
+            "ci_prob": float(self.settings.ci_prob),
+            "draws": 2 * self.question.pairs,
+        }
+
+    def run(self, task: int) -> Summary:
         """Simulate and analyse `per_task` replicates."""
-        settings, steps = self.settings, len(self.steps)
-        group, offset = divmod(index * self.per_task, self._per_group)
+        group, offset = divmod(task * self.per_task, self._per_group)
         means, statistics, ends = self._simulated(group)
-        own = slice(offset, offset + self.per_task)
-        to_natural = self.question.design.family.to_natural
-        cases = Cases(
-            self.question,
-            statistics[own].reshaped(2, (-1,)),
-            np.repeat(means[own] if settings.scale == "mean" else to_natural(means[own]), steps, 0),
-        )
-        # Every prior meets the same draws, which sharpens the differences between them.
-        figures = [x(cases, stream(settings.random_seed, ANALYSIS, index)) for x in self._methods]
-        self.experiment.stop.require_unset()
-        by_kind = {kind: Ends(*x[:, own]) for kind, x in ends.items()}
+        chosen = slice(offset, offset + self.per_task)
+        cases = Cases.of(self.question, statistics[chosen], means[chosen])
+        figures = [method(cases) for method in self.methods(task)]
+        by_kind = {kind: Ends(*x[:, chosen]) for kind, x in ends.items()}
         more = self._others.figures(cases, by_kind) if self._others else {}
-        return summarise(cases, steps, figures, settings.environment.sigma, more)
+        return summarise(cases, len(self.steps), figures, self.settings.environment.sigma, more)
 
     def dataset(self, summary: Summary) -> xr.Dataset:
         """Label the summary of all tasks."""
         settings, design, experiment = self.settings, self.question.design, self.experiment
         coords = {
             "prior": storable(list(self.priors)),
-            "method": list(self.method_names),
+            "method": [analysis.name for analysis in self.analyses],
             "step": self.steps,
             "parameter": storable(design.parameters),
             "contrast": storable(list(self.contrasts)),
@@ -196,8 +186,8 @@ class Plan:
             outcome = experiment.run(seed, chunk, means[offset : offset + size], self.steps)
             snapshots.append(outcome.snapshots)
             ends.append(self._others.of_chunk(outcome) if self._others else {})
-        kinds = [kind for kind in ends[0] if all(kind in own for own in ends)]
-        joined = {kind: np.concatenate([own[kind] for own in ends], axis=1) for kind in kinds}
+        kinds = [kind for kind in ends[0] if all(kind in x for x in ends)]
+        joined = {kind: np.concatenate([x[kind] for x in ends], axis=1) for kind in kinds}
         found = means, experiment.statistics(snapshots), joined
         if self.per_task < size:
             self._latest = group, *found
@@ -238,7 +228,7 @@ def _steps(experiment: Experiment, wanted: int | Sequence[int]) -> Ints:
     return first + log.checkpoints(given)
 
 
-def _has_row_intervals(settings: Settings) -> bool:
+def _has_row_intervals(settings: StudySettings) -> bool:
     """Return whether replicates may have batches or propensities from their first step."""
     environment = settings.environment
     if not isinstance(environment, Environment) or settings.start is not None:

@@ -17,7 +17,7 @@ import xarray as xr
 from filelock import FileLock, Timeout
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.studies.fingerprint import (
+from bvm_pymc.replicates.fingerprint import (
     PROBE,
     VERSION,
     Fingerprint,
@@ -26,7 +26,7 @@ from bvm_pymc.studies.fingerprint import (
     probe,
 )
 from bvm_pymc.studies.moments import Moments
-from bvm_pymc.studies.plan import FORMAT_VERSION, Plan
+from bvm_pymc.studies.plan import FORMAT_VERSION, StudyPlan
 from bvm_pymc.studies.summary import Summary
 from bvm_pymc.support.files import unwritable, write_netcdf
 
@@ -54,43 +54,43 @@ class Store:
         if not isinstance(path, str | os.PathLike) or "\0" in str(path):
             raise InputError("store must be the path of a file, such as 'runs.nc'.")
         self._path = Path(os.path.realpath(os.path.expanduser(path)))
-        self.is_finished = self._has_failed = False
-        self._settings, self.progress = self._read()
+        self._has_failed = False
+        self._settings, self._progress, self.is_finished = self._read()
         self._due, self._opened = 0.0, time.monotonic()
 
     @property
     def random_seed(self) -> int | None:
         return int(self._settings["random_seed"]) if self._settings else None
 
-    def result(self, plan: Plan) -> xr.Dataset:
+    def result(self, plan: StudyPlan) -> xr.Dataset:
         """Return the finished study, even another version's. Only unfinished sums must not mix."""
         self._require_same(_identity(plan) | {VERSION: self._settings[VERSION]})
         return xr.load_dataset(self._path, engine="h5netcdf")
 
     @contextmanager
-    def running(self, plan: Plan) -> Iterator[None]:
-        """Hold the store for this plan. `progress` is saved however the block ends."""
-        own = _identity(plan)
-        self._require_same(own)
+    def running(self, plan: StudyPlan) -> Iterator[Progress]:
+        """Hold the store for this plan, and yield what it has. It is saved however that ends."""
+        identity = _identity(plan)
+        self._require_same(identity)
         with self._lock():
             # Another run may have come and gone since the first reading.
-            self._settings, self.progress = self._read()
-            self._require_same(own)
-            self._settings = own
+            self._settings, self._progress, self.is_finished = self._read()
+            self._require_same(identity)
+            self._settings = identity
             self._save(plan)
             try:
-                yield
+                yield self._progress
             finally:
                 if not self._has_failed:
                     self._save(plan)
 
-    def advance(self, plan: Plan, progress: Progress) -> None:
-        self.progress = progress
+    def advance(self, plan: StudyPlan, progress: Progress) -> None:
+        self._progress = progress
         if time.monotonic() >= self._due and progress.done < plan.tasks:
             self._save(plan)
 
-    def _require_same(self, own: Fingerprint) -> None:
-        if self._settings and (changed := differences(own, self._settings, "in the store")):
+    def _require_same(self, identity: Fingerprint) -> None:
+        if self._settings and (changed := differences(identity, self._settings, "in the store")):
             raise InputError(
                 f"The store '{self._path}' is from other settings. These differ: {changed}. "
                 "Restore them to resume it, or give another path."
@@ -110,9 +110,10 @@ class Store:
         except OSError as error:
             raise unwritable(self._path, error) from error
 
-    def _read(self) -> tuple[Fingerprint, Progress]:
+    def _read(self) -> tuple[Fingerprint, Progress, bool]:
+        """Return the stored settings and sums, and whether those are complete."""
         if not os.path.exists(self._path):
-            return {}, Progress()
+            return {}, Progress(), False
         foreign = InputError(
             f"'{self._path}' exists and cannot be read as a study's store, so it is left as it "
             "is. Give the path of a new file, such as 'runs.nc'."
@@ -130,15 +131,15 @@ class Store:
                 f"The store '{self._path}' has format {found}, but this version of bvm_pymc reads "
                 f"format {FORMAT_VERSION}. Use the version that wrote it, or give another path."
             )
-        summary, self.is_finished = None, bool(saved.tasks_done == saved.tasks)
+        summary, is_finished = None, bool(saved.tasks_done == saved.tasks)
         if done := int(saved.attrs["tasks_done"]):
             histogram, *moments = (saved[name] for name in sorted(map(str, saved.data_vars)))
             by_name = {x.attrs["long_name"]: Moments(*x.values) for x in moments}
             summary = Summary(by_name, histogram.values)
-        return json.loads(saved.attrs["settings"]), Progress(done, summary)
+        return json.loads(saved.attrs["settings"]), Progress(done, summary), is_finished
 
-    def _save(self, plan: Plan) -> None:
-        began, (done, summary) = time.monotonic(), self.progress
+    def _save(self, plan: StudyPlan) -> None:
+        began, (done, summary) = time.monotonic(), self._progress
         attrs = {
             "kind": _KIND,
             "format_version": FORMAT_VERSION,
@@ -167,5 +168,5 @@ class Store:
         self._due = now + max(_INTERVAL, gap)
 
 
-def _identity(plan: Plan) -> Fingerprint:
+def _identity(plan: StudyPlan) -> Fingerprint:
     return fingerprint(plan) | {"random_seed": str(plan.settings.random_seed), PROBE: probe(plan)}

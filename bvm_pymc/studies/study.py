@@ -1,25 +1,18 @@
 """Run many replicates of a design, and analyse each under several priors."""
 
 import os
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from bvm_pymc.families import Scale
+from bvm_pymc.replicates.runner import Runner
 from bvm_pymc.simulation.environments.base import Environment
-from bvm_pymc.studies.cluster import on_cluster, require_client
-from bvm_pymc.studies.plan import Plan, Settings
+from bvm_pymc.studies.plan import StudyPlan, StudySettings
 from bvm_pymc.studies.store import Progress, Store
-from bvm_pymc.studies.summary import Summary
 from bvm_pymc.support.arguments import entropy_of
-from bvm_pymc.support.progress import progress_bar
-from bvm_pymc.support.stop import threads
-from bvm_pymc.support.threads import in_order, one_blas_thread, usable_cores
 from bvm_pymc.trajectory import Trajectory
 
 
@@ -100,13 +93,11 @@ def study(
     >>> runs.coverage.dims
     ('prior', 'step', 'parameter')
     """
-    cores = usable_cores(cores)
-    if client is not None:
-        require_client(client)
+    runner = Runner(cores=cores, client=client, progressbar=progressbar)
     saved = None if store is None else Store(store)
     if saved and random_seed is None:
         random_seed = saved.random_seed
-    settings = Settings(
+    settings = StudySettings(
         environment=environment,
         policy=policy,
         priors=priors,
@@ -124,33 +115,16 @@ def study(
         draws=draws,
         random_seed=entropy_of(random_seed),
     )
-    with one_blas_thread(), ExitStack() as stack:
-        plan, progress = Plan(settings), Progress()
-        if saved and saved.is_finished:
-            return saved.result(plan)
-        if saved:
-            stack.enter_context(saved.running(plan))
-            progress = saved.progress
-        tasks = range(progress.done, plan.tasks)
-        summaries = stack.enter_context(
-            _on_threads(plan, tasks, cores) if client is None else on_cluster(plan, tasks, client)
-        )
-        bar = progress_bar("Replicates", plan.tasks, progressbar, tasks.start)
-        advance = stack.enter_context(bar)
-        for summary in summaries:
+    plan = StudyPlan(settings)
+    if saved and saved.is_finished:
+        return saved.result(plan)
+    with (
+        saved.running(plan) if saved else nullcontext(Progress()) as progress,
+        runner.running(plan, total=plan.tasks, done=progress.done) as run,
+    ):
+        for summary in run(range(progress.done, plan.tasks)):
             progress = progress.joined(summary)
-            advance()
             if saved:
                 saved.advance(plan, progress)
     assert progress.summary
     return plan.dataset(progress.summary)
-
-
-@contextmanager
-def _on_threads(plan: Plan, tasks: range, cores: int) -> Iterator[Iterator[Summary]]:
-    # Freeing one large block stops glibc from returning every task's arrays to the system.
-    np.empty(31 * 2**20, np.uint8)
-    if plan.experiment.compiled_loop is None:
-        cores = 1
-    with threads(cores, plan.experiment.stop) as submit:
-        yield in_order(partial(submit, plan.task), tasks, lambda: 2 * cores, deque())

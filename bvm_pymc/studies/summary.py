@@ -77,7 +77,7 @@ def summarise(
     }
     if cases.question.measures_widths:
         values["width"] = np.stack([x.width for x in by_prior], axis=1)
-    if np.isnan(values["tv"]).any() and not cases.question.stop.is_set():
+    if np.isnan(values["tv"]).any():
         raise FloatingPointError("A replicate's TV could not be computed.")
     moments = {name: Moments.of(x.reshape(-1, steps, *x.shape[1:])) for name, x in values.items()}
     # fmax sends NaN to the lowest bin, which is dropped.

@@ -2,28 +2,24 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
-from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.structure import structure_of
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.support.arrays import Floats
-from bvm_pymc.trajectory import Design
 
 # PyTensor's samplers keep their generator in themselves.
 _lock = threading.Lock()
 _ATTEMPTS = 100
 
 
-def truth_sampler(
-    truth: Any, design: Design, scale: Scale
-) -> tuple[Callable[[int, np.random.Generator], Floats], str]:
-    """Return a function that draws rows of means from a prior on `scale`, and its description."""
-    prior, family = as_prior(truth, design), design.family
+def truth_sampler(prior: Prior, scale: Scale) -> Callable[[int, np.random.Generator], Floats]:
+    """Return a function that draws rows of means from a prior on `scale`."""
+    design, family = prior.design, prior.design.family
     require_within_range(prior, scale)
     latent = structure_of(prior).latent
     if latent.may_be_improper or latent.draw_theta(1, np.random.default_rng(0)) is None:
@@ -48,4 +44,4 @@ def truth_sampler(
                 return kept[:count]
         raise PriorError("Almost no draws of truth lie inside the parameters' range. Truncate it.")
 
-    return draw, prior.description
+    return draw

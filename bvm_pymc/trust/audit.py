@@ -1,6 +1,7 @@
 """Replay a design across the truths that its log cannot rule out, and measure coverage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -21,16 +22,17 @@ from bvm_pymc.misfit.check import model_check
 from bvm_pymc.posteriors.cases import Cases, Question
 from bvm_pymc.posteriors.many_logs import method_for
 from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.replicates.plan import Plan
+from bvm_pymc.replicates.runner import Runner
 from bvm_pymc.simulation.experiment import Experiment
-from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
+from bvm_pymc.simulation.streams import TRUTHS, stream
 from bvm_pymc.support.arguments import entropy_of, whole
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.support.matrices import values_of
-from bvm_pymc.support.threads import usable_cores
 from bvm_pymc.support.wording import argument, counted, listed
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.trust.audit_result import Audit, standard_error
-from bvm_pymc.trust.replay import Replay, workers
+from bvm_pymc.trust.replay import Replay, ReplaySettings, replayed
 
 #: The default replicates spend about this many nanoseconds of effort on the search.
 _BUDGET = 4e9
@@ -51,6 +53,14 @@ class _Replicates(NamedTuple):
     has_no_interval: Bools
     pulls: Floats
 
+    @classmethod
+    def joined(cls, parts: Iterable["_Replicates"]) -> "_Replicates":
+        return cls._make(map(np.vstack, zip(*parts, strict=True)))
+
+    def split(self, parts: int) -> list["_Replicates"]:
+        columns = (np.split(x, parts) for x in self)
+        return [_Replicates(*part) for part in zip(*columns, strict=True)]
+
 
 def audit(
     log: Trajectory,
@@ -64,6 +74,7 @@ def audit(
     replicates: int | None = None,
     random_seed: Any = 0,
     cores: int | None = None,
+    client: Any = None,
     progressbar: bool = True,
 ) -> Audit:
     """Measure how often this prior's credible intervals cover the truth under this design.
@@ -74,16 +85,41 @@ def audit(
 
     Parameters
     ----------
-    policy
+    log : Trajectory
+        From `read_log` or `simulate`.
+    policy : Policy, str, function or None
         The one that collected the log, in any form that `simulate` takes.
     prior
         In any form that `washout` takes. It shapes the intervals, and never the truths.
-    contrasts
+    contrasts : list of pairs or dict, optional
         As in `intervals`. For a bandit, by default, the highest estimate minus the next.
-    batch_size
-        The pulls between the policy's updates: one number, or a list. By default, the log's own.
-    replicates
+    ci_prob : float
+        The level of the equal-tailed intervals.
+    scale : {"mean", "natural"}
+        The scale of the prior and of the intervals.
+    batch_size : int or list of int, optional
+        The pulls between the policy's updates. By default, the log's own.
+    replicates : int, optional
         For each truth. By default as many as take some seconds, from 200 to 50,000.
+    random_seed : int, Generator or None
+        The same seed gives the same numbers, on any `cores` or `client`.
+    cores : int, optional
+        Threads; by default one for each core.
+    client : dask.distributed.Client, optional
+        Its workers then take the place of `cores`. The log's rewards stay here.
+    progressbar : bool
+        Whether to show progress on stderr.
+
+    Returns
+    -------
+    Audit
+        `summary()` has the worst coverage of each parameter and contrast, and `by_truth` every
+        truth's. `undercovers`, `stable` and `corrected_level` are its conclusions.
+
+    See Also
+    --------
+    intervals : Intervals that cover whatever the policy.
+    study : Coverage at truths of your choice, with no log.
 
     Examples
     --------
@@ -94,11 +130,8 @@ def audit(
     >>> found.undercovers, found.stable
     (True, False)
     """
-    replay, seed, cores = (
-        Replay(log, policy, batch_size),
-        entropy_of(random_seed),
-        usable_cores(cores),
-    )
+    runner = Runner(cores=cores, client=client, progressbar=progressbar)
+    replay, seed = Replay(log, policy, batch_size), entropy_of(random_seed)
     require_level(ci_prob)
     design, environment = log.design, replay.environment(replay.batch_sizes)
     design.family.range(scale)
@@ -109,44 +142,33 @@ def audit(
     scenarios = replay.plausible.scenarios(named, replay.has_rivals, stream(seed, TRUTHS, 0))
     truths = np.array(list(scenarios.values()))
 
-    horizon = environment.steps_in(log)
-    experiment = Experiment(environment, replay.policy, horizon, _MOST)
-    weights = np.reshape(list(named.values()), (-1, design.size))
-    question = Question(design, scale, (1 - ci_prob) / 2, weights, 1, experiment.stop, True)
-    matched = as_prior(prior, design)
-    analysis = method_for(matched, question, calls=4 * len(truths))
-    effort = experiment.effort + analysis.effort
-    replicates = _replicates(replicates, effort, len(truths), sum(weights.shape))
-    per_task = int(np.clip(_BUDGET / 32 / effort, 4, 2**17 // design.size // design.shape[1] + 4))
+    settings = _AuditSettings(
+        environment=environment,
+        policy=replay.policy,
+        priors=prior,
+        scale=scale,
+        random_seed=seed,
+        is_aggregated=log.statistics.is_aggregated,
+        horizon=environment.steps_in(log),
+        contrasts=np.reshape(list(named.values()), (-1, design.size)),
+        ci_prob=ci_prob,
+        truths=truths,
+    )
+    plan = _AuditPlan(settings)
+    replicates = _replicates(replicates, plan.effort, len(truths), design.size + len(named))
+    total, numbers = len(truths) * replicates, count()
+    tasks = sum(-(-x // plan.per_task) for x in (total, total // 2))
+    with runner.running(plan, total=tasks) as run:
 
-    def task(index: int, chosen: Ints) -> _Replicates:
-        theta = truths[chosen]
-        statistics = replay.statistics(experiment, seed, index, theta, np.array([horizon]), True)
-        theta = theta if scale == "mean" else design.family.to_natural(theta)
-        cases = Cases(question, statistics[:, 0], theta)
-        below = analysis.method(cases, stream(seed, ANALYSIS, index)).below
-        estimate, se = estimates_of(cases.normal, weights)
-        directions = cases.normal.directions
-        missing = np.where(measured_targets(directions, weights), 0, np.nan)
-        return _Replicates(
-            np.nan_to_num(np.abs(2 * below - 1), nan=1.0),
-            np.abs(estimate - values_of(theta, weights)) <= -special.ndtri(question.tail) * se,
-            np.nan_to_num(1 / (spreads_of(directions.root, weights) + missing)),
-            np.isnan(below),
-            statistics.count[:, 0],
-        )
+        def run_equally(chosen: Ints, each: int) -> list[_Replicates]:
+            rows = np.repeat(chosen, each)
+            parts = np.split(rows, range(plan.per_task, len(rows), plan.per_task))
+            return _Replicates.joined(run((next(numbers), x) for x in parts)).split(len(chosen))
 
-    total = len(truths) * replicates
-    if experiment.compiled_loop is None:
-        cores = 1
-    with workers(
-        cores, experiment.stop, 3 * total // 2 // per_task, "Audit", progressbar
-    ) as mapped:
-        run = _runner(task, mapped, per_task)
-        search = run(np.arange(len(truths)), replicates)
+        search = run_equally(np.arange(len(truths)), replicates)
         worst = np.argmin([(x.needed <= ci_prob).mean(axis=0) for x in search], axis=0)
         finalists = np.unique(worst)
-        again = run(finalists, total // 2 // len(finalists))
+        again = run_equally(finalists, total // 2 // len(finalists))
     fresh = dict(zip(finalists.tolist(), again, strict=True))
 
     coords = {"truth": list(scenarios), "target": storable([*design.parameters, *named])}
@@ -162,8 +184,8 @@ def audit(
         by_truth,
         [*design.parameters, *named],
         list(named),
-        f"{experiment.policy} for {counted(horizon, 'step')}, {replay.schedule}",
-        matched.description,
+        f"{plan.experiment.policy} for {counted(settings.horizon, 'step')}, {replay.schedule}",
+        plan.prior.description,
         [
             *replay.plausible.edge_notes,
             *replay.notes,
@@ -172,6 +194,70 @@ def audit(
         checked.findings,
         checked.unchecked,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AuditSettings(ReplaySettings):
+    horizon: int
+    contrasts: Floats
+    ci_prob: float
+    #: ``(truths, parameters)``, on the mean scale.
+    truths: Floats
+
+
+class _AuditPlan(Plan[_AuditSettings, tuple[int, Ints], _Replicates]):
+    """A task is its number, and the row of `truths` for each of its replicates."""
+
+    name = "audit"
+
+    def _prepare(self) -> None:
+        settings, design = self.settings, self.settings.environment.design
+        self.experiment = Experiment(
+            settings.environment, settings.policy, settings.horizon, _MOST, stop=self.stop
+        )
+        self._question = Question(
+            design=design,
+            scale=settings.scale,
+            tail=(1 - settings.ci_prob) / 2,
+            contrasts=settings.contrasts,
+            pairs=1,
+            stop=self.stop,
+            measures_misses=True,
+        )
+        self.prior = as_prior(settings.priors, design)
+        self.priors = {self.prior.description: self.prior}
+        self.analyses = [method_for(self.prior, self._question, calls=4 * len(settings.truths))]
+        self.effort = self.experiment.effort + self.analyses[0].effort
+        most = 2**17 // design.size // design.shape[1] + 4
+        self.per_task = int(np.clip(_BUDGET / 32 / self.effort, 4, most))
+
+    def run(self, task: tuple[int, Ints]) -> _Replicates:
+        (number, rows), settings = task, self.settings
+        means, steps, weights = (
+            settings.truths[rows],
+            np.array([settings.horizon]),
+            settings.contrasts,
+        )
+        statistics = replayed(
+            self.experiment,
+            settings.random_seed,
+            number,
+            means,
+            steps,
+            as_totals=settings.is_aggregated,
+        )
+        cases, [method] = Cases.of(self._question, statistics, means), self.methods(number)
+        below = method(cases).below
+        estimate, se = estimates_of(cases.normal, weights)
+        error, directions = estimate - values_of(cases.truth, weights), cases.normal.directions
+        missing = np.where(measured_targets(directions, weights), 0, np.nan)
+        return _Replicates(
+            needed=np.nan_to_num(np.abs(2 * below - 1), nan=1.0),
+            wald_covers=np.abs(error) <= -special.ndtri(self._question.tail) * se,
+            information=np.nan_to_num(1 / (spreads_of(directions.root, weights) + missing)),
+            has_no_interval=np.isnan(below),
+            pulls=cases.statistics.count,
+        )
 
 
 def _replicates(given: int | None, effort: float, truths: int, targets: int) -> int:
@@ -189,33 +275,17 @@ def _replicates(given: int | None, effort: float, truths: int, targets: int) -> 
     return int(np.clip(_BUDGET / effort / truths // 100 * 100, _FEWEST, _MOST))
 
 
-def _runner(
-    task: Callable[[int, Ints], _Replicates], mapped: Callable[..., list[Any]], per_task: int
-) -> Callable[[Ints, int], list[_Replicates]]:
-    """Return a function that runs some truths equally often, each time on new random streams."""
-    indices = count()
-
-    def run(chosen: Ints, each: int) -> list[_Replicates]:
-        own = np.repeat(chosen, each)
-        parts = np.split(own, range(per_task, len(own), per_task))
-        results = mapped(task, [next(indices) for _ in parts], parts)
-        columns = (np.split(np.vstack(x), len(chosen)) for x in zip(*results, strict=True))
-        return list(map(_Replicates._make, zip(*columns, strict=True)))
-
-    return run
-
-
 def _by_truth(search: list[_Replicates], fresh: dict[int, _Replicates], level: float) -> xr.Dataset:
     figures, sizes = [], []
-    for truth, own in enumerate(search):
+    for truth, runs in enumerate(search):
         if truth in fresh:
-            own = _Replicates._make(map(np.vstack, zip(own, fresh[truth], strict=True)))
+            runs = _Replicates.joined([runs, fresh[truth]])
         with np.errstate(invalid="ignore"):
-            spread = own.information.std(axis=0) / own.information.mean(axis=0)
-        restoring = np.maximum(np.quantile(own.needed, level, axis=0, method="higher"), level)
-        figures.append([(own.needed <= level).mean(axis=0), own.wald_covers.mean(axis=0)])
-        figures[-1] += [spread, restoring, own.has_no_interval.mean(axis=0)]
-        sizes.append(len(own.needed))
+            spread = runs.information.std(axis=0) / runs.information.mean(axis=0)
+        restoring = np.maximum(np.quantile(runs.needed, level, axis=0, method="higher"), level)
+        figures.append([(runs.needed <= level).mean(axis=0), runs.wald_covers.mean(axis=0)])
+        figures[-1] += [spread, restoring, runs.has_no_interval.mean(axis=0)]
+        sizes.append(len(runs.needed))
     names = "coverage", "wald_coverage", "instability", "corrected_level", "no_interval"
     columns = zip(names, np.swapaxes(figures, 0, 1), strict=True)
     found = xr.Dataset({name: (("truth", "target"), values) for name, values in columns})

@@ -1,7 +1,8 @@
 """Continue an experiment, and see when the prior washes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,27 +14,29 @@ from bvm_pymc.families import Scale
 from bvm_pymc.integration.points import uniforms
 from bvm_pymc.misfit.check import model_check
 from bvm_pymc.posteriors.base import Gap
-from bvm_pymc.posteriors.cases import Cases, LogRatio, Method, NormalDraws, Question
+from bvm_pymc.posteriors.cases import Cases, Figures, LogRatio, NormalDraws, Question
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.many_logs import method_for
 from bvm_pymc.posteriors.one_log import compare
 from bvm_pymc.priors.forms import Prior, as_prior
+from bvm_pymc.replicates.plan import Plan
+from bvm_pymc.replicates.runner import Runner
+from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.experiment import Experiment
-from bvm_pymc.simulation.streams import ANALYSIS, TRUTHS, stream
-from bvm_pymc.statistics import Statistics
+from bvm_pymc.simulation.policies.base import Policy
+from bvm_pymc.simulation.streams import TRUTHS, stream
 from bvm_pymc.support.arguments import entropy_of, whole
 from bvm_pymc.support.arrays import Bools, Floats, Ints
-from bvm_pymc.support.stop import Stop
-from bvm_pymc.support.threads import usable_cores
 from bvm_pymc.trajectory import Trajectory
 from bvm_pymc.trust.allocations import topped_up, uniform
 from bvm_pymc.trust.forecast_result import Forecast
-from bvm_pymc.trust.replay import Replay, workers
+from bvm_pymc.trust.replay import Replay, ReplaySettings, replayed
 
 #: The defaults spend about this many nanoseconds of effort on simulation, and again on analysis.
 _BUDGET = 1.5e10
 _FEWEST, _MOST = 16, 128
 _PER_TASK = 32
+_MOST_NUMBERS = 2_000_000
 #: Checkpoints to each doubling of the further steps. Only the last is analysed at first.
 _PER_DOUBLING = 8
 #: Antithetic pairs of points for a TV that is far from the threshold, and for one near it.
@@ -52,6 +55,7 @@ def forecast(
     replicates: int | None = None,
     random_seed: Any = 0,
     cores: int | None = None,
+    client: Any = None,
     progressbar: bool = True,
 ) -> Forecast:
     """Say how many more steps the prior needs to wash out and stay so.
@@ -62,17 +66,42 @@ def forecast(
 
     Parameters
     ----------
-    policy
+    log : Trajectory
+        From `read_log` or `simulate`.
+    policy : Policy, str, function or None
         The one that will go on collecting data, in any form that `simulate` takes.
-    prior, threshold, scale
-        As in `washout`.
-    max_steps
+    prior
+        In any form that `washout` takes.
+    max_steps : int, optional
         How many more steps to look ahead. By default a million, or 200 times the log if that is
         more, and fewer where the policy is too slow to simulate so many in some seconds.
-    batch_size
+    threshold : float
+        The prior has washed out once TV and the prior's effect are both below it.
+    scale : {"mean", "natural"}
+        The scale of the prior and of the normal.
+    batch_size : int, optional
         The pulls between the policy's updates. By default, the log's median batch.
-    replicates
+    replicates : int, optional
         Continuations of each kind; by default 128, or as few as 16 for slow priors.
+    random_seed : int, Generator or None
+        The same seed gives the same numbers, on any `cores` or `client`.
+    cores : int, optional
+        Threads; by default one for each core.
+    client : dask.distributed.Client, optional
+        Its workers then take the place of `cores`. Each gets a copy of the log.
+    progressbar : bool
+        Whether to show progress on stderr.
+
+    Returns
+    -------
+    Forecast
+        `steps`, between `lower` and `upper`, for the policy; infinite if `max_steps` will not do.
+        `summary()` compares the allocations, and `by_replicate` has every continuation.
+
+    See Also
+    --------
+    washout_curve : TV along the steps that the log has taken.
+    study : With ``start=log``, continuations at truths of your choice.
 
     Examples
     --------
@@ -82,75 +111,128 @@ def forecast(
     >>> ahead.summary()["steps"].lt(50_000).to_dict()
     {'policy': False, 'uniform': True, 'top up': True}
     """
-    replay, seed, cores = (
-        Replay(log, policy, batch_size, is_continued=True),
-        entropy_of(random_seed),
-        usable_cores(cores),
-    )
+    runner = Runner(cores=cores, client=client, progressbar=progressbar)
+    replay, seed = Replay(log, policy, batch_size, is_continued=True), entropy_of(random_seed)
     require_threshold(threshold)
-    design, matched, stop = log.design, as_prior(prior, log.design), Stop()
-    sizes = replay.batch_sizes
+    design, sizes = log.design, replay.batch_sizes
+    if replicates is not None and whole("replicates", replicates, 2) * design.size > _MOST_NUMBERS:
+        raise InputError(
+            f"A forecast has room for {_MOST_NUMBERS // design.size:,} replicates here."
+        )
     size = None if sizes is None else whole("batch_size", np.ceil(np.median(sizes)))
     environment = replay.environment(size)
-    first = environment.steps_in(log)
-    question = Question(design, scale, 0.025, np.zeros((0, design.size)), _ROUGH, stop)
-    analysis = method_for(matched, question, calls=16)
-    if replicates is None:
-        effort = analysis.effort + 200 * _FINE * design.size
-        replicates = int(np.clip(_BUDGET / 64 / effort // 16 * 16, _FEWEST, _MOST))
-    if whole("replicates", replicates, 2) * design.size > 2_000_000:
-        raise InputError(f"A forecast has room for {2_000_000 // design.size:,} replicates here.")
-    has_rivals = replay.has_rivals
+    first, has_rivals = environment.steps_in(log), replay.has_rivals
     in_batches = design.is_bandit and design.family.summable
     if max_steps is None:
-        effort = Experiment(environment, replay.policy, first + 10**6, _MOST, log).effort
+        effort = Experiment(environment, replay.policy, first + 10**6, _MOST, start=log).effort
         # Unless they can be drawn as totals, the two other allocations cost about as much.
         max_steps = _affordable(effort * (3 if has_rivals and not in_batches else 1), first)
-    more = _further_steps(first, whole("max_steps", max_steps), size or 1)
-
-    plans = {"policy": (environment, replay.policy, more)}
+    max_steps, alternatives = whole("max_steps", max_steps), {}
     if has_rivals:
-        more = _further_steps(first, max_steps, 1)
+        more = _further_steps(first, max_steps, batch=1)
         other = replay.environment(np.diff(more, prepend=0) if in_batches else None)
         for name, allocation in {"uniform": uniform, "top up": topped_up}.items():
-            plans[name] = other, allocation(log.statistics.count, more), more
-    truths = replay.plausible.draws(replicates, stream(seed, TRUTHS, 0))
-    parts = np.split(truths, range(_PER_TASK, replicates, _PER_TASK))
-    verdict = _verdict(Data(design, log.statistics, scale), matched, threshold)
+            alternatives[name] = _Continuation(other, allocation(log.statistics.count, more), more)
 
-    experiments = {
-        name: Experiment(own, rule, first + int(more[-1]), replicates, log, stop=stop)
-        for name, (own, rule, more) in plans.items()
-    }
-    # Compiling here keeps threads from doing it twice.
-    loops = {name: experiment.compiled_loop for name, experiment in experiments.items()}
-    if loops["policy"] is None:
-        cores = 1
-
-    def task(name: str, index: int) -> Floats:
-        theta, more = parts[index], plans[name][2]
-        statistics = replay.statistics(
-            experiments[name], seed, index, theta, first + more, name == "policy"
-        )
-        theta = theta if scale == "mean" else design.family.to_natural(theta)
-        gaps = _Gaps(analysis.method, question, statistics, theta, stream(seed, ANALYSIS, index))
-        return _steps_needed(gaps, more, threshold, verdict == "washed out")
-
-    jobs = [(name, index) for name in plans for index in range(len(parts))]
-    with workers(cores, stop, len(jobs), "Forecast", progressbar) as mapped:
-        needed = np.concatenate(mapped(task, *zip(*jobs, strict=True))).reshape(len(plans), -1)
+    settings = _ForecastSettings(
+        environment=environment,
+        policy=replay.policy,
+        priors=prior,
+        scale=scale,
+        random_seed=seed,
+        is_aggregated=log.statistics.is_aggregated,
+        start=log,
+        more=_further_steps(first, max_steps, batch=size or 1),
+        alternatives=alternatives,
+        replicates=replicates,
+        threshold=threshold,
+    )
+    plan, names = _ForecastPlan(settings), ["policy", *alternatives]
+    verdict = _verdict(Data(design, log.statistics, scale), plan.prior, threshold)
+    truths = replay.plausible.draws(plan.replicates, stream(seed, TRUTHS, 0))
+    parts = np.split(truths, range(_PER_TASK, len(truths), _PER_TASK))
+    tasks = [(number, name, means) for name in names for number, means in enumerate(parts)]
+    with runner.running(plan, total=len(tasks)) as run:
+        needed = np.concatenate(list(run(tasks))).reshape(len(names), -1)
+    if verdict != "washed out":
+        soonest = [settings.more[0], *(x.more[0] for x in alternatives.values())]
+        needed = np.maximum(needed, np.c_[soonest])
     checked = model_check(log)
     return Forecast(
-        pd.DataFrame(needed.T, columns=list(plans)),
-        int(max_steps),
+        pd.DataFrame(needed.T, columns=names),
+        max_steps,
         threshold,
         verdict,
-        f"{experiments['policy'].policy}" + (f", in batches of {size:,}" if size else ""),
-        matched.description,
+        f"{plan.experiment.policy}" + (f", in batches of {size:,}" if size else ""),
+        plan.prior.description,
         replay.notes,
         checked.findings,
         checked.unchecked,
     )
+
+
+class _Continuation(NamedTuple):
+    environment: Environment
+    policy: Policy | None
+    #: The checkpoints, in steps after the log's.
+    more: Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ForecastSettings(ReplaySettings):
+    start: Trajectory
+    more: Ints
+    alternatives: dict[str, _Continuation]
+    replicates: int | None
+    threshold: float
+
+
+class _ForecastPlan(Plan[_ForecastSettings, tuple[int, str, Floats], Floats]):
+    """A task is its number, an allocation's name and true means. Allocations share numbers."""
+
+    name = "forecast"
+
+    def _prepare(self) -> None:
+        settings, design = self.settings, self.settings.environment.design
+        self._question = Question(
+            design=design,
+            scale=settings.scale,
+            tail=0.025,
+            contrasts=np.zeros((0, design.size)),
+            pairs=_ROUGH,
+            stop=self.stop,
+        )
+        self.prior = as_prior(settings.priors, design)
+        self.priors = {self.prior.description: self.prior}
+        self.analyses = [method_for(self.prior, self._question, calls=16)]
+        effort = self.analyses[0].effort + 200 * _FINE * design.size
+        affordable = np.clip(_BUDGET / 64 / effort // 16 * 16, _FEWEST, _MOST)
+        self.replicates = int(settings.replicates or affordable)
+
+        by_policy = _Continuation(settings.environment, settings.policy, settings.more)
+        start, self._runs = settings.start, {}
+        for name, (environment, policy, more) in {
+            "policy": by_policy,
+            **settings.alternatives,
+        }.items():
+            horizon = environment.steps_in(start) + int(more[-1])
+            experiment = Experiment(
+                environment, policy, horizon, self.replicates, start, stop=self.stop
+            )
+            # Compiling here keeps threads from doing it twice.
+            _ = experiment.compiled_loop
+            self._runs[name] = experiment, more
+        self.experiment = self._runs["policy"][0]
+
+    def run(self, task: tuple[int, str, Floats]) -> Floats:
+        (number, name, means), settings = task, self.settings
+        experiment, more = self._runs[name]
+        steps, as_totals = experiment.first + more, settings.is_aggregated and name == "policy"
+        statistics = replayed(
+            experiment, settings.random_seed, number, means, steps, as_totals=as_totals
+        )
+        cases, [method] = _Judged.of(self._question, statistics, means), self.methods(number)
+        return _steps_needed(cases, method, more, settings.threshold)
 
 
 def _affordable(effort: float, first: int) -> int:
@@ -197,35 +279,22 @@ class _Judged(Cases):
         return np.where(self.has_normal, gap, 1.0)
 
 
-@dataclass(frozen=True)
-class _Gaps:
-    """The distance from washout of any replicate at any checkpoint."""
-
-    method: Method
-    question: Question
-    statistics: Statistics
-    truth: Floats
-    rng: np.random.Generator
-
-    def __call__(self, replicate: Ints, checkpoint: Ints, pairs: int) -> Floats:
-        if not len(replicate):
-            return np.zeros(0)
-        question = replace(self.question, pairs=pairs)
-        cases = _Judged(question, self.statistics[replicate, checkpoint], self.truth[replicate])
-        gaps, chosen = np.ones(len(cases)), np.flatnonzero(cases.has_normal)
-        if len(chosen):
-            gaps[chosen] = self.method(cases.take(chosen), self.rng).tv
-        return gaps
-
-
-def _steps_needed(gaps: _Gaps, more: Ints, threshold: float, is_washed_out: bool) -> Floats:
-    """Return when each replicate last passes below the threshold; ∞ if it ends above."""
-    count, order = len(gaps.truth), np.arange(len(more))
+def _steps_needed(
+    cases: Cases, method: Callable[[Cases], Figures], more: Ints, threshold: float
+) -> Floats:
+    """Return when each replicate last falls below the threshold, from 0 (never above) to ∞."""
+    count, order = len(cases) // len(more), np.arange(len(more))
     found = np.full((count, len(more)), np.nan)
 
     def measure(wanted: Bools, pairs: int) -> None:
-        replicate, checkpoint = np.nonzero(wanted)
-        found[wanted] = gaps(replicate, checkpoint, pairs)
+        if not wanted.any():
+            return
+        question = replace(cases.question, pairs=pairs)
+        part = replace(cases.take(np.flatnonzero(wanted)), question=question)
+        gaps, chosen = np.ones(len(part)), np.flatnonzero(part.has_normal)
+        if len(chosen):
+            gaps[chosen] = method(part.take(chosen)).tv
+        found[wanted] = gaps
 
     def last_above(limit: float) -> Ints:
         return np.where(found > limit, order, -1).max(axis=1)[:, None]
@@ -245,5 +314,5 @@ def _steps_needed(gaps: _Gaps, more: Ints, threshold: float, is_washed_out: bool
         above, below = np.log(found[rows, last]), np.log(found[rows, following])
         share = np.nan_to_num((above - np.log(threshold)) / (above - below), nan=1.0)
     steps = np.ceil(more[last] + share * (more[following] - more[last]))
-    steps[last < 0] = 0 if is_washed_out else more[0]
+    steps[last < 0] = 0
     return np.where(is_open[:, 0], steps, np.inf)

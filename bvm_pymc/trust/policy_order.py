@@ -24,6 +24,7 @@ def goes_by_position(
     policy: Policy,
     in_order: Callable[[Ints], Environment],
     log: Trajectory,
+    *,
     is_continued: bool,
 ) -> bool:
     """The user's own code shows it only by running, once more with the arms moved along."""

@@ -1,14 +1,13 @@
 """Rebuild the experiment behind a log, so that it can run again or go on."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bvm_pymc.errors import InputError, LogError
+from bvm_pymc.replicates.plan import Settings
 from bvm_pymc.simulation.environments.autoregression import Autoregression
 from bvm_pymc.simulation.environments.bandit import Bandit
 from bvm_pymc.simulation.environments.base import Environment
@@ -23,9 +22,6 @@ from bvm_pymc.simulation.policies.rule import as_policy
 from bvm_pymc.simulation.streams import NOISE, stream
 from bvm_pymc.statistics import Statistics, decompose
 from bvm_pymc.support.arrays import Floats, Ints
-from bvm_pymc.support.progress import progress_bar
-from bvm_pymc.support.stop import Stop, threads
-from bvm_pymc.support.threads import one_blas_thread, result_of
 from bvm_pymc.support.wording import argument, counted, shown
 from bvm_pymc.trajectory import Design, Trajectory, require_trajectory
 from bvm_pymc.trust.policy_order import goes_by_position
@@ -38,11 +34,33 @@ _LEAST_BATCH = 20
 _LEAST_FREEDOM = 5
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(Settings):
+    #: Whether the log keeps only the total of several rewards, as its replays then do.
+    is_aggregated: bool
+
+
+def replayed(
+    experiment: Experiment, seed: int, number: int, means: Floats, steps: Ints, *, as_totals: bool
+) -> Statistics:
+    """Run a replicate for each row of true means, and return its statistics at these steps."""
+    found = experiment.statistics([experiment.run(seed, number, means, steps).snapshots])
+    environment, start = experiment.environment, experiment.start
+    if as_totals or not environment.design.sigma_is_unknown:
+        return found
+    # A batch is drawn as totals, but single rewards tell of σ too. No policy has seen that.
+    lost = 0 if start is None else start.statistics.count - start.statistics.rows
+    hidden = found.count - found.rows - lost
+    squares = 2 * stream(seed, NOISE, number).gamma(np.diff(hidden, axis=1, prepend=0) / 2)
+    rss = found.rss + environment.sigma**2 * squares.cumsum(axis=1)
+    return replace(found, rows=found.rows + hidden, rss=rss)
+
+
 class Replay:
     """A log's design, with any unknown noise at its estimate."""
 
     def __init__(
-        self, log: Trajectory, policy: Any, batch_size: Any, is_continued: bool = False
+        self, log: Trajectory, policy: Any, batch_size: Any, *, is_continued: bool = False
     ) -> None:
         require_trajectory(log)
         self.log, self.design = log, log.design
@@ -59,7 +77,7 @@ class Replay:
         self.batch_sizes, self.schedule = self._batches(batch_size)
         if self.design.order_in_doubt and self.policy and self.has_rivals:
             in_order = partial(self.environment, self.batch_sizes)
-            if goes_by_position(self.policy, in_order, log, is_continued):
+            if goes_by_position(self.policy, in_order, log, is_continued=is_continued):
                 self.design.require_order(f"The policy {shown(self.policy, 60)}")
 
     @property
@@ -111,28 +129,6 @@ class Replay:
         environment.design = design
         return environment
 
-    def statistics(
-        self,
-        experiment: Experiment,
-        seed: int,
-        task: int,
-        truths: Floats,
-        steps: Ints,
-        keep_rows_whole: bool = False,
-    ) -> Statistics:
-        """Run a replicate for each truth, and return its statistics at these steps."""
-        found = experiment.statistics([experiment.run(seed, task, truths, steps).snapshots])
-        own = self.log.statistics
-        if not self.design.sigma_is_unknown or (own.is_aggregated and keep_rows_whole):
-            return found
-        # A batch is drawn as totals, but single rewards tell of σ too. No policy has seen that.
-        hidden = (
-            found.count - found.rows - (0 if experiment.start is None else own.count - own.rows)
-        )
-        squares = 2 * stream(seed, NOISE, task).gamma(np.diff(hidden, axis=1, prepend=0) / 2)
-        rss = found.rss + self.sigma**2 * squares.cumsum(axis=1)
-        return replace(found, rows=found.rows + hidden, rss=rss)
-
     @cached_property
     def _contexts(self) -> Floats:
         share = _MOST_CONTEXTS / self.log.statistics.rows.sum()
@@ -148,8 +144,8 @@ class Replay:
         if log.has_batches and self.design.is_bandit:
             sizes: Any = np.zeros(0)
             for rows in log.rows():
-                own = np.bincount(rows.batch, rows.trials, len(sizes))  # type: ignore[arg-type]
-                sizes = own + np.pad(sizes, (0, len(own) - len(sizes)))
+                pulls = np.bincount(rows.batch, rows.trials, len(sizes))  # type: ignore[arg-type]
+                sizes = pulls + np.pad(sizes, (0, len(pulls) - len(sizes)))
             sizes = sizes[sizes > 0].astype(np.int64)
             return sizes, f"in the log's {counted(len(sizes), 'batch', 'batches')}"
         if not self.design.is_bandit:
@@ -189,24 +185,6 @@ def _noise(log: Trajectory) -> Floats:
             "The log has too few distinct rewards to estimate sigma, so it cannot be simulated. "
             "Give sigma when reading it."
         )
-    has_own = (freedom >= _LEAST_FREEDOM) & (statistics.rss > 0) & (not design.sigma_is_pooled)
+    has_enough = (freedom >= _LEAST_FREEDOM) & (statistics.rss > 0) & (not design.sigma_is_pooled)
     pooled = statistics.rss.sum() / freedom.sum()
-    return np.sqrt(np.where(has_own, statistics.rss / np.maximum(freedom, 1), pooled))
-
-
-@contextmanager
-def workers(
-    cores: int, stop: Stop, total: int, description: str, progressbar: bool
-) -> Iterator[Callable[..., list[Any]]]:
-    """Yield a `map` over threads, which counts towards a bar of `total` calls."""
-    with (
-        one_blas_thread(),
-        threads(cores, stop) as submit,
-        progress_bar(description, total, progressbar) as advance,
-    ):
-
-        def mapped(function: Callable[..., Any], *columns: Any) -> list[Any]:
-            futures = list(map(partial(submit, function), *columns))
-            return [(result_of(future), advance())[0] for future in futures]
-
-        yield mapped
+    return np.sqrt(np.where(has_enough, statistics.rss / np.maximum(freedom, 1), pooled))

@@ -137,10 +137,10 @@ class Plausible:
 
     def _tied(self, arms: Ints) -> Floats:
         """Return the likeliest truth in which these arms are alike."""
-        design, own = self._design, self._data.statistics[arms]
-        theta, gram = self.centre.reshape(design.shape).copy(), own.gram
+        design, statistics = self._design, self._data.statistics[arms]
+        theta, gram = self.centre.reshape(design.shape).copy(), statistics.gram
         weights = self._sigma[arms, None, None] ** -2.0
-        moment = (weights * gram @ own.estimate[..., None]).sum(axis=0)[:, 0]
+        moment = (weights * gram @ statistics.estimate[..., None]).sum(axis=0)[:, 0]
         pooled = np.linalg.lstsq((weights * gram).sum(axis=0), moment)[0]
         with np.errstate(all="ignore"):
             pooled = design.family.estimate(pooled)

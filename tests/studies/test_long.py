@@ -22,12 +22,13 @@ from scipy import stats
 
 import bvm_pymc as bvm
 from bvm_pymc.priors.forms import as_prior
+from bvm_pymc.replicates.fingerprint import _text
 from bvm_pymc.simulation import compiler, loop
 from bvm_pymc.simulation.experiment import Experiment
-from bvm_pymc.studies.fingerprint import _text
-from bvm_pymc.studies.plan import Plan
+from bvm_pymc.studies.plan import StudyPlan
 from bvm_pymc.studies.store import Store
 from bvm_pymc.support.stop import Stop, threads
+from tests.helpers import bandit
 from tests.studies.test_study import CONTEXTUAL, CORRELATED, GAUSSIAN, study
 
 SMALL = {"horizon": 12, "replicates": 6, "checkpoints": 2}
@@ -92,8 +93,8 @@ def client():
 
 @pytest.fixture
 def tasks_run(monkeypatch):
-    task, indices = Plan.task, []
-    monkeypatch.setattr(Plan, "task", lambda plan, x: indices.append(x) or task(plan, x))
+    task, indices = StudyPlan.run, []
+    monkeypatch.setattr(StudyPlan, "run", lambda plan, x: indices.append(x) or task(plan, x))
     return indices
 
 
@@ -127,6 +128,31 @@ def test_a_cluster_that_loses_a_worker_gives_the_numbers_of_one_core(client, tmp
     assert len({os.getpid(), *workers.values()}) == 3
     assert len(set(workers) & set(client.nthreads())) == 1
     xr.testing.assert_identical(found, script_study(random_seed=1, cores=1))
+
+
+@pytest.mark.parametrize(
+    ("analyse", "options", "figures"),
+    [
+        (bvm.audit, {"replicates": 30}, "by_truth"),
+        (bvm.forecast, {"replicates": 40, "max_steps": 600, "threshold": 0.015}, "by_replicate"),
+    ],
+    ids=["audit", "forecast"],
+)
+def test_a_replay_gives_the_same_numbers_wherever_it_runs(
+    client, monkeypatch, analyse, options, figures
+):
+    log, script = bandit([10, 15], [2, 9], "gaussian", sigma=1), defined(SCRIPT)
+    monkeypatch.setattr(sys.modules["bvm_pymc.trust.audit"], "_BUDGET", 0)
+
+    def found(**where):
+        settings = {"batch_size": 100, "progressbar": False, **options, **where}
+        return getattr(analyse(log, "Thompson()", script["prior"], **settings), figures)
+
+    one = found(cores=1)
+    assert not one.equals(found(random_seed=1))
+    assert one.equals(found(cores=3))
+    monkeypatch.setattr(Experiment, "run", None)
+    assert one.equals(found(client=client))
 
 
 def test_a_worker_with_other_code_is_refused(client, monkeypatch):
@@ -224,7 +250,7 @@ def test_other_spellings_and_unrelated_globals_are_accepted(finished, tasks_run)
 
 
 def test_a_finished_store_outlives_its_version(finished, tmp_path, monkeypatch):
-    monkeypatch.setattr("bvm_pymc.studies.fingerprint.version", lambda name: "99")
+    monkeypatch.setattr("bvm_pymc.replicates.fingerprint.version", lambda name: "99")
     xr.testing.assert_identical(
         study(**stored_settings(), store=finished), xr.load_dataset(finished)
     )
@@ -272,14 +298,14 @@ def test_nothing_but_a_store_is_overwritten(finished, tmp_path):
 
 
 def test_a_store_in_use_is_refused(tmp_path, monkeypatch):
-    task, options = Plan.task, SMALL | {"store": tmp_path / "runs.nc"}
+    task, options = StudyPlan.run, SMALL | {"store": tmp_path / "runs.nc"}
 
     def task_with_a_rival(plan, index):
         with pytest.raises(bvm.InputError, match="Another study is running"):
             study(GAUSSIAN, "ucb", "Normal(0, 1)", **options)
         return task(plan, index)
 
-    monkeypatch.setattr(Plan, "task", task_with_a_rival)
+    monkeypatch.setattr(StudyPlan, "run", task_with_a_rival)
     found = study(GAUSSIAN, "ucb", "Normal(0, 1)", **options)
     xr.testing.assert_identical(found, xr.load_dataset(options["store"]))
 

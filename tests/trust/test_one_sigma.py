@@ -49,7 +49,9 @@ def test_a_replicates_figures_agree_with_a_grid(sd):
     targets = np.array([[1, 0], [0, 1], [1, -1.0]])
     below = [(posterior * (0.5 - (theta - truth) @ w / 0.025).clip(0, 1)).sum() for w in targets]
 
-    question = Question(log.design, "mean", 0.025, targets[2:], 2000, Stop())
+    question = Question(
+        design=log.design, scale="mean", tail=0.025, contrasts=targets[2:], pairs=2000, stop=Stop()
+    )
     method = method_for(as_prior(f"Normal(0, {sd})", log.design), question, 1).method
     found = method(Cases(question, log.statistics[None], truth[None]), np.random.default_rng(0))
     np.testing.assert_allclose(found.below[0], below, atol=0.01)

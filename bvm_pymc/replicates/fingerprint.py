@@ -1,4 +1,4 @@
-"""A study's settings as short texts by name, which are equal in any process if the settings are."""
+"""A plan's settings as short texts by name, which are equal in any process if the settings are."""
 
 import inspect
 from contextlib import suppress
@@ -11,10 +11,10 @@ from pytensor.graph import Op, Type
 from bvm_pymc.internals.pytensor import FromFunctionOp, HasInnerGraph
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.studies.plan import Plan
+from bvm_pymc.replicates.plan import Plan
 from bvm_pymc.support.digest import Digest, outside_values
 from bvm_pymc.support.stop import threads
-from bvm_pymc.support.threads import result_of
+from bvm_pymc.support.threads import one_blas_thread, result_of
 from bvm_pymc.support.wording import shown
 
 type Fingerprint = dict[str, str]
@@ -32,13 +32,7 @@ def fingerprint(plan: Plan) -> Fingerprint:
         "environment": type(environment),
         "policy": policy,
         "priors": list(plan.priors),
-        "horizon": plan.experiment.horizon,
-        "replicates": plan.experiment.replicates,
-        "checkpoints": plan.steps,
-        "contrasts": plan.contrasts,
-        "truth": plan.truth,
-        "ci_prob": float(plan.settings.ci_prob),
-        "draws": 2 * plan.question.pairs,
+        **plan.meanings,
         VERSION: version("bvm_pymc"),
     }
     values |= {f"the environment's {name}": x for name, x in vars(environment).items()}
@@ -56,19 +50,19 @@ def probe(plan: Plan) -> str:
     experiment = plan.experiment
     count = np.clip(_PROBE_ROUNDS // experiment.rounds, 1, _PROBE_REPLICATES)
     truths = np.tile(experiment.environment.truth, (count, 1))
-    with threads(1, experiment.stop) as submit:
+    with one_blas_thread(), threads(1, plan.stop) as submit:
         state = result_of(submit(experiment.run, 0, 0, truths)).state
     # In single precision, since another machine may round differently.
     with np.errstate(over="ignore"):
         return _text(state.tally.astype(np.float32))
 
 
-def differences(own: Fingerprint, other: Fingerprint, where: str) -> str:
+def differences(ours: Fingerprint, theirs: Fingerprint, where: str) -> str:
     """Name the settings that differ, with both values if they are short."""
-    names = [name for name in own | other if own.get(name) != other.get(name)]
+    names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     phrases = []
     for name in [name for name in names if name != PROBE][:8] or names:
-        here, there = own.get(name, _HASH), other.get(name, _HASH)
+        here, there = ours.get(name, _HASH), theirs.get(name, _HASH)
         is_hash = here.startswith(_HASH) or there.startswith(_HASH)
         phrases.append(shown(name, 100) + ("" if is_hash else f" ({here} here, {there} {where})"))
     return "; ".join(phrases)

@@ -5,17 +5,17 @@ import threading
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from itertools import count
 from typing import Any
 
 import cloudpickle
 from cachetools import LRUCache
 
 from bvm_pymc.errors import InputError, PriorError
-from bvm_pymc.studies.fingerprint import differences, fingerprint
-from bvm_pymc.studies.plan import Plan
-from bvm_pymc.studies.summary import Summary
+from bvm_pymc.replicates.fingerprint import differences, fingerprint
+from bvm_pymc.replicates.plan import Plan
 from bvm_pymc.support.stop import Stop
 from bvm_pymc.support.threads import in_order, one_blas_thread
 
@@ -32,35 +32,36 @@ def require_client(client: Any) -> None:
 
 
 @contextmanager
-def on_cluster(plan: Plan, tasks: range, client: Any) -> Iterator[Iterator[Summary]]:
+def on_cluster(plan: Plan, client: Any) -> Iterator[Callable[[Iterable[Any]], Iterator[Any]]]:
     try:
-        pickled = cloudpickle.dumps((plan.settings, fingerprint(plan)))
+        pickled = cloudpickle.dumps((type(plan), plan.settings, fingerprint(plan)))
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(
-            f"The study cannot be sent to the cluster: {error}. Let the policy and priors use "
-            "only values that can be pickled."
+            f"The {plan.name} cannot be sent to the cluster: {error}. Let the policy and priors "
+            "use only values that can be pickled."
         ) from error
-    key = f"study-{uuid.uuid4().hex}"
+    key, places = f"{plan.name}-{uuid.uuid4().hex}", count()
     # A task, unlike scattered data, is computed again if the worker that held it dies.
     description = client.submit(bytes, pickled, key=f"settings-{key}")
     pending: deque[Any] = deque()
     messages: dict[str, None] = {}
 
-    def submit(index: int) -> Any:
-        return client.submit(_run, key, description, index, key=(key, index), priority=-index)
+    def submit(task: Any) -> Any:
+        place = next(places)
+        return client.submit(_run, key, description, task, key=(key, place), priority=-place)
 
     def ahead() -> int:
         return 4 * max(sum(client.nthreads().values()), 2)
 
-    def summaries() -> Iterator[Summary]:
-        for summary, own in in_order(submit, tasks, ahead, pending):
-            messages.update(dict.fromkeys(own))
-            yield summary
+    def results(tasks: Iterable[Any]) -> Iterator[Any]:
+        for result, warned in in_order(submit, tasks, ahead, pending):
+            messages.update(dict.fromkeys(warned))
+            yield result
 
     try:
-        yield summaries()
+        yield results
     finally:
-        # A cluster that has gone must not hide the result, or the error that ended the study.
+        # A cluster that has gone must not hide the result, or the error that ended the run.
         with suppress(OSError, RuntimeError):
             client.cancel([*pending, description])
             client.run(_release, key, on_error="ignore", callback_timeout=_PATIENCE)
@@ -104,32 +105,31 @@ class _Worker:
 _worker = _Worker()
 
 
-def _run(key: str, description: bytes, index: int) -> tuple[Summary, list[str]]:
+def _run(key: str, description: bytes, task: Any) -> tuple[Any, list[str]]:
     with _worker.busy() as caught:
-        summary = _worker.stop(key).guarded(_task, key, description, index)
-        return summary, [str(x.message) for x in caught if x.category is UserWarning]
+        result = _worker.stop(key).guarded(_result, key, description, task)
+        return result, [str(x.message) for x in caught if x.category is UserWarning]
 
 
-def _task(key: str, description: bytes, index: int) -> Summary:
+def _result(key: str, description: bytes, task: Any) -> Any:
     with _worker.building:
         if (plan := _worker.plans.get(key)) is None:
             plan = _built(description, _worker.stop(key))
-            plan.experiment.stop.require_unset()
+            plan.stop.require_unset()
             _worker.plans[key] = plan
-        is_compiled = plan.experiment.compiled_loop is not None
-    # A policy that runs as Python may keep state outside its history.
+        is_compiled = plan.is_compiled
     with nullcontext() if is_compiled else _worker.in_python:
-        return plan.task(index)
+        return plan.run(task)
 
 
 def _built(description: bytes, stop: Stop) -> Plan:
     remedy = "Give the workers the same code as the client, or define it in the script or notebook."
     try:
-        settings, wanted = pickle.loads(description)
+        kind, settings, wanted = pickle.loads(description)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"A worker cannot load the study: {error}. {remedy}") from error
+        raise InputError(f"A worker cannot load its settings: {error}. {remedy}") from error
     try:
-        plan = Plan(settings, stop)
+        plan = kind(settings, stop)
     except PriorError as error:
         raise PriorError(
             "A prior did not survive being sent to a worker, as the density of a CustomDist does "
@@ -137,7 +137,9 @@ def _built(description: bytes, stop: Stop) -> Plan:
         ) from error
     # A function from a module travels by name, and the worker's module may not be the client's.
     if changed := differences(wanted, fingerprint(plan), "on the worker"):
-        raise InputError(f"A worker would run another study. These differ: {changed}. {remedy}")
+        raise InputError(
+            f"A worker would run another {plan.name}. These differ: {changed}. {remedy}"
+        )
     return plan
 
 
