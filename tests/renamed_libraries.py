@@ -37,6 +37,7 @@ def answers():
 if __name__ == "__main__":
     # The libraries use the old names themselves, so these are hidden from the lookup alone.
     with mock.patch.object(pkgutil, "resolve_name", side_effect=AttributeError):
+        import bvm_pymc.internals.numba
         import bvm_pymc.internals.pymc
         import bvm_pymc.internals.pytensor
     for number, kind in enumerate(bvm_pymc.internals.lookup.NAMES):

@@ -18,7 +18,7 @@ from bvm_pymc.priors import variables
 from tests.renamed_libraries import answers
 
 ROOT = Path(__file__).parents[1]
-LIBRARIES = {"pymc", "pytensor", "nutpie"}
+LIBRARIES = {"pymc", "pytensor", "numba", "nutpie"}
 DOCUMENTED = {
     *("pymc", "pymc.distributions.shape_utils", "pymc.distributions.transforms"),
     *("pytensor", "pytensor.tensor", "pytensor.graph", "pytensor.graph.replace"),
@@ -38,7 +38,7 @@ def private_uses(path):
                 is_private = module not in DOCUMENTED or alias.name.startswith("_")
                 if module.partition(".")[0] in LIBRARIES and is_private:
                     yield f"{path.name}: {module}, {alias.name}"
-    pattern = r"\b(?:pm|pt|pytensor|numba|nutpie|op|model)(?:\.\w+)*\._[a-zA-Z]\w*"
+    pattern = r"\b(?:pm|pt|pytensor|numba|nutpie|op|model)(?:\.\w+)*\._[a-zA-Z]\w*|\b_nrt\b"
     yield from re.findall(pattern, path.read_text(encoding="utf-8"))
 
 

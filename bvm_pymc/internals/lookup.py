@@ -12,10 +12,17 @@ NAMES: dict[type, str] = {}
 EXAMPLES: dict[str, Callable[[], Any]] = {}
 
 
+def find(path: str) -> Any:
+    """Return what is at a path, or None."""
+    with suppress(ImportError, AttributeError):
+        return pkgutil.resolve_name(path)
+    return None
+
+
 def find_class(path: str, example: Callable[[], Any]) -> Any:
     """Return the class at a path or, if it has moved, the class of an example."""
     EXAMPLES[path] = example
-    found = _at(path)
+    found = find(path)
     if found is None:
         # A changed interface may refuse the example with any exception.
         with suppress(Exception):
@@ -29,7 +36,7 @@ def find_class(path: str, example: Callable[[], Any]) -> Any:
 
 def find_function(path: str) -> Callable[..., Any]:
     """Return the function at a path, or one that says that it is missing."""
-    return _at(path) or (lambda *arguments, **options: _refuse(path))
+    return find(path) or (lambda *arguments, **options: _refuse(path))
 
 
 def class_of(example: Any) -> type:
@@ -53,12 +60,6 @@ class _Missing(type):
         if is_from_there and not isinstance(instance, tuple(NAMES)):
             _refuse(cls.__name__)
         return False
-
-
-def _at(path: str) -> Any:
-    with suppress(ImportError, AttributeError):
-        return pkgutil.resolve_name(path)
-    return None
 
 
 def _refuse(path: str) -> NoReturn:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import EnumType
 from functools import lru_cache
-from pathlib import Path
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -21,6 +20,7 @@ import numpy as np
 from cachetools import LRUCache
 from numba.extending import is_jitted, register_jitable
 
+from bvm_pymc.internals.numba import ALLOCATING, NOT_ALLOCATING, newly_kept_in, option_names
 from bvm_pymc.simulation import loop, streams
 from bvm_pymc.support import jit
 from bvm_pymc.support.digest import Digest, function_parts, is_from_a_library, outside_values
@@ -32,7 +32,7 @@ _OPTIONS = [inspect.getsource(x) for x in (jit, streams, sys.modules[__name__])]
 #: Copies of users' functions, each with the objects whose ids are in its key.
 _copies: LRUCache[tuple[Any, ...], tuple[Any, list[Any]]] = LRUCache(32)
 _lock = threading.Lock()
-_as_helper = register_jitable(error_model="numpy", boundscheck=True, _nrt=True)
+_as_helper = register_jitable(error_model="numpy", boundscheck=True, **ALLOCATING)
 
 
 @lru_cache(64)
@@ -46,12 +46,11 @@ def compiled_loop(
     names = [f"{x.__module__}.{x.__qualname__}" for x in (choose, respond)]
     kind = f"loop_{digest((names, arms, list(map(str, signature)), sys.version_info[:2]))}"
     function.__qualname__ = f"{kind}_{digest((function, signature, np.__version__, _OPTIONS))}"
-    # The loop allocates nothing, so it can do without counting references to its views. The
-    # option is private to numba, but a step of UCB takes ten times as long without it.
-    dispatcher: Any = jit.compiled(function, digest.is_complete, _nrt=False)
+    # The loop allocates nothing, so it can do without counting references to its views.
+    dispatcher: Any = jit.compiled(function, is_kept=digest.is_complete, **NOT_ALLOCATING)
     dispatcher.compile(signature)
-    if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
-        for file in Path(dispatcher.stats.cache_path).glob(f"*.{kind}_*.nb[ic]"):
+    if folder := newly_kept_in(dispatcher):
+        for file in folder.glob(f"*.{kind}_*.nb[ic]"):
             if function.__qualname__ not in file.name:
                 with suppress(OSError):
                     file.unlink()
@@ -110,7 +109,7 @@ class _CodeDigest(Digest):
         if isinstance(value, type) and hasattr(value, "_fields"):
             return [value._fields]
         if is_jitted(value):
-            return [value.py_func, repr(sorted(value.targetoptions))]
+            return [value.py_func, option_names(value)]
         if isinstance(value, ModuleType) or callable(value):
             if (package := _package_of(value)) == jit.PACKAGE:
                 return function_parts(value) if inspect.isfunction(value) else [value.__name__]

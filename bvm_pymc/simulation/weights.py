@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bvm_pymc.families.randomness import rarely, uniform
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.jit import inlined
@@ -22,7 +21,7 @@ def best_of(scores: Floats, rng: np.random.Generator) -> int:
         is_tied |= scores[arm] == highest
         best += (arm - best) * (scores[arm] > highest)
         highest = max(highest, scores[arm])
-    if rarely(is_tied):
+    if is_tied:
         ties = 1
         for arm in range(best + 1, len(scores)):
             if scores[arm] == highest:
@@ -82,11 +81,11 @@ def settle(arm: int, weights: Floats, rng: np.random.Generator) -> tuple[int, fl
 
     The arm is negative if no weight is positive.
     """
-    if not rarely(arm < 0):
+    if arm >= 0:
         return arm, np.nan
     if arm != IN_ACTION:
         return DRAWN - arm, weights[DRAWN - arm]
-    left = uniform(rng)
+    left = rng.random()
     for candidate in range(len(weights)):
         if weights[candidate] > 0:
             arm, left = candidate, left - weights[candidate]

@@ -15,6 +15,7 @@ from numba.core.errors import TypingError
 from numba.extending import overload
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.internals.numba import ALLOCATING
 from bvm_pymc.simulation.compiler import as_it_stands
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import IN_ACTION, Action, History
@@ -109,7 +110,7 @@ def _needs_only_tallies(function: Any) -> bool:
 
 
 def _compile(**options: bool) -> Any:
-    return numba.njit(error_model="numpy", _nrt=True, forceinline=True, **options)
+    return numba.njit(error_model="numpy", forceinline=True, **ALLOCATING, **options)
 
 
 def as_policy(policy: Any) -> Policy:
