@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.harness import Job, Row, python
-from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
+from bvm_pymc.paper.experiments import EXPERIMENTS, RunSettings
 
 NAMES = "ucb_gaussian", "ucb_bernoulli", "ucb_poisson", "batched", "linucb", "ncec"
 
@@ -12,7 +12,7 @@ def experiments(*names):
     def note(found):
         return f"{sum(runs.tv.size for runs in found):,} mean TVs"
 
-    return Job(lambda: [EXPERIMENTS[name](Settings()) for name in names], note=note)
+    return Job(lambda: [EXPERIMENTS[name](RunSettings()) for name in names], note=note)
 
 
 def command():

@@ -1,6 +1,7 @@
 """Evidence about an arm's mean, for rewards of any family or of none."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -81,7 +82,7 @@ def integrated_volume(family: Family, pulls: Floats, average: Floats) -> Floats:
     """Return `Family.log_volume` by quadrature."""
     if len(pulls) > _POINTS_AT_ONCE:
         parts = (np.array_split(x, len(pulls) // _POINTS_AT_ONCE + 1) for x in (pulls, average))
-        return np.concatenate([integrated_volume(family, *own) for own in zip(*parts, strict=True)])
+        return np.concatenate(list(map(partial(integrated_volume, family), *parts)))
     likelihoods, rows = ArmLikelihoods(family, "natural", pulls, average), np.arange(len(pulls))
     within = family.natural_range
 

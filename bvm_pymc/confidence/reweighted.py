@@ -53,9 +53,9 @@ class Units(NamedTuple):
 
     def least_freedom(self, width: int, contrasts: Floats) -> Floats:
         """Return, for each target, the fewest degrees of freedom of any block that it involves."""
-        own = np.repeat(self.freedom, width, axis=-1)
-        least = [own[..., weights != 0].min(axis=-1, keepdims=True) for weights in contrasts]
-        return np.concatenate([own, *least], axis=-1)
+        freedom = np.repeat(self.freedom, width, axis=-1)
+        least = [freedom[..., weights != 0].min(axis=-1, keepdims=True) for weights in contrasts]
+        return np.concatenate([freedom, *least], axis=-1)
 
     def targets(
         self, estimate: Floats, root: Floats, measured: Bools, contrasts: Floats
@@ -123,11 +123,12 @@ def batched(
     measured = measured_targets(directions, contrasts)
     found = []
     for checkpoint, count in enumerate(batches):
-        own = Units(*(x[:, checkpoint, None] for x in units))
+        current = Units(*(x[:, checkpoint, None] for x in units))
         if drifts and design.family.summable and not design.family.has_sigma:
-            own = own._replace(noise=np.maximum(own.noise, _noise_of_batch(design, by_batch)))
+            noise = np.maximum(current.noise, _noise_of_batch(design, by_batch))
+            current = current._replace(noise=noise)
         fits, root = by_batch.estimate[:, :count], directions.root[:, :count]
-        estimates, se = own.targets(fits, root, measured[:, :count], contrasts)
+        estimates, se = current.targets(fits, root, measured[:, :count], contrasts)
         used, total = np.isfinite(se).sum(axis=1), np.nansum(1 / se, axis=1)
         total[used == 0] = np.nan
         estimate = np.nansum(estimates / se, axis=1) / total
@@ -153,16 +154,16 @@ def weighted(design: Design, segments: Segments, units: Units, contrasts: Floats
     shape = len(units.noise), design.shape[0]
 
     def running(power: float) -> Iterator[Statistics]:
-        chunks = ((_weighted(x, x.propensity**power) for x in own) for own in segments())  # type: ignore[operator]
+        chunks = ((_weighted(x, x.propensity**power) for x in segment) for segment in segments())  # type: ignore[operator]
         return _running(design, chunks, shape)
 
     found = []
     for checkpoint, (once, twice) in enumerate(zip(running(-0.5), running(-1.0), strict=True)):
         directions = decompose(once.factor)
         sandwich = directions.root @ (directions.root.mT @ twice.factor.mT)
-        own = Units(*(x[:, checkpoint] for x in units))
+        current = Units(*(x[:, checkpoint] for x in units))
         measured = measured_targets(directions, contrasts)
-        found.append(own.targets(once.estimate, sandwich, measured, contrasts))
+        found.append(current.targets(once.estimate, sandwich, measured, contrasts))
     estimate, se = np.transpose(found, (1, 2, 0, 3))
     freedom = units.least_freedom(design.shape[1], contrasts)
     return Reweighted(estimate, se, freedom, np.ones_like(se))

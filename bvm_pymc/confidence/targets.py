@@ -48,10 +48,10 @@ def spreads_of(root: Floats, contrasts: Floats) -> Floats:
     *cases, blocks, width, _ = root.shape
     spreads = [lengths_of(root).reshape(*cases, -1)]
     for weights in contrasts:
-        own = weights.reshape(blocks, width)
-        used = own.any(axis=1)
+        by_block = weights.reshape(blocks, width)
+        used = by_block.any(axis=1)
         with np.errstate(invalid="ignore"):
-            parts = np.einsum("bi,...bij->...bj", own[used], root[..., used, :, :])
+            parts = np.einsum("bi,...bij->...bj", by_block[used], root[..., used, :, :])
         spreads.append(lengths_of(parts.reshape(*cases, 1, -1)))
     return np.concatenate(spreads, axis=-1)
 

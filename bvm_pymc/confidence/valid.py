@@ -94,8 +94,8 @@ class ValidIntervals:
         alone = np.tile(np.eye(width), (count, 1))[:, None]
         found = [ends_of(np.repeat(np.arange(count), width)[:, None], alone)]
         for weights in contrasts:
-            used = np.flatnonzero((own := weights.reshape(count, width)).any(axis=1))
-            found.append(ends_of(used[None], own[used][None]))
+            used = np.flatnonzero((by_block := weights.reshape(count, width)).any(axis=1))
+            found.append(ends_of(used[None], by_block[used][None]))
         return Ends(*np.concatenate(found, axis=-1))
 
     def _paths(self, blocks: Statistics) -> Callable[[Terms], Path]:
@@ -108,8 +108,8 @@ class ValidIntervals:
             moments = np.tile(mixing.mean, (cases, 1)), np.tile(mixing.root, (cases, 1, 1))
             log_mean = gaussian.normal_log_mean(blocks, sigma, *moments)
         elif mixing:
-            own = Design(design.family, sigma=sigma)
-            log_mean = _log_mean(ArmLikelihoods.of(own, blocks, self.scale), mixing)
+            arm_design = Design(design.family, sigma=sigma)
+            log_mean = _log_mean(ArmLikelihoods.of(arm_design, blocks, self.scale), mixing)
         if design.family.has_sigma:
             if mixing:
                 return partial(gaussian.fixed_path, blocks, sigma, log_mean=log_mean)
@@ -134,11 +134,11 @@ def _log_mean(likelihoods: ArmLikelihoods, mixing: Marginals) -> Floats:
     prior_mesh, found = mixing.prior_mesh, np.zeros(len(likelihoods.weight))
     mixing_row = np.resize(mixing.row, len(found))
 
-    def log_totals(own: ArmLikelihoods, rows: Ints) -> Floats:
+    def log_totals(part: ArmLikelihoods, rows: Ints) -> Floats:
         def log_density(points: Floats, row: Ints) -> Floats:
-            return (own.log_density(points, row) + prior_mesh.log_density(points, rows[row]))[None]
+            return (part.log_density(points, row) + prior_mesh.log_density(points, rows[row]))[None]
 
-        return integrate(log_density, breaks(own, prior_mesh, rows)).log_total[0]
+        return integrate(log_density, breaks(part, prior_mesh, rows)).log_total[0]
 
     proper = np.flatnonzero(likelihoods.is_bounded & (likelihoods.weight > 0))
     for first in range(0, len(proper), _ARMS_AT_ONCE):

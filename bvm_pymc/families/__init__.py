@@ -39,8 +39,8 @@ def as_family(family: str | Family) -> Family:
     """Return the family itself, or the one that text such as ``gamma(shape=2)`` names."""
     if isinstance(family, Family):
         return family
-    own = by_interface(", or an instance of a Family subclass", "")
-    advice = f"Use one of {', '.join(BY_NAME)}{own}."
+    custom = by_interface(", or an instance of a Family subclass", "")
+    advice = f"Use one of {', '.join(BY_NAME)}{custom}."
 
     def build(name: str, args: list[Any], kwargs: dict[str, Any]) -> Family:
         if (chosen := BY_NAME.get(name.lower())) is None:

@@ -17,7 +17,7 @@ class BeliefKind(IntEnum):
 class Conjugate(NamedTuple):
     """A belief with (a, b) = prior + pulls · `per_pull` + total reward · `per_reward`."""
 
-    law: BeliefKind
+    kind: BeliefKind
     per_pull: tuple[Any, Any]
     per_reward: tuple[Any, Any]
     #: −1 where the mean falls as the variable rises, as for a rate.

@@ -45,7 +45,7 @@ def _prior_draws(
     names = [name for name in map(str, posterior.data_vars) if variables.sources(model[name])]
     weighted = [total(model.potentials)] if model.potentials else []
     draw = variables.sampler([*(model[name] for name in names), *weighted], count)
-    if draw is None or any(variables.has_custom_transform(model, rv) for rv in model.free_RVs):
+    if draw is None or variables.is_constrained(model):
         return None
     lower, upper = data.design.family.range(data.scale)
     batches, logs = [], np.empty(0)
@@ -102,10 +102,10 @@ def add_log_likelihood(idata: xr.DataTree, log: Trajectory, data: Data) -> None:
     rows = np.flatnonzero(trials)
     block, reward, trials = log.block[rows], log.reward[rows], trials[rows]
     inputs = [pt.tensor(shape=(None,)) for _ in range(3)]
-    own = variables.density(
+    log_density = variables.density(
         design.family.distribution(inputs[0], inputs[1].astype("int64")), inputs[2]
     )
-    function = graphs.numeric(inputs, [own])
+    function = graphs.numeric(inputs, [log_density])
     draws = theta.data.reshape(-1, *design.shape)
     means = draws if data.scale == "mean" else design.family.to_mean(draws)
     logs = np.empty((len(draws), len(rows)))
@@ -146,7 +146,7 @@ def add_log_prior(idata: xr.DataTree, prior: Prior) -> None:
     arrays = [posterior[rv.name].data.reshape(-1, *x.type.shape) for rv, x in values.items()]
     logs = graphs.numeric(list(values.values()), list(terms.values()), batched=True)(*arrays)
     group = xr.Dataset(coords=posterior.coords)
-    for name, own in zip(terms, logs, strict=True):
-        dims = posterior[name].dims[: own.ndim + 1] if name in posterior else SAMPLE
-        group[name] = dims, own.reshape(*shape, *own.shape[1:])
+    for name, term in zip(terms, logs, strict=True):
+        dims = posterior[name].dims[: term.ndim + 1] if name in posterior else SAMPLE
+        group[name] = dims, term.reshape(*shape, *term.shape[1:])
     idata["log_prior"] = group

@@ -63,7 +63,7 @@ def data_of(data: Data) -> dict[str, np.ndarray]:
 
 
 def _observe_totals(theta: Any, data: Data, given: dict[str, Any]) -> None:
-    family, own = data.design.family, theta[given["arms"]]
+    family, pulled = data.design.family, theta[given["arms"]]
 
     def logp(total: Any, parameter: Any, pulls: Any) -> Any:
         if family.summable:
@@ -74,7 +74,7 @@ def _observe_totals(theta: Any, data: Data, given: dict[str, Any]) -> None:
             log_density = natural * total - pulls * family.log_partition(natural)
         return log_density
 
-    pm.CustomDist(OBSERVED, own, given["pulls"], logp=logp, observed=given["totals"])
+    pm.CustomDist(OBSERVED, pulled, given["pulls"], logp=logp, observed=given["totals"])
     keep_within(theta, family.range(data.scale))
 
 

@@ -36,19 +36,19 @@ def keep_within(theta: Any, within: Range) -> None:
 
 def _narrowed(model: Any, rv: Any, lower: float, upper: float) -> _WithinRange | None:
     """Return a transform onto what the variable's support and the range share, if it needs one."""
-    own = model.rvs_to_transforms[rv]
+    transform = model.rvs_to_transforms[rv]
     if variables.has_custom_transform(model, rv):
         return None
-    if isinstance(own, IntervalTransform):
+    if isinstance(transform, IntervalTransform):
 
         def ends(*inputs: Any) -> tuple[Any, Any]:
-            least, most, *_ = own.get_a_and_b(inputs)
+            least, most, *_ = transform.get_a_and_b(inputs)
             return pt.maximum(least, lower), pt.minimum(most, upper)
 
         return _WithinRange(ends)
-    if isinstance(own, LogTransform) and (lower > 0 or upper < np.inf):
+    if isinstance(transform, LogTransform) and (lower > 0 or upper < np.inf):
         lower = max(lower, 0.0)
-    elif own is not None:
+    elif transform is not None:
         return None
     fixed = [end if np.isfinite(end) else None for end in (lower, upper)]
     return _WithinRange(lambda *inputs: fixed)

@@ -35,10 +35,10 @@ def sorted_labels(spellings: Sequence[Any]) -> list[Any]:
 def agreed_order(labels: Sequence[Any], orders: Sequence[Sequence[Any]]) -> list[Any] | None:
     """Return the labels in an order that holds them all and that no other contradicts."""
     by_text = {str(label): label for label in labels}
-    own = [[x for x in dict.fromkeys(map(str, order)) if x in by_text] for order in orders]
-    longest = max(own, key=len)
+    listings = [[x for x in dict.fromkeys(map(str, order)) if x in by_text] for order in orders]
+    longest = max(listings, key=len)
     place = {text: index for index, text in enumerate(longest)}
-    if len(place) < len(labels) or any(x != sorted(x, key=place.__getitem__) for x in own):
+    if len(place) < len(labels) or any(x != sorted(x, key=place.__getitem__) for x in listings):
         return None
     return [by_text[text] for text in place]
 
@@ -60,15 +60,15 @@ def _is_series(words: list[str]) -> bool:
     tokens = list(map(_TOKEN.findall, words))
     if len(set(map(len, tokens))) > 1:
         return False
-    varying = [own for own in zip(*tokens, strict=True) if len(set(own)) > 1]
+    varying = [column for column in zip(*tokens, strict=True) if len(set(column)) > 1]
     if len(varying) != 1:
         return not varying
-    (own,) = varying
-    if all(as_number(token) is not None for token in own):
-        return all(float(a) < float(b) for a, b in pairwise(own))
-    letters = "".join(own)
-    if len(letters) > len(own) or not re.fullmatch("[a-z]+|[A-Z]+", letters):
+    (column,) = varying
+    if all(as_number(token) is not None for token in column):
+        return all(float(a) < float(b) for a, b in pairwise(column))
+    letters = "".join(column)
+    if len(letters) > len(column) or not re.fullmatch("[a-z]+|[A-Z]+", letters):
         return False
     # Letters that count are neighbours, or early with a few gaps. H, L and M are initials.
     first, *_, last = (ord(letter) - ord("a") for letter in letters.lower())
-    return last - first < len(own) or last < 2 * len(own)
+    return last - first < len(column) or last < 2 * len(column)

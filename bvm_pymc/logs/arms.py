@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,8 +87,8 @@ def read_batches(column: Column, times: Parts[Any] | None) -> tuple[Parts[Ints],
         labels = sorted_labels(labels)
     if times is not None:
         codes, starts = _positions(spellings, labels), np.full(len(labels), max(times.map(np.max)))
-        for own, time in zip(position, times, strict=True):
-            np.minimum.at(starts, codes[own], time)
+        for part, time in zip(position, times, strict=True):
+            np.minimum.at(starts, codes[part], time)
         labels = [labels[k] for k in starts.argsort(kind="stable")]
     names = list(map(str, labels))
     if not column.is_text and all(" 00:00:00" in name and "." not in name for name in names):
@@ -117,7 +118,7 @@ def _settled(
     notes.append(
         f"Merged similar labels into their {'listed' if order else 'first'} spelling: {merged}."
     )
-    chosen = {key: max(own, key=lambda x: str(x) in wanted) for key, own in groups.items()}
+    chosen = {key: max(alike, key=lambda x: str(x) in wanted) for key, alike in groups.items()}
     return [chosen[_likeness(label)] for label in spellings]
 
 
@@ -164,7 +165,8 @@ def _as_declared(found: list[Any], column: Column, notes: list[str]) -> list[Any
         notes.append("The arms are sorted, as the files' categories give no single order.")
     # Filtering a frame leaves its categories as they were, so one with no rows is not an arm.
     known = {_likeness(str(label)) for label in found}
-    if unused := [*{x: None for own in orders for x in own if _likeness(str(x)) not in known}]:
+    categories = dict.fromkeys(chain.from_iterable(orders))
+    if unused := [x for x in categories if _likeness(str(x)) not in known]:
         notes.append(
             f"Left out categories with no rows: {listed(unused)}. List them in "
             f"{argument('arms')} to keep them as arms never pulled."

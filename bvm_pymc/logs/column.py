@@ -20,7 +20,7 @@ from bvm_pymc.support.wording import counted, shown
 class Origin(NamedTuple):
     """Where a log's rows came from."""
 
-    #: As in a `Table`.
+    #: As in a `ParsedFile`.
     format: str
     paths: tuple[Path, ...]
     #: The position of each file's first row.

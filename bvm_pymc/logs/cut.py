@@ -21,10 +21,10 @@ def remarks_on(end: OpenEnd, column: Column, row: int, is_label: bool) -> list[s
         is_cut = is_cut and 2 * (rows == 1).sum() <= len(labels) + 1 and rows.max() > 1
     else:
         others = [text for text in end.sample if text]
-        shapes, own = set(map(_shape, others)), _shape(end.text)
-        may_be_cut = bool(shapes - {own})
+        shapes, shape = set(map(_shape, others)), _shape(end.text)
+        may_be_cut = bool(shapes - {shape})
         is_fixed = len(shapes) == 1 and len(others) >= _FIXED and min(shapes)[0]
-        is_cut = bool(is_fixed) and own < min(shapes)
+        is_cut = bool(is_fixed) and shape < min(shapes)
     found = (
         f"The file ends without a line break, at '{shown(end.text)}' in column "
         f"'{shown(column.name)}' of {column.origin.locate(row)}"

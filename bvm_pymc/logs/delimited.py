@@ -17,8 +17,8 @@ from bvm_pymc.logs.table import (
     HEADER_ROWS,
     Batch,
     OpenEnd,
+    ParsedFile,
     Request,
-    Table,
     Take,
     exact_types,
     header_score,
@@ -47,7 +47,7 @@ def _long_fields() -> Iterator[None]:
 
 
 @_long_fields()
-def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
+def read_delimited(file: TextFile, request: Request, take: Take) -> ParsedFile:
     with file.lines() as lines:
         head = list(islice(lines, 2 * HEADER_ROWS))
     if not any(line.strip() for line in head):
@@ -56,33 +56,35 @@ def read_delimited(file: TextFile, request: Request, take: Take) -> Table:
     header, skipped, delimiter = max(
         _rows(head[:HEADER_ROWS]), key=lambda row: header_score(row[0], request.wanted)
     )
-    own = [header.index(name) for name in matched(request.wanted, header)]
+    positions = [header.index(name) for name in matched(request.wanted, header)]
     if len(head) == skipped:
-        return Table(take([]), delimiter)
+        return ParsedFile(take([]), delimiter)
 
     # Converting while parsing is quicker and smaller than holding text, where the file allows it.
-    sample = [row for row in csv.reader(head[skipped:], delimiter=delimiter) if len(row) > max(own)]
+    rows = csv.reader(head[skipped:], delimiter=delimiter)
+    sample = [row for row in rows if len(row) > max(positions)]
     floats = [pa.float64()] if point_is_decimal(delimiter, request.decimal) else []
-    as_text = dict.fromkeys(own, pa.string())
+    as_text = dict.fromkeys(positions, pa.string())
     typed = {
         k: _first_type([row[k] for row in sample if row[k]], floats)
-        for k, name in zip(own, request.wanted, strict=True)
+        for k, name in zip(positions, request.wanted, strict=True)
         if request.converts and name not in request.labels
     }
     layout = _Layout(delimiter, skipped, len(header), as_text)
 
-    def table(types: dict[int, Any]) -> Table:
+    def parsed(types: dict[int, Any]) -> ParsedFile:
         columns, last = take(_batches(file, layout._replace(types=types))), len(header) - 1
         text = _open_value(file, delimiter)
-        if text is None or last not in own:
-            return Table(columns, delimiter)
+        if text is None or last not in positions:
+            return ParsedFile(columns, delimiter)
         others = [row[last].strip() for row in sample[:-1]]
-        return Table(columns, delimiter, OpenEnd(request.wanted[own.index(last)], text, others))
+        end = OpenEnd(request.wanted[positions.index(last)], text, others)
+        return ParsedFile(columns, delimiter, end)
 
     with suppress(pa.ArrowInvalid):
-        return table(as_text | typed)
+        return parsed(as_text | typed)
     try:
-        return table(as_text)
+        return parsed(as_text)
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
             raise LogError(f"It is not all UTF-8. {name_the_encoding()}") from error

@@ -52,7 +52,8 @@ def differenced(
     shelf, may_fall = reward.shelf, family is None or family.mean_range[0] < 0
     order, others = columns.get("period", reward.rows), list(columns.values())
     blocks = shelf.stored(
-        dict(zip(columns, own, strict=True)) for _, *own in in_time_order(order, others, shelf)
+        dict(zip(columns, values, strict=True))
+        for _, *values in in_time_order(order, others, shelf)
     )
     is_reversed = times is None and _is_newest_first(blocks, may_fall, "batch" in fields)
     if is_reversed:
@@ -106,20 +107,20 @@ def previous_rows(block: Ints) -> Ints:
 def _steps(blocks: Iterable[Block]) -> Iterator[Block]:
     """Yield the rows with differences in place of totals, and with what came before them."""
     held: Block = {}
-    for own in blocks:
+    for block in blocks:
         # Each arm's last row so far goes in front.
-        names = own.keys() & {"block", "reward", "trials", "period"}
-        rows = {name: np.r_[held.get(name, own[name][:0]), own[name]] for name in names}
+        names = block.keys() & {"block", "reward", "trials", "period"}
+        rows = {name: np.r_[held.get(name, block[name][:0]), block[name]] for name in names}
         previous = previous_rows(rows["block"])
         is_last = np.ones(len(previous), bool)
         is_last[previous[previous >= 0]] = False
         held = {name: values[is_last] for name, values in rows.items()}
-        previous = previous[-len(own["block"]) :]
+        previous = previous[-len(block["block"]) :]
         follows = previous >= 0
         before = {x: np.where(follows, rows[x][previous], 0) for x in names & {"reward", "trials"}}
-        is_tied = follows & ("period" in own and rows["period"][previous] == own["period"])
-        steps = {name: own[name] - values for name, values in before.items()}
-        yield own | steps | {"before": before, "follows": follows, "is_tied": is_tied}
+        is_tied = follows & ("period" in block and rows["period"][previous] == block["period"])
+        steps = {name: block[name] - values for name, values in before.items()}
+        yield block | steps | {"before": before, "follows": follows, "is_tied": is_tied}
 
 
 def _is_newest_first(blocks: Parts[Block], may_fall: bool, has_batches: bool) -> bool:
@@ -129,7 +130,7 @@ def _is_newest_first(blocks: Parts[Block], may_fall: bool, has_batches: bool) ->
         name = "trials" if "trials" in rows else "reward"
         before, step, follows = rows["before"][name], rows[name], rows["follows"]
         growth = (np.abs(before + step) - np.abs(before))[follows]
-        squares = [(step[own] ** 2).sum() for own in (~follows, follows)]
+        squares = [(step[mask] ** 2).sum() for mask in (~follows, follows)]
         sums += [(growth > 0).sum(), (growth < 0).sum(), *squares, (~follows).sum(), follows.sum()]
     rises, falls, first, later, arms, steps = sums
     if name == "trials" or not may_fall or not (rises and falls):

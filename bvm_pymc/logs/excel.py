@@ -35,18 +35,18 @@ def read_excel(path: Path, request: Request) -> Batch:
     sheet, number = _find_header(sheets, wanted)
     rows, (top, left) = sheet.to_python(preserve_errors=True), sheet.start
     header = [str(_value(x) or "") for x in rows[number]]
-    own = [header.index(name) for name in matched(wanted, header)]
+    positions = [header.index(name) for name in matched(wanted, header)]
     if is_xlsx:
-        require_calculated(path, sheet.name, top + number, {left + column for column in own})
+        require_calculated(path, sheet.name, top + number, {left + column for column in positions})
     # A merged label or date stands for each of its rows. A merged amount counts once.
-    shared = {k for k, name in zip(own, wanted, strict=True) if name not in request.amounts}
+    shared = {k for k, name in zip(positions, wanted, strict=True) if name not in request.amounts}
     for (first, column), (last, _) in [] if is_ods else sheet.merged_cell_ranges:
         if column - left in shared and first - top > number:
             for row in rows[first - top + 1 : last - top + 1]:
                 row[column - left] = rows[first - top][column - left]
     return [
         from_cells((_value(row[column]) for row in rows[number + 1 :]), name in request.labels)
-        for column, name in zip(own, wanted, strict=True)
+        for column, name in zip(positions, wanted, strict=True)
     ]
 
 

@@ -14,7 +14,7 @@ from bvm_pymc.logs.delimited import read_delimited
 from bvm_pymc.logs.excel import read_excel
 from bvm_pymc.logs.parquet import SUFFIXES, files_of_dataset, read_parquet
 from bvm_pymc.logs.records import read_records
-from bvm_pymc.logs.table import TYPED, Request, Table, Take
+from bvm_pymc.logs.table import TYPED, ParsedFile, Request, Take
 from bvm_pymc.logs.text import COMPRESSIONS, DAMAGE, TextFile, name_the_encoding, only_member
 from bvm_pymc.support.wording import shown
 
@@ -33,7 +33,7 @@ def find_files(patterns: Sequence[Any]) -> list[Path]:
     return paths
 
 
-def read_file(path: Path, request: Request, take: Take) -> Table:
+def read_file(path: Path, request: Request, take: Take) -> ParsedFile:
     try:
         return _read(path, request, take)
     except (ValueError, pa.ArrowException, OSError, csv.Error, *DAMAGE) as error:
@@ -47,21 +47,21 @@ def read_file(path: Path, request: Request, take: Take) -> Table:
         raise LogError(f"Cannot read '{path}'. {cause}") from error
 
 
-def _read(path: Path, request: Request, take: Take) -> Table:
+def _read(path: Path, request: Request, take: Take) -> ParsedFile:
     suffix = _uncompressed(path).suffix.lower()
     if path.suffix.lower() == ".zip":
         suffix = Path(only_member(path)).suffix.lower()
     if suffix == ".tar" or (path.suffix.lower() == ".zip" and suffix in _WORKBOOKS + SUFFIXES):
         raise LogError("It is an archive that is not read directly. Unpack it first.")
     if suffix in _WORKBOOKS:
-        return Table(take([read_excel(path, request)]), "workbook")
+        return ParsedFile(take([read_excel(path, request)]), "workbook")
     if request.sheet is not None:
         raise LogError("It is not a workbook. Leave out sheet.")
     if suffix in SUFFIXES:
-        return Table(take(read_parquet(path, request.wanted)), TYPED)
+        return ParsedFile(take(read_parquet(path, request.wanted)), TYPED)
     text = TextFile.at(path, request.encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return Table(take(read_records(text, request)), "JSON")
+        return ParsedFile(take(read_records(text, request)), "JSON")
     return read_delimited(text, request, take)
 
 

@@ -16,14 +16,14 @@ def read_frame(frame: Any, request: Request) -> Batch:
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return frame.select(matched(wanted, frame.schema.names)).columns
     if hasattr(frame, "collect_schema"):
-        own = frame.lazy().select(matched(wanted, frame.collect_schema().names())).collect()
-        columns = zip(wanted, own.get_columns(), strict=True)
+        present = frame.lazy().select(matched(wanted, frame.collect_schema().names())).collect()
+        columns = zip(wanted, present.get_columns(), strict=True)
         return [_from_polars(column, name in request.labels) for name, column in columns]
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         if any(name in wanted and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index()
         names = zip(wanted, matched(wanted, list(frame.columns)), strict=True)
-        return [_from_pandas(frame[own], name in request.labels) for name, own in names]
+        return [_from_pandas(frame[present], name in request.labels) for name, present in names]
     raise LogError(
         f"Cannot read a {type(frame).__name__}. Pass a path, a glob, a list of paths, or a "
         "pandas, Polars or Arrow table."

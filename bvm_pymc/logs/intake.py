@@ -11,7 +11,7 @@ from bvm_pymc.errors import LogError
 from bvm_pymc.logs.column import decoded, is_text
 from bvm_pymc.logs.limits import require_few_arms
 from bvm_pymc.logs.parts import Shelf, part_rows
-from bvm_pymc.logs.table import Batch, Part, Request, from_cells
+from bvm_pymc.logs.table import Batch, Request, ShelvedPart, from_cells
 from bvm_pymc.support.threads import mapped
 from bvm_pymc.support.wording import shown
 
@@ -26,10 +26,10 @@ class Intake:
         #: The arms' categories, wherever they came as an ordered dictionary.
         self.orders: dict[tuple[Any, ...], None] = {}
 
-    def __call__(self, batches: Iterable[Batch]) -> list[list[Part]]:
+    def __call__(self, batches: Iterable[Batch]) -> list[list[ShelvedPart]]:
         """Return the parts of each wanted column."""
         wanted = self._request.wanted
-        columns: list[list[Part]] = [[] for _ in wanted]
+        columns: list[list[ShelvedPart]] = [[] for _ in wanted]
         regrouped = _regrouped(map(self._noting_order, batches), part_rows(len(wanted)))
         for parts, arms in mapped(self._shelved, regrouped):
             self._arms.update(arms)
@@ -46,7 +46,7 @@ class Intake:
                     self.orders[tuple(labels.to_pylist())] = None
         return batch
 
-    def _shelved(self, batch: Batch) -> tuple[list[Part], list[Any]]:
+    def _shelved(self, batch: Batch) -> tuple[list[ShelvedPart], list[Any]]:
         parts, arms = [], []
         for name, chunks in zip(self._request.wanted, batch, strict=True):
             # This copy also cuts a slice loose from the rest of its buffer.
@@ -61,7 +61,7 @@ class Intake:
                     arms = labels.to_pylist()
             else:
                 load, kind = self._shelf.put(_narrowed(values)), values.type
-            parts.append(Part(load, kind, len(values), values.null_count > 0))
+            parts.append(ShelvedPart(load, kind, len(values), values.null_count > 0))
         return parts, arms
 
 

@@ -91,7 +91,7 @@ def _parsed(column: Column, decimal: str | None) -> Parts[Floats]:
 
 
 def _why_not_numbers(column: Column, numbers: Parts[Floats]) -> str:
-    unread = column.values.map(lambda text, own: text.filter(np.isnan(own)), numbers)
+    unread = column.values.map(lambda text, values: text.filter(np.isnan(values)), numbers)
     if next(part for part in unread if len(part))[0].as_py().endswith("%"):
         return (
             ", which is a percentage. Write it as a plain number, such as 0.12 for 12%. In place "

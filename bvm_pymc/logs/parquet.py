@@ -22,9 +22,10 @@ def read_parquet(path: Path, wanted: Sequence[Any]) -> Iterator[Batch]:
     with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
         names = file.schema_arrow.names
         shared = {name: x for name, x in _partition(path).items() if not spellings(name, names)}
-        own = matched(wanted, [*names, *shared])
-        for batch in file.iter_batches(part_rows(len(own)), columns=[x for x in own if x in names]):
-            yield [pa.repeat(shared[x], len(batch)) if x in shared else batch[x] for x in own]
+        spelled = matched(wanted, [*names, *shared])
+        stored = [x for x in spelled if x in names]
+        for batch in file.iter_batches(part_rows(len(spelled)), columns=stored):
+            yield [pa.repeat(shared[x], len(batch)) if x in shared else batch[x] for x in spelled]
 
 
 def files_of_dataset(folder: Path) -> list[Path]:

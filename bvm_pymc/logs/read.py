@@ -16,7 +16,7 @@ from bvm_pymc.logs.differences import Fields, differenced
 from bvm_pymc.logs.limits import require_few_covariates, require_repeated_arms
 from bvm_pymc.logs.order import spooled
 from bvm_pymc.logs.parts import Parts, Shelf
-from bvm_pymc.logs.rows import Rows
+from bvm_pymc.logs.rows import KeptRows
 from bvm_pymc.logs.running_totals import ask_if_running
 from bvm_pymc.logs.sources import load
 from bvm_pymc.logs.table import Request
@@ -132,7 +132,7 @@ def read_log(
     wanted = [name for name in dict.fromkeys(roles) if name is not None]
     request = Request(wanted, arm, batch, (reward, trials), len(names), decimal, encoding, sheet)
     with closing(Shelf()) as shelf:
-        data = Rows(*load(source, request, shelf), decimal, shelf)
+        data = KeptRows(*load(source, request, shelf), decimal, shelf)
         # An arm with a single row is usual where that row sums it up, with its trials or its own σ.
         if arm is not None and trials is None and not _is_by_arm(sigma):
             require_repeated_arms(arm, len(data.columns[arm].distinct[0]), data.count)
@@ -223,12 +223,12 @@ def _is_by_arm(sigma: Any) -> bool:
     return hasattr(sigma, "items") or np.array(sigma, dtype=object).size > 1
 
 
-def _read_covariates(data: Rows, names: list[str]) -> Parts[Floats]:
+def _read_covariates(data: KeptRows, names: list[str]) -> Parts[Floats]:
     first, *others = map(data.numbers, names)
     return first.map(lambda *parts: np.stack(parts).T.copy(), *others)
 
 
-def _read_trials(data: Rows, name: str) -> Parts[Floats]:
+def _read_trials(data: KeptRows, name: str) -> Parts[Floats]:
     trials = data.numbers(name)
     data.columns[name].refuse(
         trials.map(lambda n: (n < 0) | (n != np.floor(n)) | (n > 1e15)),
@@ -237,7 +237,7 @@ def _read_trials(data: Rows, name: str) -> Parts[Floats]:
     return trials
 
 
-def _read_propensity(data: Rows, name: str) -> Parts[Floats]:
+def _read_propensity(data: KeptRows, name: str) -> Parts[Floats]:
     propensity = data.numbers(name)
     data.columns[name].refuse(
         propensity.map(lambda p: (p <= 0) | (p > 1)),

@@ -24,9 +24,9 @@ def read_records(file: TextFile, request: Request) -> Iterator[Batch]:
             yield batch
     if not fields.is_wanted:
         raise LogError(f"It is empty. {_ADVICE}")
-    for name, own in zip(wanted, matched(wanted, list(fields.is_wanted)), strict=True):
-        if others := fields.used[name] - {own}:
-            raise LogError(f"'{shown(own)}' is also spelled {listed([*others])}. Keep to one.")
+    for name, spelled in zip(wanted, matched(wanted, list(fields.is_wanted)), strict=True):
+        if others := fields.used[name] - {spelled}:
+            raise LogError(f"'{shown(spelled)}' is also spelled {listed([*others])}. Keep to one.")
 
 
 class _Fields:
@@ -53,9 +53,9 @@ class _Fields:
             rows += 1
         batch = []
         for name, used in self.used.items():
-            own = spellings(name, list(self.is_wanted))[:1]
-            used.update(own)
-            values = map((cells[own[0]] if own else {}).get, range(rows))
+            spelled = spellings(name, list(self.is_wanted))[:1]
+            used.update(spelled)
+            values = map((cells[spelled[0]] if spelled else {}).get, range(rows))
             batch.append(from_cells(values, name in self._labels))
         return batch if rows else None
 

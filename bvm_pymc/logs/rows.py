@@ -25,7 +25,7 @@ _SELDOM = 0.01
 
 
 @dataclass
-class Rows:
+class KeptRows:
     """The columns in use, kept in step as rows are left out."""
 
     columns: dict[Any, Column]
@@ -85,10 +85,10 @@ class Rows:
         if choice == "zero":
             self._fill_with_zero(reward, missing)
             self.notes.append(f"Read {counted(count, 'missing reward')} as 0.")
-            if blank := [x for x, own in zip(labels, lost == rows, strict=True) if own]:
+            if blank := [x for x, is_lost in zip(labels, lost == rows, strict=True) if is_lost]:
                 self.notes.append(f"Every reward of {listed(blank)} was missing.")
             return
-        self.unrewarded = [x for x, own in zip(labels, lost, strict=True) if own]
+        self.unrewarded = [x for x, is_lost in zip(labels, lost, strict=True) if is_lost]
         share = count / self.count
         self._leave_out(missing, "with no reward")
         self.notes += _bias_of_dropping(share, labels, lost, rows)
@@ -99,14 +99,14 @@ class Rows:
             return [], np.empty(0), np.empty(0)
         column = self.columns[arm]
         labels = column.distinct[0]
-        own = [k for k, x in enumerate(labels) if x is not None and not names_a_total(x)]
-        return [labels[k] for k in own], column.sums(missing)[own], column.sums()[own]
+        kept = [k for k, x in enumerate(labels) if x is not None and not names_a_total(x)]
+        return [labels[k] for k in kept], column.sums(missing)[kept], column.sums()[kept]
 
     def _fill_with_zero(self, reward: Any, missing: Parts[Bools]) -> None:
         column = self.columns[reward]
         require_numeric(column)
         zero = pa.scalar("0").cast(column.kind)
-        parts = column.values.map(lambda part, own: pc.if_else(own, zero, part), missing)
+        parts = column.values.map(lambda part, is_blank: pc.if_else(is_blank, zero, part), missing)
         self.columns[reward] = replace(column, parts=parts, may_have_blanks=False)
         self.zeroed = missing
 
@@ -135,7 +135,7 @@ class Rows:
 
     def _labels(self, arm: Any, rows: Parts[Bools]) -> list[Any]:
         parts = self.columns[arm].values.map(
-            lambda x, own: x.filter(own).drop_null().unique(), rows
+            lambda x, mask: x.filter(mask).drop_null().unique(), rows
         )
         return list(dict.fromkeys(label for part in parts for label in part.to_pylist()))
 

@@ -159,9 +159,9 @@ class _Steps(NamedTuple):
             return None
         variance, grain = _variances(design, series)
 
-        def log_likelihoods(own: Floats, history: Floats) -> Floats:
+        def log_likelihoods(predicted: Floats, history: Floats) -> Floats:
             """Predict rewards given trials from those of a history, at each dispersion."""
-            (reward, trials), (total, pulls) = own[:, rows], history
+            (reward, trials), (total, pulls) = predicted[:, rows], history
             # A rate that varies between periods adds variance as the square of the trials.
             inflation = 1 + np.outer(_DISPERSIONS - 1, trials / trials.mean())
             spread = inflation * variance[block[rows]] * trials * (1 + trials / pulls) + grain

@@ -18,7 +18,7 @@ from bvm_pymc.logs.files import find_files, read_file
 from bvm_pymc.logs.frames import read_frame
 from bvm_pymc.logs.intake import Intake
 from bvm_pymc.logs.parts import Parts, Shelf
-from bvm_pymc.logs.table import TYPED, Part, Request, Table, as_text
+from bvm_pymc.logs.table import TYPED, ParsedFile, Request, ShelvedPart, as_text
 from bvm_pymc.support.wording import listed
 
 
@@ -30,12 +30,12 @@ def load(source: Any, request: Request, shelf: Shelf) -> tuple[dict[Any, Column]
         paths = find_files(patterns)
         tables = _read_files(paths, request, intake)
     else:
-        paths, tables = [], [Table(intake([read_frame(source, request)]), TYPED)]
+        paths, tables = [], [ParsedFile(intake([read_frame(source, request)]), TYPED)]
     lengths = [[part.rows for part in table.columns[0]] for table in tables]
     if not any(lengths):
         raise LogError("The log is empty: it has a header but no rows. Check the export.")
     origin = Origin(tables[0].format, tuple(paths), (0, *accumulate(map(sum, lengths))))
-    ends = accumulate((length for own in lengths for length in own), initial=0)
+    ends = accumulate((length for of_file in lengths for length in of_file), initial=0)
     rows: Parts[Any] = Parts([partial(np.arange, *span) for span in pairwise(ends)])
     columns = {}
     for k, name in enumerate(request.wanted):
@@ -55,7 +55,7 @@ def load(source: Any, request: Request, shelf: Shelf) -> tuple[dict[Any, Column]
     return columns, notes
 
 
-def _read_files(paths: list[Path], request: Request, intake: Intake) -> list[Table]:
+def _read_files(paths: list[Path], request: Request, intake: Intake) -> list[ParsedFile]:
     tables = [read_file(path, request, intake) for path in paths]
     for path, table in zip(paths, tables, strict=True):
         if table.format != tables[0].format:
@@ -70,7 +70,7 @@ def _read_files(paths: list[Path], request: Request, intake: Intake) -> list[Tab
     return tables
 
 
-def _unified(parts: list[Part], is_label: bool, shelf: Shelf) -> tuple[Any, Parts[Any]]:
+def _unified(parts: list[ShelvedPart], is_label: bool, shelf: Shelf) -> tuple[Any, Parts[Any]]:
     """Return one type for all the parts, and the parts in that type."""
     kinds, arrays = [*dict.fromkeys(x.kind for x in parts)], Parts([x.load for x in parts])
     if len(kinds) == 1 and kinds[0] != pa.null():

@@ -38,7 +38,7 @@ class Request(NamedTuple):
         return self.arm, self.batch
 
 
-class Part(NamedTuple):
+class ShelvedPart(NamedTuple):
     """Consecutive rows of one column, on the shelf."""
 
     load: Callable[[], Any]
@@ -50,7 +50,7 @@ class Part(NamedTuple):
 #: Consecutive rows: an Arrow array for each wanted column, in the order asked for.
 type Batch = Sequence[Any]
 #: Takes in a source's batches, and returns the parts of each column.
-type Take = Callable[[Iterable[Batch]], list[list[Part]]]
+type Take = Callable[[Iterable[Batch]], list[list[ShelvedPart]]]
 
 
 class OpenEnd(NamedTuple):
@@ -62,8 +62,8 @@ class OpenEnd(NamedTuple):
     sample: list[str]
 
 
-class Table(NamedTuple):
-    columns: list[list[Part]]
+class ParsedFile(NamedTuple):
+    columns: list[list[ShelvedPart]]
     #: The delimiter of delimited text, "JSON", "workbook" or `TYPED`.
     format: str
     open_end: OpenEnd | None = None
@@ -110,7 +110,7 @@ def spellings(name: Any, present: Sequence[Any]) -> list[Any]:
 
 def matched(wanted: Sequence[Any], present: Sequence[Any]) -> list[Any]:
     """Return the source's own name for each wanted column."""
-    own = []
+    found = []
     for name in wanted:
         matches = spellings(name, present)
         if not matches:
@@ -121,10 +121,10 @@ def matched(wanted: Sequence[Any], present: Sequence[Any]) -> list[Any]:
             raise LogError(
                 f"The log has several columns named '{shown(name)}'. Rename all but one."
             )
-        if matches[0] in own:
+        if matches[0] in found:
             raise LogError(f"Column '{shown(name)}' is named twice. Give each column one role.")
-        own.append(matches[0])
-    return own
+        found.append(matches[0])
+    return found
 
 
 def from_cells(cells: Iterable[Any], is_label: bool) -> Any:

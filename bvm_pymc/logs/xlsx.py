@@ -77,8 +77,8 @@ def _parts(path: Path, sheet: str) -> tuple[ElementTree.Element, bytes]:
             return archive.read(names[join("/xl", name)[1:].lower()])
 
         book = ElementTree.fromstring(read("workbook.xml"))
-        own = next(x for x in book.iterfind("{*}sheets/{*}sheet") if x.get("name") == sheet)
-        link = next(value for name, value in own.items() if name.endswith("}id"))
+        entry = next(x for x in book.iterfind("{*}sheets/{*}sheet") if x.get("name") == sheet)
+        link = next(value for name, value in entry.items() if name.endswith("}id"))
         links = ElementTree.fromstring(read("_rels/workbook.xml.rels"))
         target = next(x.attrib["Target"] for x in links if x.get("Id") == link)
         return book, read(target.removeprefix("xl/"))

@@ -11,7 +11,7 @@ from bvm_pymc.misfit.periods import count_batches, has_times_within_batches, mom
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.trajectory import Rows, Trajectory
 
-_CHANCE = 1e-3
+_ALPHA = 1e-3
 _PARTS, _MOST_CELLS = 8, 2**22
 
 
@@ -23,7 +23,7 @@ def allocation_moves(pulls: Floats) -> bool:
     parts, arms = (np.maximum(np.count_nonzero(x, axis=(-2, -1)) - 1, 0) for x in (by_part, by_arm))
     freedom = (parts * arms).sum()
     return bool(
-        statistic > DISPERSION * freedom > 0 and special.chdtrc(freedom, statistic) < _CHANCE
+        statistic > DISPERSION * freedom > 0 and special.chdtrc(freedom, statistic) < _ALPHA
     )
 
 
@@ -53,9 +53,9 @@ def moves_within_batches(log: Trajectory) -> bool:
 def overlap(pulls: Floats) -> Floats:
     """Return the share of what compares each arm with the rest that lies within periods."""
 
-    def information(own: Floats) -> Floats:
-        total = own.sum(axis=-1, keepdims=True)
-        return ratio(own * (total - own), total)
+    def information(counts: Floats) -> Floats:
+        total = counts.sum(axis=-1, keepdims=True)
+        return ratio(counts * (total - counts), total)
 
     pooled = information(pulls.sum(axis=0))
     return np.where(pooled > 0, ratio(information(pulls).sum(axis=0), pooled), 1)

@@ -155,8 +155,8 @@ def tally(periods: Periods) -> Cells:
         return first, np.array([np.bincount(cell, column) for column in columns])
 
     sums = np.zeros((4, len(periods) * blocks))
-    for first, own in mapped(of, periods.rows()):
-        sums[: len(own), first : first + own.shape[1]] += own
+    for first, part in mapped(of, periods.rows()):
+        sums[: len(part), first : first + part.shape[1]] += part
     pulls, total, squares, terms = sums.reshape(4, len(periods), blocks)
     average = ratio(total, pulls)
     if is_measured:

@@ -33,8 +33,8 @@ class Change(NamedTuple):
     """The strongest sign of one shape."""
 
     shape: Shape
-    #: The chance of so strong a sign under the model, allowing for the places that were searched.
-    chance: float
+    #: With a Bonferroni correction for the places that were searched.
+    p_value: float
     #: χ², and its degrees of freedom.
     statistic: float
     freedom: float = 1
@@ -83,11 +83,11 @@ def _shared_scores(cells: Cells, shapes: Floats) -> Floats:
     about √pulls · |difference of times|, and whatever their sum exceeds that of two equal terms
     with the same variance is taken off the score.
     """
-    own = _Residuals.of(cells, cells.steady)
+    excess, modelled, observed = _Residuals.of(cells, cells.steady)
     pulls = cells.pulls.sum(axis=0)
-    variance, centres = ratio(own.modelled.sum(axis=0), pulls), ratio(shapes @ cells.pulls, pulls)
-    score = shapes @ ratio(own.excess, np.sqrt(variance)).sum(axis=1)
-    spreads = (_spread(shapes, centres, ratio(x, variance)) for x in (own.modelled, own.observed))
+    variance, centres = ratio(modelled.sum(axis=0), pulls), ratio(shapes @ cells.pulls, pulls)
+    score = shapes @ ratio(excess, np.sqrt(variance)).sum(axis=1)
+    spreads = (_spread(shapes, centres, ratio(x, variance)) for x in (modelled, observed))
     spread = np.maximum(*(x.sum(axis=1) for x in spreads))
     terms = np.abs(centres - (centres @ pulls / pulls.sum())[:, None]) * np.sqrt(pulls)
     # With covariates, each coefficient of an arm can be lucky.
@@ -127,10 +127,10 @@ def separate_changes(cells: Cells, is_linked: bool, spares_one: bool = False) ->
 def _unshared(cells: Cells, is_linked: bool) -> tuple[Floats, Floats]:
     """Return what a shared shift leaves of each cell's mean, and that mean's precision."""
     means = _shifting_means(cells, is_linked)
-    own = _Residuals.of(cells, means)
+    excess, modelled, observed = _Residuals.of(cells, means)
     slope = _slope(means, cells.design.family.average_range) if is_linked else 1.0
-    residual = ratio(own.excess, cells.pulls * slope)
-    precision = ratio((cells.pulls * slope) ** 2, np.maximum(own.modelled, own.observed))
+    residual = ratio(excess, cells.pulls * slope)
+    precision = ratio((cells.pulls * slope) ** 2, np.maximum(modelled, observed))
     # One more step, with the very weights of the test, leaves residuals of a known covariance.
     return residual - _additive(residual, precision), precision
 
@@ -139,8 +139,8 @@ def drifting_means(cells: Cells) -> Floats:
     """Return the means under a shared shift, on whichever scale it fits better."""
 
     def squares(means: Floats) -> float:
-        own = _Residuals.of(cells, means)
-        return ratio(own.excess**2, own.modelled).sum()
+        residuals = _Residuals.of(cells, means)
+        return ratio(residuals.excess**2, residuals.modelled).sum()
 
     return min((_shifting_means(cells, is_linked) for is_linked in (True, False)), key=squares)
 
@@ -160,14 +160,14 @@ def _shifting_means(cells: Cells, is_linked: bool) -> Floats:
     with np.errstate(all="ignore"):
         for _ in range(_FITTING_ROUNDS):
             slope = _slope(means, within) if is_linked else 1.0
-            own = ratio(cells.pulls**2, cells.variance(means))
+            precision = ratio(cells.pulls**2, cells.variance(means))
             line = unbounded(means, within) if is_linked else means
-            working = np.where(own > 0, line + (average - means) / slope, 0)
-            fit = _additive(working, own * slope**2)
+            working = np.where(precision > 0, line + (average - means) / slope, 0)
+            fit = _additive(working, precision * slope**2)
             # Far from the fit, a whole step on the log scale overshoots.
             moved = bounded(fit.clip(line - 1, line + 1), within) if is_linked else fit
             moved = np.where(varies, moved.clip(least, most), steady)
-            means, change = moved, (own * (moved - means) ** 2).sum()
+            means, change = moved, (precision * (moved - means) ** 2).sum()
             if change < 1 or is_line:
                 break
     return means
@@ -218,8 +218,8 @@ def _directed(cells: Cells, squares: Floats) -> list[Change]:
 
 def _scatter(statistic: float, freedom: float, run: int) -> Change:
     is_wide = freedom >= 1 and statistic > DISPERSION * freedom
-    chance = len(_RUNS) * special.chdtrc(freedom, statistic) if is_wide else 1.0
-    return Change(Shape.SCATTER, chance, statistic, max(freedom, 1), run=run)
+    p_value = len(_RUNS) * special.chdtrc(freedom, statistic) if is_wide else 1.0
+    return Change(Shape.SCATTER, p_value, statistic, max(freedom, 1), run=run)
 
 
 def _runs(cells: Cells) -> list[int]:

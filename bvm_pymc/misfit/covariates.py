@@ -12,7 +12,6 @@ from bvm_pymc.misfit.noise import most_unequal, split_sums
 from bvm_pymc.misfit.remedies import model_the_change
 from bvm_pymc.misfit.sample import Sample
 from bvm_pymc.support.arrays import Floats
-from bvm_pymc.support.threads import one_blas_thread
 from bvm_pymc.support.wording import shown
 from bvm_pymc.trajectory import Design
 
@@ -22,7 +21,7 @@ MOST_ARMS = 100
 _MOST_PAIRED = 12
 #: A term counts if it explains this share of the residual variance: a tenth of σ, in sd.
 _LEAST_SHARE = 0.01
-_CHANCE = 2e-4
+_ALPHA = 2e-4
 #: In sds. Beyond it a few rows would hold most of a power's variance, and the test would be weak.
 _FURTHEST = 2.5
 _LEAST_FREEDOM = 10
@@ -42,12 +41,10 @@ def covariate_findings(design: Design, sample: Sample, is_in_order: bool) -> Ite
     blocks = np.argsort(-counts, kind="stable")[:MOST_ARMS]
     blocks = blocks[counts[blocks] >= design.shape[1] + _LEAST_FREEDOM]
     for block in blocks:
-        own = sample.block == block
+        is_on_arm = sample.block == block
         arm = f" on '{shown(design.arms[block])}'" if len(design.arms) > 1 else ""
-        with one_blas_thread():
-            regression = _Regression(design, Sample._make(x[own] for x in sample))  # type: ignore[index]
-            found = regression.finding(arm, is_in_order, _CHANCE / len(blocks))
-        if found:
+        regression = _Regression(design, Sample._make(x[is_on_arm] for x in sample))  # type: ignore[index]
+        if found := regression.finding(arm, is_in_order, _ALPHA / len(blocks)):
             yield found
 
 
@@ -64,16 +61,16 @@ class _Regression:
         self._is_exact = np.abs(self._residual).max() <= 1e-13 * np.abs(sample.reward).max()
         self._varying = np.flatnonzero(np.ptp(self._x, axis=0) > 0)
 
-    def finding(self, arm: str, is_in_order: bool, chance: float) -> Misfit | None:
+    def finding(self, arm: str, is_in_order: bool, alpha: float) -> Misfit | None:
         if self._is_exact:
             return None
-        if term := self._strongest(self._curves(), self._basis, chance):
+        if term := self._strongest(self._curves(), self._basis, alpha):
             remedy = f"Add {term.name} to the covariates, and check again."
             if " of '" in term.name:
                 remedy += " If powers will not do, cut it into bins, with 0s and 1s for each."
             summary = "the mean is not linear in the covariates"
             return Misfit("nonlinearity", summary, _evidence(term, arm), remedy)
-        if is_in_order and (term := self._changing(chance)):
+        if is_in_order and (term := self._changing(alpha)):
             remedy = model_the_change(f"time, and {term.name},")
             return Misfit("effects", "the effects change", _evidence(term, arm), remedy)
         return self._uneven(arm)
@@ -82,21 +79,21 @@ class _Regression:
         names, x = [self._names[j] for j in self._varying], _standard(self._x[:, self._varying]).T
         x = x.clip(-_FURTHEST, _FURTHEST)
         terms = {"a column of ones": np.ones(len(self._x))}
-        terms |= {f"the square of {name}": own**2 for name, own in zip(names, x, strict=True)}
-        terms |= {f"the cube of {name}": own**2 * own for name, own in zip(names, x, strict=True)}
+        terms |= {f"the square of {name}": x[j] ** 2 for j, name in enumerate(names)}
+        terms |= {f"the cube of {name}": x[j] ** 2 * x[j] for j, name in enumerate(names)}
         if len(names) <= _MOST_PAIRED:
             pairs = combinations(range(len(names)), 2)
             return terms | {f"{names[i]} times {names[j]}": x[i] * x[j] for i, j in pairs}
         return terms | {"the square of the fitted mean": _standard(self._fit) ** 2}
 
-    def _changing(self, chance: float) -> _Term | None:
+    def _changing(self, alpha: float) -> _Term | None:
         """Look for a trend in a coefficient, beside any in the level, which is drift."""
         time = np.linspace(-1, 1, len(self._x))[:, None]
         level = _basis(_without(time * self._root, self._basis))
         terms = {f"{self._names[j]} times time": self._x[:, j] * time[:, 0] for j in self._varying}
-        return self._strongest(terms, np.hstack([self._basis, level]), chance) if terms else None
+        return self._strongest(terms, np.hstack([self._basis, level]), alpha) if terms else None
 
-    def _strongest(self, terms: dict[str, Floats], basis: Floats, chance: float) -> _Term | None:
+    def _strongest(self, terms: dict[str, Floats], basis: Floats, alpha: float) -> _Term | None:
         """Return the term that most clearly belongs in the regression, if any does."""
         columns = _standard(np.column_stack(list(terms.values())) * self._root, centred=False)
         columns = _without(columns, basis)
@@ -110,7 +107,7 @@ class _Regression:
         left = (residual - columns * gain) / np.maximum(1 - columns**2, 1e-9)
         variance = np.maximum((squares - gain**2) / freedom, ((columns * left) ** 2).sum(axis=0))
         score, share = np.abs(gain) / np.sqrt(np.maximum(variance, 1e-300)), gain**2 / squares
-        is_clear = 2 * len(terms) * special.stdtr(freedom, -score) < chance
+        is_clear = 2 * len(terms) * special.stdtr(freedom, -score) < alpha
         if not (is_clear := is_clear & (share > _LEAST_SHARE)).any():
             return None
         best = np.argmax(share * is_clear)
@@ -123,7 +120,8 @@ class _Regression:
         distance = np.abs(x - np.median(x, axis=0))
         splits = {"high": x > x.mean(axis=0), "far from its median": distance > distance.mean(0)}
         leverage = (self._basis**2).sum(axis=1)
-        residual = _standard(self._residual / np.sqrt(np.maximum(1 - leverage, 1e-9)), False)
+        studentised = self._residual / np.sqrt(np.maximum(1 - leverage, 1e-9))
+        residual = _standard(studentised, centred=False)
         squares, fourths, rows = split_sums(residual, np.hstack(list(splits.values())))
         freedom = rows * (1 - leverage.mean())
         worst = most_unequal(squares * freedom / np.maximum(rows, 1), fourths, freedom)
@@ -149,7 +147,7 @@ def _evidence(term: _Term, arm: str) -> str:
     )
 
 
-def _standard(values: Floats, centred: bool = True) -> Floats:
+def _standard(values: Floats, *, centred: bool = True) -> Floats:
     """Scale columns to a mean square of 1, whatever their units."""
     values = values - values.mean(axis=0) if centred else values
     values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
@@ -157,7 +155,7 @@ def _standard(values: Floats, centred: bool = True) -> Floats:
 
 
 def _basis(columns: Floats) -> Floats:
-    left, singular, _ = np.linalg.svd(_standard(columns, False), full_matrices=False)
+    left, singular, _ = np.linalg.svd(_standard(columns, centred=False), full_matrices=False)
     return left[:, singular > 1e-11 * np.sqrt(len(columns))]
 
 

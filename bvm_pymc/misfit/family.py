@@ -33,7 +33,7 @@ _SURPRISE = 18.0
 _COCHRAN = 100
 #: Fewer rows that agree are left to the verdict, as too few to estimate σ.
 _LEAST_CONSTANT = 10
-_CHANCE = 1e-4
+_ALPHA = 1e-4
 _BOUNDS = "the least and the most that a reward could be, for a valid interval that needs no family"
 
 
@@ -85,7 +85,7 @@ def _is_constant(log: Trajectory, sample: Sample) -> Bools:
     block, reward = sample.block[order], sample.reward[order]
     is_pair = (block[1:] == block[:-1]) & ~is_flat[block[1:]]
     ties = np.count_nonzero(np.diff(reward)[is_pair] == 0) / max(is_pair.sum(), 1)
-    return is_flat & (len(is_flat) * ties ** (np.maximum(statistics.rows - 1, 0) / 2) < _CHANCE)
+    return is_flat & (len(is_flat) * ties ** (np.maximum(statistics.rows - 1, 0) / 2) < _ALPHA)
 
 
 def _constant(log: Trajectory, is_constant: Bools) -> Misfit:
@@ -112,9 +112,9 @@ def _unequal_arms(log: Trajectory, sums: _Sums, freedom: Floats, sigma: Floats) 
     )
     if (arm := most_unequal(squares, fourths, freedom)) is None:
         return None
-    own, rest = sigma[arm] * np.sqrt(squares[:, arm] / freedom[:, arm])
+    on_arm, rest = sigma[arm] * np.sqrt(squares[:, arm] / freedom[:, arm])
     evidence = (
-        f"Rewards have an sd of {own:.3g} on '{shown(design.arms[arm])}' and of {rest:.3g} "
+        f"Rewards have an sd of {on_arm:.3g} on '{shown(design.arms[arm])}' and of {rest:.3g} "
         "elsewhere, where one sigma is taken for all."
     )
     remedy = f"Leave {argument('sigma')} out, so that each arm has its own."
@@ -204,9 +204,9 @@ def _spike(log: Trajectory, sample: Sample, is_constant: Bools) -> str | None:
     sd = np.sqrt(np.maximum(ratio(squares, count) - mean**2, 1e-300))
     rounded = special.ndtr((grain / 2 - mean) / sd) - special.ndtr((-grain / 2 - mean) / sd)
     count, zeros, above, expected = map(_each_and_all, (count, zeros, above, count * rounded))
-    chance = special.bdtrc(zeros - 1, count.astype(int), ratio(expected, count).clip(0, 1))
+    p_value = special.bdtrc(zeros - 1, count.astype(int), ratio(expected, count).clip(0, 1))
     is_one_sided = (above == 0) | (above + zeros == count)
-    is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (chance * len(count) < _CHANCE)
+    is_spiked = is_one_sided & (zeros >= 10) & (zeros > count / 3) & (p_value * len(count) < _ALPHA)
     return _first(log, (is_spiked, ratio(zeros, count), "{:.0%} of the rewards{} are exactly 0"))
 
 
@@ -290,8 +290,8 @@ def _sums(periods: Periods, means: Floats, sigma: Floats) -> _Sums:
                 rows.pulls[far],
                 family_estimate(family, means.take(cell[far]), "natural")[0],
             )
-            own = ArmLikelihoods(family, "natural", pulls, total[far] / pulls)
-            fall = -own.log_density(natural[:, None], np.arange(len(far)))[:, 0]
+            likelihoods = ArmLikelihoods(family, "natural", pulls, total[far] / pulls)
+            fall = -likelihoods.log_density(natural[:, None], np.arange(len(far)))[:, 0]
         # A wait recorded as 0 is infinitely unlikely, and only rounded.
         surprise = np.where(fall < np.inf, np.maximum(fall - worst, 0), 0)
         found = np.zeros((len(_Sums._fields), blocks))

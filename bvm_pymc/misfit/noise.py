@@ -7,7 +7,7 @@ from bvm_pymc.support.arrays import Floats
 
 #: Variances within this ratio of each other leave each sd within about a tenth of the pooled one.
 _LEAST_RATIO = 1.5
-_CHANCE = 1e-4
+_ALPHA = 1e-4
 
 
 def most_unequal(squares: Floats, fourths: Floats, freedom: Floats) -> int | None:
@@ -19,16 +19,16 @@ def most_unequal(squares: Floats, fourths: Floats, freedom: Floats) -> int | Non
     """
     with np.errstate(all="ignore"):
         variance = squares / freedom
-        own_kurtosis = np.where(squares > 0, fourths / variance**2, 0)
-        kurtosis = own_kurtosis.sum(axis=0) / (freedom * (squares > 0)).sum(axis=0)
+        by_group = np.where(squares > 0, fourths / variance**2, 0)
+        kurtosis = by_group.sum(axis=0) / (freedom * (squares > 0)).sum(axis=0)
         degrees = freedom * 2 / (np.fmax(kurtosis, 3) - 1)
         # A few rounded rewards can be equal by chance, so a variance of 0 counts as one in n.
         floored = np.maximum(variance, variance[::-1] / freedom)
         ratio = floored[0] / floored[1]
-        chance = 2 * np.minimum(special.fdtr(*degrees, ratio), special.fdtrc(*degrees, ratio))
-        is_clear = (chance * len(chance) < _CHANCE) & (np.abs(np.log(ratio)) > np.log(_LEAST_RATIO))
-    is_clear &= (freedom >= 1).all(axis=0)
-    return int(np.where(is_clear, chance, np.inf).argmin()) if is_clear.any() else None
+        p_value = 2 * np.minimum(special.fdtr(*degrees, ratio), special.fdtrc(*degrees, ratio))
+        is_large = np.abs(np.log(ratio)) > np.log(_LEAST_RATIO)
+    is_clear = is_large & (p_value * len(p_value) < _ALPHA) & (freedom >= 1).all(axis=0)
+    return int(np.where(is_clear, p_value, np.inf).argmin()) if is_clear.any() else None
 
 
 def split_sums(residual: Floats, is_high: np.ndarray) -> list[Floats]:

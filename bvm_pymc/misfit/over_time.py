@@ -23,7 +23,7 @@ from bvm_pymc.support.wording import argument, counted, shown
 
 #: The chance of a false alarm that each test is allowed. Drift, the commonest fault, gets most of
 #: the 1% that all may raise together. Its neighbouring steps overlap, so it uses about half.
-_DRIFT_CHANCE, _SCATTER_CHANCE, _EFFECTS_CHANCE = 2e-3, 3e-4, 2e-4
+_DRIFT_ALPHA, _SCATTER_ALPHA, _EFFECTS_ALPHA = 2e-3, 3e-4, 2e-4
 #: Averages over stretches need to be few to be long, and a valid contrast needs six of each arm.
 _FEWEST_UNITS, _USUAL_UNITS = 8, 20
 #: Stretches of so many spans have a correlation of 0.05 with the next.
@@ -54,9 +54,9 @@ def drift_in(periods: Periods, cells: Cells) -> list[Misfit]:
 def _strongest_shared(cells: Cells) -> Change | None:
     if len(cells) < 2:
         return None
-    limits = {Shape.SCATTER: _SCATTER_CHANCE}
+    limits = {Shape.SCATTER: _SCATTER_ALPHA}
     changes = shared_changes(cells)
-    return _best([x for x in changes if x.chance < limits.get(x.shape, _DRIFT_CHANCE)])
+    return _best([x for x in changes if x.p_value < limits.get(x.shape, _DRIFT_ALPHA)])
 
 
 def _strongest_separate(cells: Cells, spares_one: bool) -> Change | None:
@@ -66,7 +66,7 @@ def _strongest_separate(cells: Cells, spares_one: bool) -> Change | None:
     found = None
     for is_linked in (True, False)[cells.design.family.has_sigma :]:
         changes = separate_changes(cells, is_linked, spares_one)
-        found = _best([x for x in changes if x.chance < _EFFECTS_CHANCE])
+        found = _best([x for x in changes if x.p_value < _EFFECTS_ALPHA])
         if found is None:
             break
     return found
@@ -94,33 +94,33 @@ def _exceeds(first: Change, second: Change) -> bool:
     # A trend or a step is one direction, in which a shared shift must be over twice as clear.
     if second.freedom == 1:
         return ratio > 4
-    return bool(special.fdtrc(first.freedom, second.freedom, ratio) < _EFFECTS_CHANCE)
+    return bool(special.fdtrc(first.freedom, second.freedom, ratio) < _EFFECTS_ALPHA)
 
 
 def _drift(periods: Periods, cells: Cells, change: Change) -> Misfit:
     design = cells.design
-    has_rivals = design.shape[0] > 1
+    has_several_arms = design.shape[0] > 1
     if change.shape is Shape.SCATTER:
-        subject = "the arms rise and fall together" if has_rivals else "the rewards vary"
+        subject = "the arms rise and fall together" if has_several_arms else "the rewards vary"
         evidence = f"From {periods.noun} to {periods.noun} {subject}, {_scatter(change)}."
     else:
         before, after = _levels(cells, change.period)
-        whose = "an arm's average reward" if has_rivals else "the average reward"
+        whose = "an arm's average reward" if has_several_arms else "the average reward"
         evidence = (
             f"From {periods.start(change.period)} on, {whose} is typically "
             f"{abs(after - before):.2g} {'higher' if after > before else 'lower'} than before"
             f"{_score(change)}."
         )
-    if has_rivals:
+    if has_several_arms:
         evidence += " So an arm looks better or worse for when it was played."
-    summary = "the arms drift together" if has_rivals else "the rewards drift"
+    summary = "the arms drift together" if has_several_arms else "the rewards drift"
     invalidates = INTERVALS
     if not design.is_bandit:
         remedy = (
             f"Add a covariate of 0s and 1s for each {periods.noun}, such as each day, but the "
             "first, to which any intercept then belongs."
         )
-    elif not has_rivals:
+    elif not has_several_arms:
         remedy = _changing_mean_remedy(periods, cells, change)
     elif periods.clock is not Clock.ROWS and (np.count_nonzero(cells.pulls, axis=1) < 2).all():
         remedy = (
@@ -235,7 +235,7 @@ def _levels(cells: Cells, cut: int) -> tuple[float, float]:
 
 def _lead(cells: Cells, arm: int) -> float:
     """Return an arm's lead over the others, within periods."""
-    means, own = cells.rewards, cells.pulls[:, arm]
-    rest = cells.pulls.sum(axis=1) - own
-    others = ((means * cells.pulls).sum(axis=1) - means[:, arm] * own) / np.maximum(rest, 1)
-    return _weighted(means[:, arm] - others, own, rest)
+    means, pulls = cells.rewards, cells.pulls[:, arm]
+    rest = cells.pulls.sum(axis=1) - pulls
+    others = ((means * cells.pulls).sum(axis=1) - means[:, arm] * pulls) / np.maximum(rest, 1)
+    return _weighted(means[:, arm] - others, pulls, rest)

@@ -35,7 +35,7 @@ MARGINS = np.arange(-15, 16) / 50
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     #: A twentieth of the replicates, and a twentieth of the simulated click log.
     quick: bool = False
     random_seed: int = 0
@@ -53,11 +53,11 @@ class Settings:
         runs = []
         for label, design in designs.items():
             # A seed for each design keeps the curves independent of one another.
-            own = zlib.crc32(f"{design[0]!r} {label}".encode())
+            offset = zlib.crc32(f"{design[0]!r} {label}".encode())
             run = bvm.study(
                 *design,
                 replicates=self.sized(replicates),
-                random_seed=self.random_seed * 2**32 + own,
+                random_seed=self.random_seed * 2**32 + offset,
                 cores=self.cores,
                 progressbar=False,
                 **options,
@@ -84,13 +84,13 @@ def _until(horizon: int) -> dict[str, Any]:
     return {"horizon": horizon, "checkpoints": checkpoints(horizon)}
 
 
-def ucb(family: str, settings: Settings) -> xr.Dataset:
+def ucb(family: str, settings: RunSettings) -> xr.Dataset:
     prior, pairs = UCB[family]
     designs = {f"{a:g}, {b:g}": (bvm.Bandit([a, b], family), bvm.UCB(), prior) for a, b in pairs}
     return settings.studies("means", designs, 10_000, **_until(10_000))
 
 
-def linucb(settings: Settings) -> xr.Dataset:
+def linucb(settings: RunSettings) -> xr.Dataset:
     designs = {
         name: (bvm.ContextualBandit(theta), bvm.LinUCB(), NORMAL)
         for name, theta in CONTEXTUAL.items()
@@ -98,7 +98,7 @@ def linucb(settings: Settings) -> xr.Dataset:
     return settings.studies("arms", designs, 1000, draws=8, **_until(1000))
 
 
-def batched(settings: Settings) -> xr.Dataset:
+def batched(settings: RunSettings) -> xr.Dataset:
     designs = {
         margin: (bvm.BatchedBandit([0, margin], batch_size=10_000), bvm.Thompson(), NORMAL)
         for margin in MARGINS
@@ -107,12 +107,12 @@ def batched(settings: Settings) -> xr.Dataset:
     return settings.studies("margin", designs, 200_000, **options)
 
 
-def ncec(settings: Settings) -> xr.Dataset:
+def ncec(settings: RunSettings) -> xr.Dataset:
     designs = {name: (bvm.LQR(*system), bvm.NCEC(), NORMAL) for name, system in SYSTEMS.items()}
     return settings.studies("system", designs, 1000, draws=8, **_until(1000))
 
 
-def open_bandit(settings: Settings) -> xr.Dataset:
+def open_bandit(settings: RunSettings) -> xr.Dataset:
     if settings.open_bandit:
         source = f"Open Bandit log ({settings.open_bandit.name})"
         log = bvm.read_log(
@@ -136,7 +136,7 @@ def open_bandit(settings: Settings) -> xr.Dataset:
     return curve.isel(prior=0).assign_attrs(source=source)
 
 
-def corollary1(settings: Settings) -> xr.Dataset:
+def corollary1(settings: RunSettings) -> xr.Dataset:
     policies = {
         "uniform": bvm.Uniform(),
         "UCB": bvm.UCB(),
@@ -149,12 +149,12 @@ def corollary1(settings: Settings) -> xr.Dataset:
     return settings.studies("policy", designs, 2000, **_until(10_000))
 
 
-def proposition2(settings: Settings) -> xr.Dataset:
+def proposition2(settings: RunSettings) -> xr.Dataset:
     designs = {beta: (bvm.Autoregression(beta), None, NORMAL) for beta in (1.0, 0.5)}
     return settings.studies("β", designs, 20_000, **_until(1000))
 
 
-def proposition3(settings: Settings) -> xr.Dataset:
+def proposition3(settings: RunSettings) -> xr.Dataset:
     system = bvm.LQR(*SYSTEMS["stabilizable"])
     # The proposition assumes a K₀ that stabilises. Tight limits stop rare early blow-ups from
     # dominating the means.
@@ -163,7 +163,7 @@ def proposition3(settings: Settings) -> xr.Dataset:
     return settings.studies("α", designs, 100, **_until(10_000))
 
 
-def broken_conditions(settings: Settings) -> xr.Dataset:
+def broken_conditions(settings: RunSettings) -> xr.Dataset:
     bandit = bvm.Bandit([0, 0.3])
     designs = {
         "UCB: conditions hold": (bandit, bvm.UCB(), NORMAL),
@@ -177,7 +177,7 @@ def broken_conditions(settings: Settings) -> xr.Dataset:
 
 _FIGURES = linucb, batched, ncec, open_bandit
 _RESULTS = corollary1, proposition2, proposition3, broken_conditions
-EXPERIMENTS: dict[str, Callable[[Settings], xr.Dataset]] = {
+EXPERIMENTS: dict[str, Callable[[RunSettings], xr.Dataset]] = {
     **{f"ucb_{family}": partial(ucb, family) for family in UCB},
     **{experiment.__name__: experiment for experiment in (*_FIGURES, *_RESULTS)},
 }

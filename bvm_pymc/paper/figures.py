@@ -1,4 +1,4 @@
-"""Each figure as a row of panels, each panel one public plot of one experiment."""
+"""Each figure as a row of subplots, each subplot one public plot of one experiment."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import bvm_pymc as bvm
 
 
-class Panel(NamedTuple):
+class Subplot(NamedTuple):
     experiment: str
     #: May use the Dataset's attributes, in braces.
     title: str
@@ -22,20 +22,21 @@ class Panel(NamedTuple):
     prepare: Callable[[xr.Dataset], xr.Dataset] = lambda runs: runs
 
 
-def _tv(experiment: str, title: str, **options: Any) -> Panel:
+def _tv(experiment: str, title: str, **options: Any) -> Subplot:
     # The threshold is this package's, not the paper's.
     visuals = {"threshold": False, "share_without_normal": experiment == "ucb_poisson"}
     options = {"yscale": "log", "visuals": visuals} | options
-    return Panel(experiment, title, partial(bvm.plot_washout, **options))
+    return Subplot(experiment, title, partial(bvm.plot_washout, **options))
 
 
-def _coverage(experiment: str, title: str, **coords: Any) -> Panel:
-    return Panel(experiment, title, partial(bvm.plot_coverage, var_names="coverage", coords=coords))
+def _coverage(experiment: str, title: str, **coords: Any) -> Subplot:
+    plot = partial(bvm.plot_coverage, var_names="coverage", coords=coords)
+    return Subplot(experiment, title, plot)
 
 
-def _growth(experiment: str, title: str, name: str, yscale: str) -> Panel:
+def _growth(experiment: str, title: str, name: str, yscale: str) -> Subplot:
     plot = partial(bvm.plot_eigenvalues, var_names=name, yscale=yscale)
-    return Panel(experiment, title, plot, _with_rates)
+    return Subplot(experiment, title, plot, _with_rates)
 
 
 def _with_smallest(runs: xr.Dataset) -> xr.Dataset:
@@ -54,7 +55,7 @@ def _with_rates(runs: xr.Dataset) -> xr.Dataset:
 
 _BATCHED = "Batched Thompson sampling"
 
-FIGURES: dict[str, list[Panel]] = {
+FIGURES: dict[str, list[Subplot]] = {
     "figure1": [_tv("ucb_gaussian", "UCB, Gaussian arms"), _tv("linucb", "LinUCB")],
     "figure2": [
         _tv("ucb_bernoulli", "UCB, Bernoulli arms"),
@@ -82,8 +83,8 @@ FIGURES: dict[str, list[Panel]] = {
     ],
     "proposition2": [
         _tv("proposition2", "Autoregression: washout"),
-        Panel("proposition2", "The standardised MLE", bvm.plot_standardised),
-        Panel(
+        Subplot("proposition2", "The standardised MLE", bvm.plot_standardised),
+        Subplot(
             "proposition2",
             "Lai and Wei's stability",
             partial(
@@ -102,24 +103,25 @@ FIGURES: dict[str, list[Panel]] = {
 }
 
 
-def draw(panels: list[Panel], results: Mapping[str, xr.Dataset]) -> Figure:
+def draw(subplots: list[Subplot], results: Mapping[str, xr.Dataset]) -> Figure:
     """Return the figure, apart from pyplot, so that it needs no display."""
-    figure = Figure(figsize=(5.6 * len(panels), 4.9), layout="constrained")
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        runs = results[panel.experiment]
+    figure = Figure(figsize=(5.6 * len(subplots), 4.9), layout="constrained")
+    [row] = figure.subplots(1, len(subplots), squeeze=False)
+    for axes, subplot in zip(row, subplots, strict=True):
+        runs = results[subplot.experiment]
         drawn = {"figure": np.array(figure, dtype=object), "plot": np.array(axes, dtype=object)}
         collection = PlotCollection(runs, xr.DataTree(xr.Dataset(drawn)), backend="matplotlib")
-        panel.plot(panel.prepare(runs), plot_collection=collection)
+        subplot.plot(subplot.prepare(runs), plot_collection=collection)
         # A quick figure must not pass for a full one.
         size = f"\n{runs.replicates:,} replicates" if "replicates" in runs.attrs else ""
-        axes.set_title(panel.title.format(**runs.attrs) + size, parse_math=False)
+        axes.set_title(subplot.title.format(**runs.attrs) + size, parse_math=False)
         axes.grid(alpha=0.25)
         _move_legend(figure, axes)
     return figure
 
 
 def _move_legend(figure: Figure, axes: Axes) -> None:
-    """Hang the figure's legend below these axes, so that panels line up whatever their legends."""
+    """Hang the figure's legend below these axes, so that all line up whatever their legends."""
     legend = figure.legends.pop()
     labels = [text.get_text() for text in legend.get_texts()]
     axes.legend(

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bvm_pymc.errors import InputError
-from bvm_pymc.paper.experiments import EXPERIMENTS, Settings
+from bvm_pymc.paper.experiments import EXPERIMENTS, RunSettings
 from bvm_pymc.paper.figures import FIGURES, draw
 from bvm_pymc.support.files import unwritable, write_netcdf, write_whole
 from bvm_pymc.support.progress import waiting
@@ -40,16 +40,16 @@ class Paper:
         log = None if open_bandit is None else Path(open_bandit)
         if log and not log.is_file():
             raise InputError(f"There is no file at '{log}'. Check the path.")
-        self._settings = Settings(quick, random_seed, cores, log)
+        self._settings = RunSettings(quick, random_seed, cores, log)
         self._results: dict[str, xr.Dataset] = {}
 
     def figure(self, name: int | str) -> Figure:
         """Draw Figure 1 to 6, "corollary1", "proposition2", "proposition3" or "conditions"."""
-        panels = FIGURES[_full_name(name)]
-        return draw(panels, {x.experiment: self.dataset(x.experiment) for x in panels})
+        subplots = FIGURES[_full_name(name)]
+        return draw(subplots, {x.experiment: self.dataset(x.experiment) for x in subplots})
 
     def dataset(self, experiment: str) -> xr.Dataset:
-        """Return the numbers behind a panel, such as those of "ucb_gaussian" or "batched"."""
+        """Return the numbers behind a subplot, such as those of "ucb_gaussian" or "batched"."""
         if experiment not in EXPERIMENTS:
             raise InputError(
                 f"There is no {listed([experiment])}. Choose from {', '.join(EXPERIMENTS)}."
@@ -69,7 +69,7 @@ def reproduce(out: Path, figures: Sequence[str], paper: Paper) -> Iterator[Path]
         raise unwritable(out, error) from error
     saved = set()
     for name in names:
-        for experiment in (panel.experiment for panel in FIGURES[name]):
+        for experiment in (subplot.experiment for subplot in FIGURES[name]):
             if experiment not in saved:
                 saved.add(experiment)
                 yield write_netcdf(out / f"{experiment}.nc", paper.dataset(experiment))

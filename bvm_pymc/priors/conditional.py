@@ -26,11 +26,12 @@ class Conditional:
         hyper: Latents,
         theta: Any,
         given: Any,
-        own: list[Any],
+        hyper_terms: list[Any],
         values: Any,
     ) -> None:
         self.prior, self.hyper = prior, hyper
-        self._theta, self._given, self._own, self._values = theta, given, own, values
+        self._theta, self._given = theta, given
+        self._hyper_terms, self._values = hyper_terms, values
         #: Whether the parameters are independent given h.
         self.is_elementwise = given.ndim == 1
         #: Whether h is one variable with an entry for each parameter, which acts on that alone.
@@ -101,17 +102,18 @@ class Conditional:
         parts = {self._theta: point[:size], self.hyper.vector: point[size:]}
         parts = {x: pt.specify_shape(part, x.type.shape) for x, part in parts.items()}
         return graphs.numeric(
-            [point], [replaced(total([self._given, *self._own]), parts)], batched=True
+            [point], [replaced(total([self._given, *self._hyper_terms]), parts)], batched=True
         )
 
     @cached_property
     def _of_hyper(self) -> graphs.Function:
         values = [self._values[rv] for rv in self.hyper.rvs]
-        return graphs.numeric([self.hyper.vector], [total(self._own), *values], batched=True)
+        outputs = [total(self._hyper_terms), *values]
+        return graphs.numeric([self.hyper.vector], outputs, batched=True)
 
     @cached_property
     def _each(self) -> graphs.Function:
-        each = self._given + self._own[0] if self.is_local else self._given
+        each = self._given + self._hyper_terms[0] if self.is_local else self._given
         return graphs.numeric([self._theta, self.hyper.vector], [each], batched=True)
 
 
@@ -144,7 +146,7 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
     hyper = Latents(prior.model, [rv for rv in others if rv not in indicators])
 
     theta, is_permuted = pt.tensor(shape=(prior.size,)), stacked is not prior.vector
-    values, own = hyper.unpack(
+    values, hyper_terms = hyper.unpack(
         variables.unstacked(theta[np.argsort(order)] if is_permuted else theta, pieces)
     )
     if indicators:
@@ -158,7 +160,7 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
     if given is None or variables.sources(given):
         return None
     given = given[order] if is_permuted and given.ndim else given
-    conditional = Conditional(prior, hyper, theta, given, list(own.values()), values)
+    conditional = Conditional(prior, hyper, theta, given, list(hyper_terms.values()), values)
     conditional.is_local = len(local) == len(others) == 1 and not indicators
     return conditional
 

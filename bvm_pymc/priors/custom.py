@@ -21,7 +21,7 @@ def is_custom(op: Any) -> bool:
     return isinstance(op, CUSTOM) and not is_pymcs
 
 
-def own_code_key(outputs: Sequence[Any]) -> Hashable:
+def custom_code_key(outputs: Sequence[Any]) -> Hashable:
     """Return a key that changes with what the user's code in a graph reads, such as a global."""
     densities = []
     for draw in graphs.random_variables(outputs):

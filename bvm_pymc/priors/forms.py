@@ -18,7 +18,7 @@ from bvm_pymc.internals.pymc import WITH_POINT_MASS, rename, set_dims
 from bvm_pymc.internals.pytensor import RandomVariable
 from bvm_pymc.labels import in_label_order, storable
 from bvm_pymc.priors import graphs, variables
-from bvm_pymc.priors.custom import own_code_key
+from bvm_pymc.priors.custom import custom_code_key
 from bvm_pymc.priors.per_arm import PerArm
 from bvm_pymc.priors.text import parse_prior
 from bvm_pymc.support.arrays import Ints
@@ -69,7 +69,7 @@ class Prior:
     def fingerprint(self) -> Hashable:
         """A key that is equal for priors with the same variables, names and numbers."""
         named = list(self.model.named_vars.values())
-        return variables.model_fingerprint(self.model), own_code_key(named)
+        return variables.model_fingerprint(self.model), custom_code_key(named)
 
     @cached_property
     def parts(self) -> list[Part] | None:
@@ -80,7 +80,7 @@ class Prior:
             pieces = variables.pieces(model[THETA])
             if model.potentials or any(piece.ndim > 1 for piece in pieces):
                 return None
-            if any(variables.has_custom_transform(model, rv) for rv in model.free_RVs):
+            if variables.is_constrained(model):
                 return None
             ends = np.cumsum([variables.size_of(piece) for piece in pieces])
             indices = np.split(np.arange(self.design.size), ends[:-1])
@@ -95,8 +95,8 @@ class Prior:
         """Each parameter's own prior in words, where it has one."""
         names = [self.description] * self.design.size
         for part in self.parts or ():
-            own = variables.describe(part.variable, len(part.indices))
-            for index, name in zip(part.indices, own, strict=True):
+            descriptions = variables.describe(part.variable, len(part.indices))
+            for index, name in zip(part.indices, descriptions, strict=True):
                 names[index] = name
         return names
 
@@ -182,8 +182,7 @@ def _distribution(prior: Any, size: int, grid: tuple[int, int]) -> Any:
 
 def _checked(variable: Any, size: int, grid: tuple[int, int]) -> Any:
     """Return a continuous scalar or vector, or say why it cannot be the parameters."""
-    sources = variables.sources(variable)
-    if any(all(x.dtype.startswith(("int", "bool")) for x in own) for own in (sources, [variable])):
+    if _is_discrete(variable) or all(map(_is_discrete, variables.sources(variable))):
         raise PriorError(
             "This prior is discrete, but the parameters are continuous. Use a continuous "
             "distribution, such as Beta for a rate or Gamma for a count's mean."
@@ -206,6 +205,10 @@ def _checked(variable: Any, size: int, grid: tuple[int, int]) -> Any:
     return variable
 
 
+def _is_discrete(variable: Any) -> bool:
+    return variable.dtype.startswith(("int", "bool"))
+
+
 def _parts_by_arm(prior: PerArm, design: Design) -> list[Part]:
     if not isinstance(prior.priors, Mapping):
         raise PriorError("PerArm takes a dict from each arm's label to its prior.")
@@ -215,11 +218,11 @@ def _parts_by_arm(prior: PerArm, design: Design) -> list[Part]:
     parsed: dict[Any, Any] = {}
     parts = []
     stackable = defaultdict(list)
-    for arm, own in enumerate(in_label_order(prior.priors, labels, "PerArm", PriorError)):
-        key = own if isinstance(own, str) else id(own)
+    for arm, given in enumerate(in_label_order(prior.priors, labels, "PerArm", PriorError)):
+        key = given if isinstance(given, str) else id(given)
         try:
             if key not in parsed:
-                parsed[key] = _distribution(own, width, (1, width))
+                parsed[key] = _distribution(given, width, (1, width))
                 if len(variables.sources(parsed[key])) > 1:
                     raise PriorError(_SHARED_OR_NOT)
         except PriorError as error:
@@ -231,16 +234,14 @@ def _parts_by_arm(prior: PerArm, design: Design) -> list[Part]:
             parts.append(Part(indices[arm], variable))
     # One vector distribution is evaluated far faster than a scalar one for each arm.
     for op, members in stackable.items():
-        own_indices, own_variables = zip(*members, strict=True)
-        values = [graphs.evaluated(op.dist_params(x.owner)) for x in own_variables]
+        places, draws = zip(*members, strict=True)
+        values = [graphs.evaluated(op.dist_params(x.owner)) for x in draws]
         if any(np.ndim(value) for value in values[0]):
             parts.extend(Part(*member) for member in members)
             continue
         stacked = np.repeat(np.array(values).reshape(len(values), -1), width, axis=0)
-        variable = op.make_node(
-            own_variables[0].owner.inputs[0], (len(stacked),), *stacked.T
-        ).outputs[1]
-        parts.append(Part(np.concatenate(own_indices), variable))
+        variable = op.make_node(draws[0].owner.inputs[0], (len(stacked),), *stacked.T).outputs[1]
+        parts.append(Part(np.concatenate(places), variable))
     return parts
 
 
@@ -303,7 +304,7 @@ def _by_arm_first(theta: Any, model: Any) -> Any:
     """Follow a matrix's named dims, as its shape cannot tell arms from covariates when square."""
     if theta.ndim != 2:
         return theta
-    dims = {model[name]: tuple(own) for name, own in model.named_vars_to_dims.items()}
+    dims = {model[name]: tuple(names) for name, names in model.named_vars_to_dims.items()}
     if theta in dims:
         return theta.T if dims[theta] == _TRANSPOSED else theta
     is_square = len(set(variables.shape_of(theta))) == 1
@@ -319,9 +320,9 @@ def _from_factory(factory: Any) -> Callable[[tuple[str, ...]], Any]:
     """Adapt a pymc-extras `Prior`. Without dims of its own it applies to each parameter."""
 
     def prior(dims: tuple[str, ...]) -> Any:
-        own = copy.deepcopy(factory)
-        if not own.dims:
-            own.dims = dims
-        return own.create_variable(THETA)
+        copied = copy.deepcopy(factory)
+        if not copied.dims:
+            copied.dims = dims
+        return copied.create_variable(THETA)
 
     return prior

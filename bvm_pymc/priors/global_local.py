@@ -63,13 +63,15 @@ class GlobalLocal:
         """Return whether the prior is this product at these values of its variables."""
         with np.errstate(all="ignore"):
             mean, root = self._form.moments(hyper)
-            own = [x.reshape(mean.shape) for x in self._local(hyper[:, self._is_local].ravel())]
+            local = self._local(hyper[:, self._is_local].ravel())
+            local_density, local_scale = (x.reshape(mean.shape) for x in local)
             log_density, log_scale = self._shared(hyper[:, ~self._is_local])
-            expected = np.exp(log_scale[:, None] + own[1])[:, None] * np.eye(self.size)
+            expected = np.exp(log_scale[:, None] + local_scale)[:, None] * np.eye(self.size)
+        log_hyper = log_density + local_density.sum(axis=1)
         return (
             not mean.any()
             and np.allclose(np.abs(root), expected, rtol=1e-8, atol=0)
-            and np.allclose(self._form.log_hyper(hyper), log_density + own[0].sum(axis=1), 0, 1e-6)
+            and np.allclose(self._form.log_hyper(hyper), log_hyper, rtol=0, atol=1e-6)
         )
 
     def _shared(self, values: Floats) -> tuple[Floats, Floats]:

@@ -229,13 +229,13 @@ def _compile(
         stacked = [pt.tensor(dtype="float64", shape=(None, *x.type.shape)) for x in arguments]
         results = vectorize_graph(results, dict(zip(arguments, stacked, strict=True)))
         arguments = stacked
-    own = [new[x] for x in numbers]
+    lifted = [new[x] for x in numbers]
     if not arguments:
-        return lambda *values: list(values), _function(own, results)
+        return lambda *values: list(values), _function(lifted, results)
     # Half of a density's operations are checks and constants, which need doing only once.
-    fixed = {x: x.type() for x in _fixed_parts(arguments, own, results)}
+    fixed = {x: x.type() for x in _fixed_parts(arguments, lifted, results)}
     results = clone_replace(results, fixed)
-    return _function(own, list(fixed)), _function([*arguments, *fixed.values()], results)
+    return _function(lifted, list(fixed)), _function([*arguments, *fixed.values()], results)
 
 
 def _fixed_parts(arguments: list[Any], numbers: list[Any], results: list[Any]) -> list[Any]:

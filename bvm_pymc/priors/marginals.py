@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs, variables
-from bvm_pymc.priors.custom import own_code_key
+from bvm_pymc.priors.custom import custom_code_key
 from bvm_pymc.priors.forms import Part, Prior
 from bvm_pymc.priors.prior_mesh import LogDensity, PriorMesh, place_in_row, prior_mesh
 from bvm_pymc.support.arrays import Floats, Ints
@@ -48,8 +48,8 @@ def _rows(part: Part) -> int:
 
 
 def _key(parts: list[Part], within: Range) -> Any:
-    own = [part.variable for part in parts]
-    return graphs.fingerprint(own), own_code_key(own), tuple(map(_rows, parts)), within
+    draws = [part.variable for part in parts]
+    return graphs.fingerprint(draws), custom_code_key(draws), tuple(map(_rows, parts)), within
 
 
 @cached(LRUCache(32), key=_key, lock=threading.Lock())
@@ -63,8 +63,8 @@ def _prior_mesh_of(parts: list[Part], within: Range) -> PriorMesh:
         logs = np.empty_like(points)
         owner = np.searchsorted(starts, row, side="right") - 1
         for number in np.unique(owner):
-            own = owner == number
-            logs[own] = densities[number](points[own], row[own] - starts[number])
+            is_chosen = owner == number
+            logs[is_chosen] = densities[number](points[is_chosen], row[is_chosen] - starts[number])
         return logs
 
     def draw() -> Floats | None:
@@ -75,9 +75,9 @@ def _prior_mesh_of(parts: list[Part], within: Range) -> PriorMesh:
         rng = np.random.default_rng(0)
         return np.vstack([draw(rng)[0].reshape(count, -1).T for draw in samplers if draw])
 
-    own = [landmarks(graphs.numbers_in(part.variable), _rows(part), within) for part in parts]
-    width = max(x.shape[1] for x in own)
-    padded = [np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=np.nan) for x in own]
+    marks = [landmarks(graphs.numbers_in(part.variable), _rows(part), within) for part in parts]
+    width = max(x.shape[1] for x in marks)
+    padded = [np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=np.nan) for x in marks]
     try:
         found = prior_mesh(log_density, np.vstack(padded), draw)
     except RuntimeError as error:

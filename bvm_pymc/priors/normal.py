@@ -82,14 +82,14 @@ def normal_mixture_prior(prior: Prior) -> NormalMixturePrior | None:
         return None
     [weights] = graphs.evaluated([weights])
     size, count = prior.design.size, weights.shape[-1]
-    own = [graphs.evaluated(x.owner.op.dist_params(x.owner)) for x in components]
+    moments = [graphs.evaluated(x.owner.op.dist_params(x.owner)) for x in components]
     # One component holds them all along its last axis; several each hold their own.
     means, sds = (
-        own[0]
-        if len(own) == 1
+        moments[0]
+        if len(moments) == 1
         else (
             np.column_stack([np.broadcast_to(x, size) for x in values])
-            for values in zip(*own, strict=True)
+            for values in zip(*moments, strict=True)
         )
     )
     return NormalMixturePrior(*(np.broadcast_to(x, (size, count)) for x in (weights, means, sds)))

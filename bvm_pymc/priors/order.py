@@ -58,7 +58,7 @@ def depends_on_order(prior: Prior) -> bool:
     moves = [_Move(prior, order) for order in (shift, swap)[: count - 1]]
     if all(move.keeps_graph() for move in moves):
         return False
-    return not all(move.keeps_law() for move in moves)
+    return not all(move.keeps_distribution() for move in moves)
 
 
 class _Move:
@@ -82,24 +82,24 @@ class _Move:
 
     def keeps_graph(self) -> bool:
         """Return whether no operation tells positions apart, and all numbers follow their arms."""
-        model, own = self._prior.model, _graph(self._prior)
-        if any(variables.has_custom_transform(model, rv) for rv in model.free_RVs):
+        tensors = _graph(self._prior)
+        if variables.is_constrained(self._prior.model):
             return False
-        if not all(self._is_symmetric(x) for x in own if x.owner):
+        if not all(self._is_symmetric(x) for x in tensors if x.owner):
             return False
         return not any(np.ptp(x) for x in self._numbers(self._prior)) or (
             self._pairs is not None
             and all(np.array_equal(self._permuted(x), moved) for x, moved in self._pairs)
         )
 
-    def keeps_law(self) -> bool:
+    def keeps_distribution(self) -> bool:
         """Return whether the distribution moves with the labels; False if nothing can tell."""
-        own, moved = structure_of(self._prior), structure_of(self._moved)
+        given, moved = structure_of(self._prior), structure_of(self._moved)
         rng, size = np.random.default_rng(0), self._prior.design.size
         # Only labels can make up for an operation that tells positions apart, such as a sort.
-        if own is not moved and self._keeps_latents(own.latent, moved.latent, rng):
+        if given is not moved and self._keeps_latents(given.latent, moved.latent, rng):
             return True
-        first, second = own.conditional, moved.conditional
+        first, second = given.conditional, moved.conditional
         if first and second and first.hyper.size == second.hyper.size:
             width = size + first.hyper.size
             points = first.draw(_PROBES, rng) if first.draw else rng.random((_PROBES, width))
@@ -110,24 +110,23 @@ class _Move:
             if _has_only_shared_scalars(first):
                 return False
         # Draws would miss a slight difference that a list shows, and any constraint.
-        model = self._prior.model
-        is_constrained = any(variables.has_custom_transform(model, x) for x in model.free_RVs)
-        if is_constrained or own.latent.may_be_improper or self._has_list_by_position():
+        is_constrained = variables.is_constrained(self._prior.model)
+        if is_constrained or given.latent.may_be_improper or self._has_list_by_position():
             return False
         count = int(np.clip(_NUMBERS_DRAWN // size, 512, 8192))
-        draws, more = (x.latent.draw_theta(count, rng) for x in (own, moved))
+        draws, more = (x.latent.draw_theta(count, rng) for x in (given, moved))
         width = self._prior.design.shape[1]
         return not (draws is None or more is None or _differ(draws[:, self._columns], more, width))
 
     def _keeps_latents(
-        self, own: LatentPrior, moved: LatentPrior, rng: np.random.Generator
+        self, given: LatentPrior, moved: LatentPrior, rng: np.random.Generator
     ) -> bool:
         """Return whether the same latent values, some moved with the arms, give the moved θ."""
-        sizes = own.latents.sizes
-        if own.latents.is_discrete or not np.array_equal(sizes, moved.latents.sizes):
+        sizes = given.latents.sizes
+        if given.latents.is_discrete or not np.array_equal(sizes, moved.latents.sizes):
             return False
         points = rng.standard_normal((_PROBES, sizes.sum()))
-        theta, logs = own.theta(points)[:, self._columns], own.log_density(points)
+        theta, logs = given.theta(points)[:, self._columns], given.log_density(points)
         parts = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
         ways = [
             [x, x[self._by_length[len(x)]]] if len(x) in self._by_length else [x] for x in parts
@@ -186,14 +185,14 @@ def _graph(prior: Prior) -> list[Any]:
     def inputs(x: Any) -> list[Any]:
         if not x.owner:
             return []
-        op, own = x.owner.op, x.owner.inputs
+        op, operands = x.owner.op, x.owner.inputs
         if isinstance(op, Alloc | Reshape | SpecifyShape | CheckAndRaise):
-            own = own[:1]
+            operands = operands[:1]
         elif isinstance(getattr(op, "scalar_op", None), Second):
-            own = own[1:]
+            operands = operands[1:]
         elif variables.is_random(x) and getattr(op, "ndims_params", None) is not None:
-            own = op.dist_params(x.owner)
-        tensors = (y for y in own if isinstance(y.type, pt.TensorType))
+            operands = op.dist_params(x.owner)
+        tensors = (y for y in operands if isinstance(y.type, pt.TensorType))
         return [y for y in tensors if not (y.owner and isinstance(y.owner.op, Shape | Shape_i))]
 
     return list(walk([prior.model[THETA], *prior.model.potentials], inputs))

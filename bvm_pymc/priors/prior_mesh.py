@@ -202,10 +202,10 @@ def _densest_draws(log_density: LogDensity, draws: Floats, breaks: Floats) -> Fl
     logs = np.nan_to_num(log_density(draws, np.arange(len(draws))), nan=-np.inf)
     quantiles = draws[:, :: max(draws.shape[1] // 64, 1)]
     found = np.full((len(draws), breaks.shape[1] + quantiles.shape[1] + 1), np.nan)
-    for row, own in enumerate(draws):
-        panel = np.searchsorted(np.sort(np.r_[breaks[row], quantiles[row]]), own)
+    for row, of_row in enumerate(draws):
+        panel = np.searchsorted(np.sort(np.r_[breaks[row], quantiles[row]]), of_row)
         rising = np.argsort(logs[row])
-        found[row, panel[rising]] = own[rising]
+        found[row, panel[rising]] = of_row[rising]
     return np.hstack([quantiles, found])
 
 

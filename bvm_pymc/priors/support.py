@@ -77,10 +77,12 @@ def _require_not_for_means(prior: Prior) -> None:
 
 def _support(prior: Prior) -> tuple[Floats, Floats]:
     """Return the least and the most that each parameter can be."""
-    if prior.parts and (own := independent_marginals(prior, prior.design.family.natural_range)):
-        breaks, has_mass = own.prior_mesh.breaks, own.prior_mesh.log_mass > -np.inf
-        least = breaks[:, :-1].min(axis=1, where=has_mass, initial=np.inf)
-        return least[own.row], breaks[:, 1:].max(axis=1, where=has_mass, initial=-np.inf)[own.row]
+    within = prior.design.family.natural_range
+    if prior.parts and (marginals := independent_marginals(prior, within)):
+        mesh, row = marginals.prior_mesh, marginals.row
+        has_mass = mesh.log_mass > -np.inf
+        least = mesh.breaks[:, :-1].min(axis=1, where=has_mass, initial=np.inf)
+        return least[row], mesh.breaks[:, 1:].max(axis=1, where=has_mass, initial=-np.inf)[row]
     return _reach(structure_of(prior))
 
 

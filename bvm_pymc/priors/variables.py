@@ -64,7 +64,7 @@ def sources(variable: Any) -> list[Any]:
         if isinstance(x.owner.op, MixtureRV):
             components.update(x.owner.inputs[2:])
         elif isinstance(x.owner.op, BUILT_ON_OTHERS):
-            components.update(own for own in x.owner.inputs if own.name is None)
+            components.update(operand for operand in x.owner.inputs if operand.name is None)
         return x.owner.inputs
 
     return [x for x in list(walk([variable], inputs)) if is_random(x) and x not in components]
@@ -124,7 +124,8 @@ def elementwise_operations(variable: Any) -> set[str]:
 def _fit_for_density(variable: Any) -> Any:
     """Return the same distribution, with stand-ins for draws whose density PyMC cannot give."""
     draws = graphs.random_variables([variable])
-    changed = {x: own for x in draws if (own := sharp_version(_with_constant_tables(x))) is not x}
+    stand_ins = {x: sharp_version(_with_constant_tables(x)) for x in draws}
+    changed = {x: stand_in for x, stand_in in stand_ins.items() if stand_in is not x}
     if variable in changed or not changed:
         return changed.get(variable, variable)
     return graph_replace(variable, changed)
@@ -287,10 +288,14 @@ def has_custom_transform(model: Any, rv: Any) -> bool:
         return True
     if not isinstance(transform, IntervalTransform):
         return False
-    own, usual = (
+    given, usual = (
         graphs.fingerprint([x.forward(rv, *rv.owner.inputs)]) for x in (transform, default)
     )
-    return own != usual
+    return given != usual
+
+
+def is_constrained(model: Any) -> bool:
+    return any(has_custom_transform(model, rv) for rv in model.free_RVs)
 
 
 def model_fingerprint(model: Any) -> tuple:

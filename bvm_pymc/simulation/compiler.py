@@ -79,13 +79,13 @@ def _copied(function: FunctionType, made: dict[Any, Any]) -> FunctionType:
     copy = FunctionType(code, scope, None, function.__defaults__, tuple(cells.values()))
     copy.__kwdefaults__, made[function] = function.__kwdefaults__, copy
     for name, value in outside_values(function).items():
-        own = value
+        bound = value
         if inspect.isfunction(value) and not is_from_a_library(value):
-            own = made.get(value) or _as_helper(_copied(value, made))
+            bound = made.get(value) or _as_helper(_copied(value, made))
         if name in cells:
-            cells[name].cell_contents = own
+            cells[name].cell_contents = bound
         elif scope.get(name) is value:
-            scope[name] = own
+            scope[name] = bound
     return copy
 
 

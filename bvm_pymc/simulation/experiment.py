@@ -10,7 +10,7 @@ import numpy as np
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.simulation import compiler, limits, loop
-from bvm_pymc.simulation.environments.bandit import has_own_statistic
+from bvm_pymc.simulation.environments.bandit import has_separate_statistic
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import (
     COUNT,
@@ -176,7 +176,7 @@ class Experiment:
         tally = np.moveaxis(tally.reshape(*tally.shape[:2], FIELDS, blocks), 2, 0)
         count, rows = tally[COUNT].copy(), tally[COUNT] - tally[MERGED]
         if design.is_bandit:
-            field = STATISTIC if has_own_statistic(design.family.drawn_statistic) else TOTAL
+            field = STATISTIC if has_separate_statistic(design.family.drawn_statistic) else TOTAL
             average = tally[field] / np.maximum(count, 1)
             return Statistics.of_bandit(count, rows, average, tally[RSS])
         return Statistics.of_design(count, rows, triangle.reshape(*count.shape, width + 1, -1))

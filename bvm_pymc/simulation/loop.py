@@ -53,8 +53,8 @@ def build(
     unrolls the loops over arms and drops those branches, which halves the cost of a step.
     """
     # They become globals, since numba's cache tells closures apart by pickles, which vary.
-    own = {"_choose": choose, "_respond": respond, "_arms": arms}
-    return FunctionType(_loop.__code__, globals() | own)
+    constants = {"_choose": choose, "_respond": respond, "_arms": arms}
+    return FunctionType(_loop.__code__, globals() | constants)
 
 
 _choose: Any = None

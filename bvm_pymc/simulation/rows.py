@@ -20,14 +20,14 @@ def opening_state(
     last, rows = np.array([-1, np.nan]), np.empty((0, COVARIATES + covariates))
     if start is not None:
         statistics, rows = start.statistics, _table(start) if has_rows else rows
-        for own in start.rows():
+        for chunk in start.rows():
             # Totals of counts stay exact, which the averages in the statistics are not.
-            tally[history.TOTAL] += np.bincount(own.block, own.reward, blocks)
+            tally[history.TOTAL] += np.bincount(chunk.block, chunk.reward, blocks)
             tally[history.STATISTIC] += np.bincount(
-                own.block, design.family.statistic(own.reward), blocks
+                chunk.block, design.family.statistic(chunk.reward), blocks
             )
-            trials = 1 if own.trials is None else max(own.trials[-1], 1)
-            last = np.array([own.block[-1], own.reward[-1] / trials])
+            trials = 1 if chunk.trials is None else max(chunk.trials[-1], 1)
+            last = np.array([chunk.block[-1], chunk.reward[-1] / trials])
         tally[history.COUNT] = statistics.count
         tally[history.MERGED] = statistics.count - statistics.rows
         tally[history.MEAN] = tally[history.TOTAL] / np.maximum(statistics.count, 1)

@@ -84,7 +84,9 @@ def simulate(
     effort = count * experiment.rounds * experiment.policy.reporting_effort(environment)
     is_slow = propensities is None and effort > _MOST_EFFORT
     if propensities is False or is_slow:
-        experiment = Experiment(environment, policy, horizon, count, start, True, None, False)
+        experiment = Experiment(
+            environment, policy, horizon, count, start, keep_rows=True, propensities=False
+        )
     entropy, size = entropy_of(random_seed), experiment.chunk_size
     which = "The data" if start is None else f"The steps after {experiment.first:,}"
     note = f"{which} are simulated, under {experiment.policy}."

@@ -79,12 +79,12 @@ class Digest:
             return function_parts(value)
         if inspect.isclass(value):
             # Python and pickle add and drop underscored entries of their own.
-            own = [
+            members = [
                 (name, x)
                 for name, x in vars(value).items()
                 if not name.startswith(("__", "_abc_")) or inspect.isfunction(x)
             ]
-            return [value.__name__, value.__bases__, sorted(own)]
+            return [value.__name__, value.__bases__, sorted(members)]
         if isinstance(value, np.random.RandomState):
             # SciPy's distributions hold NumPy's global one, which each process seeds anew.
             return self._unknown(value)
@@ -146,9 +146,9 @@ def outside_values(function: FunctionType) -> dict[str, Any]:
 
 def _loaded(code: CodeType, kind: str) -> list[str]:
     """Return the names that code, or a function inside it, loads as a "GLOBAL" or an "ATTR"."""
-    own = [x.argval for x in dis.get_instructions(code) if x.opname == f"LOAD_{kind}"]
+    outer = [x.argval for x in dis.get_instructions(code) if x.opname == f"LOAD_{kind}"]
     inner = [name for x in code.co_consts if inspect.iscode(x) for name in _loaded(x, kind)]
-    return sorted({*own, *inner})
+    return sorted({*outer, *inner})
 
 
 def _is_library(module: ModuleType) -> bool:

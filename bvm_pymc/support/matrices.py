@@ -34,5 +34,5 @@ def invert_upper(triangles: Floats) -> Floats:
 def values_of(theta: Floats, contrasts: Floats) -> Floats:
     """Return ``(..., targets)``. A contrast is spoilt only by a NaN that it involves."""
     with np.errstate(invalid="ignore"):
-        sums = [theta[..., own != 0] @ own[own != 0] for own in contrasts]
+        sums = [theta[..., weights != 0] @ weights[weights != 0] for weights in contrasts]
     return np.concatenate([theta, *(x[..., None] for x in sums)], axis=-1)

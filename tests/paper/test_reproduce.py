@@ -26,13 +26,15 @@ def test_every_figure_draws_each_of_its_designs(monkeypatch):
         return full(*design, **options | small | {"replicates": 3})
 
     monkeypatch.setattr(bvm, "study", tiny)
-    monkeypatch.setattr(experiments.Settings, "sized", lambda self, full: full // 1000)
+    monkeypatch.setattr(experiments.RunSettings, "sized", lambda self, full: full // 1000)
     monkeypatch.setattr(
         bvm,
         "washout_curve",
         lambda log, prior, curve=bvm.washout_curve, **_: curve(log, prior, checkpoints=2),
     )
-    results = {name: run(experiments.Settings()) for name, run in experiments.EXPERIMENTS.items()}
+    results = {
+        name: run(experiments.RunSettings()) for name, run in experiments.EXPERIMENTS.items()
+    }
     figures = {name: draw(panels, results) for name, panels in FIGURES.items()}
     assert all(axes.lines for figure in figures.values() for axes in figure.axes)
     assert figures["figure4"].axes[0].get_title() == "Simulated click log"
@@ -50,7 +52,7 @@ def test_paper_runs_each_experiment_once(monkeypatch):
     monkeypatch.setitem(experiments.EXPERIMENTS, "batched", lambda x: calls.append(x) or "runs")
     paper = bvm.Paper(quick=True, random_seed=3)
     assert [paper.dataset("batched"), paper.dataset("batched")] == ["runs", "runs"]
-    assert calls == [experiments.Settings(quick=True, random_seed=3)]
+    assert calls == [experiments.RunSettings(quick=True, random_seed=3)]
     with pytest.raises(bvm.InputError, match="no 'batch'"):
         paper.dataset("batch")
 

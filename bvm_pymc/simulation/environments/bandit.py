@@ -73,16 +73,16 @@ class Bandit(Environment):
         return _puller(as_it_stands(family.draw), as_it_stands(family.drawn_statistic))
 
 
-def has_own_statistic(statistic_of: Callable[..., float]) -> bool:
+def has_separate_statistic(statistic_of: Callable[..., float]) -> bool:
     return statistic_of is not Family.drawn_statistic
 
 
 @cache
 def _puller(draw: Callable[..., float], statistic_of: Callable[..., float]) -> Callable[..., Fault]:
-    draw, statistic_of, is_own = (
+    draw, statistic_of, is_separate = (
         inlined(draw),
         inlined(statistic_of),
-        has_own_statistic(statistic_of),
+        has_separate_statistic(statistic_of),
     )
 
     @inlined
@@ -93,7 +93,7 @@ def _puller(draw: Callable[..., float], statistic_of: Callable[..., float]) -> C
         reward = draw(rng, constants, trials)
         statistic = statistic_of(reward, constants)
         record(state, lane, arm, reward, trials, chance)
-        if is_own:
+        if is_separate:
             state.tally[lane, STATISTIC, arm] += statistic
         return Fault.NONE if abs(statistic) < np.inf else Fault.LOST_REWARD
 

@@ -87,19 +87,19 @@ class Environment(ABC):
     def as_start(self, log: Trajectory) -> Trajectory:
         """Return a trajectory with its arms in this environment's order, if it can be continued."""
         require_trajectory(log)
-        own, other = self.design, log.design
-        if (own.family, own.shape, own.is_bandit) != (other.family, other.shape, other.is_bandit):
-            raise InputError(f"start is a {other}, but the environment is a {own}. Match them.")
-        wanted, given = (list(map(str, x.arms)) for x in (own, other))
+        design, other = self.design, log.design
+        if any(getattr(design, x) != getattr(other, x) for x in ("family", "shape", "is_bandit")):
+            raise InputError(f"start is a {other}, but the environment is a {design}. Match them.")
+        wanted, given = (list(map(str, x.arms)) for x in (design, other))
         if wanted == given:
             return log
         if sorted(wanted) != sorted(given):
             raise InputError(
                 f"start has the arms {listed(other.arms)}, but the environment has "
-                f"{listed(own.arms)}. Give the true parameters as a dict by label."
+                f"{listed(design.arms)}. Give the true parameters as a dict by label."
             )
         place = np.array(positions(given, wanted, "start"), np.int32)
-        return replace(log, design=own, block=place[log.block], truth=None)
+        return replace(log, design=design, block=place[log.block], truth=None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.design}>"

@@ -70,7 +70,7 @@ def _one_batch(pull: Callable[..., Fault]) -> Callable[..., Fault]:
     ) -> Fault:
         left = exact = 0.0
         for arm in range(len(action)):
-            own, chance = pulls * (arm == chosen), np.nan
+            trials, chance = pulls * (arm == chosen), np.nan
             if chosen == IN_ACTION and action[arm] > 0 and pulls > 0:
                 chance = action[arm]
                 left -= chance
@@ -80,10 +80,10 @@ def _one_batch(pull: Callable[..., Fault]) -> Callable[..., Fault]:
                     for other in range(arm + 1, len(action)):
                         left += action[other]
                     exact = left
-                own = rng.binomial(pulls, chance / (chance + left)) if left > 0 else pulls
-            if own > 0 and pull(state, lane, rng, world, arm, own, chance) != Fault.NONE:
+                trials = rng.binomial(pulls, chance / (chance + left)) if left > 0 else pulls
+            if trials > 0 and pull(state, lane, rng, world, arm, trials, chance) != Fault.NONE:
                 return Fault.LOST_REWARD
-            pulls -= own
+            pulls -= trials
         return Fault.BAD_ACTION if pulls else Fault.NONE
 
     return respond

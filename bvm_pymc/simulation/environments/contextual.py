@@ -1,6 +1,5 @@
 """Linear contextual bandits: Theorem 4."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,9 +51,19 @@ class ContextualBandit(Environment):
         for context in contexts:
             _offer(context, rng, self.contexts)
 
-    @property
-    def respond(self) -> Callable[..., Fault]:
-        return _respond
+    @staticmethod
+    @inlined
+    def respond(
+        state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
+    ) -> Fault:
+        theta, sigma, pool = world
+        arm, chance = settle(arm, action, rng)
+        if arm < 0:
+            return Fault.BAD_ACTION
+        for column in range(theta.shape[2]):
+            state.row[column] = state.context[lane, column]
+        _offer(state.context[lane], rng, pool)
+        return respond_linearly(state, lane, rng, arm, theta[lane, arm], sigma[arm], chance)
 
 
 @inlined
@@ -62,17 +71,3 @@ def _offer(context: Floats, rng: np.random.Generator, pool: Floats) -> None:
     row = int(rng.random() * len(pool)) if len(pool) else 0
     for column in range(len(context)):
         context[column] = pool[row, column] if len(pool) else rng.standard_normal()
-
-
-@inlined
-def _respond(
-    state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
-) -> Fault:
-    theta, sigma, pool = world
-    arm, chance = settle(arm, action, rng)
-    if arm < 0:
-        return Fault.BAD_ACTION
-    for column in range(theta.shape[2]):
-        state.row[column] = state.context[lane, column]
-    _offer(state.context[lane], rng, pool)
-    return respond_linearly(state, lane, rng, arm, theta[lane, arm], sigma[arm], chance)

@@ -1,6 +1,5 @@
 """Algorithm 1: the policy chooses the covariates."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,16 +25,12 @@ class LinearModel(Environment):
     def action_size(self) -> int:
         return self.design.size
 
-    @property
-    def respond(self) -> Callable[..., Fault]:
-        return _respond
-
-
-@inlined
-def _respond(
-    state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
-) -> Fault:
-    beta, sigma = world
-    for column in range(len(action)):
-        state.row[column] = action[column]
-    return respond_linearly(state, lane, rng, 0, beta[lane, 0], sigma[0], np.nan)
+    @staticmethod
+    @inlined
+    def respond(
+        state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
+    ) -> Fault:
+        beta, sigma = world
+        for column in range(len(action)):
+            state.row[column] = action[column]
+        return respond_linearly(state, lane, rng, 0, beta[lane, 0], sigma[0], np.nan)

@@ -1,6 +1,5 @@
 """The linear quadratic regulator."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,21 +48,19 @@ class LQR(Environment):
     def open(self, contexts: Floats, rng: np.random.Generator, start: Trajectory | None) -> None:
         contexts[:] = 0 if start is None else start.reward[-self.context_size :]
 
-    @property
-    def respond(self) -> Callable[..., Fault]:
-        return _respond
-
-
-@inlined
-def _respond(
-    state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
-) -> Fault:
-    (theta, sigma), x = world, state.context[lane]
-    for column in range(theta.shape[2]):
-        state.row[column] = x[column] if column < len(x) else action[column - len(x)]
-    for block in range(len(x)):
-        fault = respond_linearly(state, lane, rng, block, theta[lane, block], sigma[block], np.nan)
-        if fault != Fault.NONE:
-            return fault
-        x[block] = state.row[-1]
-    return Fault.NONE
+    @staticmethod
+    @inlined
+    def respond(
+        state: State, lane: int, rng: Any, world: Any, arm: int, action: Floats, pulls: int
+    ) -> Fault:
+        (theta, sigma), x = world, state.context[lane]
+        for column in range(theta.shape[2]):
+            state.row[column] = x[column] if column < len(x) else action[column - len(x)]
+        for block in range(len(x)):
+            fault = respond_linearly(
+                state, lane, rng, block, theta[lane, block], sigma[block], np.nan
+            )
+            if fault != Fault.NONE:
+                return fault
+            x[block] = state.row[-1]
+        return Fault.NONE

@@ -73,10 +73,10 @@ class Policy(ABC):
             )
 
     def __str__(self) -> str:
-        own = [(x, getattr(self, x.name)) for x in fields(self)]  # type: ignore[arg-type]
+        settings = [(x, getattr(self, x.name)) for x in fields(self)]  # type: ignore[arg-type]
         changed = [
             f"{field.name}={np.asarray(value).tolist()}"
-            for field, value in own
+            for field, value in settings
             if field.default is MISSING or not np.array_equal(value, field.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"

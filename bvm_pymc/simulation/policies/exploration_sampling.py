@@ -25,7 +25,7 @@ class ExplorationSampling(Thompson):
     @staticmethod
     def choose(history: History, rng: np.random.Generator, beliefs: Beliefs, action: Floats) -> int:
         a, b = updated(history, beliefs)
-        chances_of_being_best(beliefs.law, beliefs.sign, a, b, action)
+        chances_of_being_best(beliefs.kind, beliefs.sign, a, b, action)
         leader = np.argmax(action)
         # The leader's 1 − p is the sum of the others' p, which does not round to 0. Once they all
         # underflow, they share their half equally.

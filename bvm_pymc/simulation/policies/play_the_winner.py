@@ -51,8 +51,8 @@ class PlayTheWinner(Randomised):
             for successes in history.total:
                 failures -= successes
             for arm in range(len(action)):
-                own = history.count[arm] - history.total[arm]
-                action[arm] = urn + history.total[arm] + (failures - own) / others
+                arm_failures = history.count[arm] - history.total[arm]
+                action[arm] = urn + history.total[arm] + (failures - arm_failures) / others
             normalise(action)
         elif history.step:
             fill(action, (1 - history.last_reward) / others)

@@ -21,7 +21,7 @@ DRAW, CHANCES, DRAW_AND_CHANCES = range(3)
 
 
 class Beliefs(NamedTuple):
-    law: int
+    kind: int
     sign: int
     #: ``(3, 2, arms)``: (a, b) at first, and what a pull and a unit of reward add.
     terms: Floats
@@ -39,8 +39,8 @@ class Sampling(Randomised):
 
     def effort(self, environment: Environment) -> float:
         draws = (10 if environment.design.family.has_sigma else 25) * environment.action_size
-        own = draws if self.mode(environment) == DRAW else _chances_effort(environment)
-        return own + super().effort(environment)
+        sampling = draws if self.mode(environment) == DRAW else _chances_effort(environment)
+        return sampling + super().effort(environment)
 
     def reporting_effort(self, environment: Environment) -> float:
         return _chances_effort(environment) if self.mode(environment) == DRAW else 0.0
@@ -80,7 +80,7 @@ class Thompson(Sampling):
                 f"The {family.name} family has no conjugate belief for {self}. Give it a "
                 "conjugate method, or write the policy as a function."
             )
-        is_normal = conjugate.law is BeliefKind.NORMAL
+        is_normal = conjugate.kind is BeliefKind.NORMAL
         given = (0 if is_normal else 1, 1) if self.prior is None else self.prior
         try:
             a, b = np.broadcast_to(np.asarray(given, dtype=float), (arms, 2)).T
@@ -94,7 +94,7 @@ class Thompson(Sampling):
         first = (a / b**2, b**-2) if is_normal else (a, b)
         pairs = first, conjugate.per_pull, conjugate.per_reward
         terms = np.array([[np.broadcast_to(x, arms) for x in pair] for pair in pairs], dtype=float)
-        return Beliefs(int(conjugate.law), conjugate.sign, terms, self.mode(environment))
+        return Beliefs(int(conjugate.kind), conjugate.sign, terms, self.mode(environment))
 
     def memory(self, environment: Environment) -> int:
         return 2 * environment.action_size
@@ -102,7 +102,7 @@ class Thompson(Sampling):
     @staticmethod
     def choose(history: History, rng: np.random.Generator, beliefs: Beliefs, action: Floats) -> int:
         a, b = updated(history, beliefs)
-        return sample(beliefs.law, beliefs.sign, a, b, beliefs.mode, rng, action)
+        return sample(beliefs.kind, beliefs.sign, a, b, beliefs.mode, rng, action)
 
 
 @inlined
@@ -120,27 +120,27 @@ def updated(history: History, beliefs: Beliefs) -> tuple[Floats, Floats]:
 
 
 @inlined
-def sample(law: int, sign: int, a: Floats, b: Floats, mode: int, rng: Any, action: Floats) -> int:
+def sample(kind: int, sign: int, a: Floats, b: Floats, mode: int, rng: Any, action: Floats) -> int:
     """Choose each arm with its probability of being best."""
     if mode == CHANCES:
-        chances_of_being_best(law, sign, a, b, action)
+        chances_of_being_best(kind, sign, a, b, action)
         return IN_ACTION
     for arm in range(len(action)):
-        action[arm] = sign * _draw(law, a[arm], b[arm], rng)
+        action[arm] = sign * _draw(kind, a[arm], b[arm], rng)
     arm = best_of(action, rng)
     if mode == DRAW:
         return arm
-    chances_of_being_best(law, sign, a, b, action)
+    chances_of_being_best(kind, sign, a, b, action)
     return DRAWN - arm
 
 
 @inlined
-def _draw(law: int, a: float, b: float, rng: np.random.Generator) -> float:
+def _draw(kind: int, a: float, b: float, rng: np.random.Generator) -> float:
     """Draw a normal, the log of a gamma or the logit of a beta, whose ends would round to ties."""
-    if law == NORMAL:
+    if kind == NORMAL:
         return (a + np.sqrt(b) * normal(rng)) / b
     above, log_above = _gamma(a, rng)
-    below, log_below = (b, 0.0) if law == GAMMA else _gamma(b, rng)
+    below, log_below = (b, 0.0) if kind == GAMMA else _gamma(b, rng)
     return np.log(above / below) + log_above - log_below
 
 
