@@ -1,4 +1,4 @@
-"""Print what some priors give once every private name that the package looks up has changed."""
+"""Print what some priors give once the private names of PyMC and PyTensor have changed."""
 
 import json
 import pkgutil
@@ -35,9 +35,11 @@ def answers():
 
 
 if __name__ == "__main__":
+    # Without its cache, numba would compile every kernel again.
+    import bvm_pymc.internals.numba
+
     # The libraries use the old names themselves, so these are hidden from the lookup alone.
     with mock.patch.object(pkgutil, "resolve_name", side_effect=AttributeError):
-        import bvm_pymc.internals.numba
         import bvm_pymc.internals.pymc
         import bvm_pymc.internals.pytensor
     for number, kind in enumerate(bvm_pymc.internals.lookup.NAMES):

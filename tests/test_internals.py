@@ -4,10 +4,12 @@ import ast
 import json
 import pkgutil
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -78,6 +80,14 @@ def test_renames_change_no_figure_and_lift_no_refusal():
     assert usual["hurdle"] == usual["censored"] == "PriorError"
     # Its density is registered by a function, and only a class can be found from an example.
     assert renamed == usual | {"sharp": "ImportError"}
+
+
+def test_numba_still_compiles_without_its_private_names(monkeypatch):
+    monkeypatch.setattr(lookup, "find", lambda path: None)
+    found = runpy.run_path(ROOT / "bvm_pymc/internals/numba.py")
+    double = numba.njit(**found["NOT_ALLOCATING"])(lambda x: 2 * x)
+    found["keep_on_disk"](double)
+    assert (double(2), found["ALLOCATING"], found["newly_kept_in"](double)) == (4, {}, None)
 
 
 @pytest.mark.parametrize(
