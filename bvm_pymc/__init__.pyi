@@ -9,6 +9,8 @@ from .errors import PriorError as PriorError
 from .families import Family as Family
 from .inference.fit import fit as fit
 from .inference.model import build_model as build_model
+from .inference.posterior import Posterior as Posterior
+from .inference.posterior import posterior as posterior
 from .inference.tv_distance import tv_distance as tv_distance
 from .logs.read import read_log as read_log
 from .misfit.finding import Misfit as Misfit

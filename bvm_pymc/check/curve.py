@@ -53,8 +53,9 @@ def washout_curve(
     -------
     xarray.Dataset
         Over ``(prior, step)``: `tv`, `prior_effect` and `tv_rest`, each with its `_error`, and
-        `verdict`. `marginal_tv` and `has_normal` also run over ``parameter``. Where any parameter
-        has no normal, `tv` is 1, `prior_effect` is missing, and `tv_rest` covers the others.
+        `verdict`. `marginal_tv`, its `_error` and `has_normal` also run over ``parameter``. Where
+        any parameter has no normal, `tv` is 1, `prior_effect` is missing, and `tv_rest` covers the
+        others. A figure with an error above 0.02 is only a range, and ``attrs["notes"]`` says why.
         With more than 10 independent arms, errors before the last step may reach about 0.001,
         except where that could change the verdict. ``attrs["misfit"]`` has a line for each finding
         in the whole log against the model, and these are logged as warnings.
@@ -79,7 +80,7 @@ def curve_of(
     require_threshold(threshold)
     named, steps = named_priors(priors, log.design), log.checkpoints(checkpoints)
     checked = model_check(log)
-    truth, points, has_normal = truth_for(log, local), [], []
+    truth, points, has_normal, causes = truth_for(log, local), [], [], list[str]()
 
     def begun(advance: Callable[[], None]) -> Iterator[_Point]:
         for step, statistics in zip(steps, log.statistics_at(steps), strict=True):
@@ -95,6 +96,7 @@ def curve_of(
             if not point.is_clear(threshold):
                 point = _Point(point.data, point.prior, random_seed, rough=False).measured()
             points.append(point.figures(threshold))
+            causes.extend(point.causes)
     variables = {}
     for name in points[0]:
         values = np.array([point[name] for point in points])
@@ -106,6 +108,7 @@ def curve_of(
         attrs={
             "misfit": as_lines(checked.findings),
             "unchecked": " ".join(checked.unchecked),
+            "notes": "\n".join(dict.fromkeys(causes)),
             "scale": scale,
             "threshold": threshold,
             "format_version": FORMAT_VERSION,
@@ -136,7 +139,9 @@ class _Point:
             comparison, exists = self._comparison, self.data.normal.exists
             self._rest = comparison.joint(Gap.TV) if exists.any() else None
             self._effect = comparison.joint(Gap.PRIOR_EFFECT) if exists.all() else None
-            self._marginal = np.where(exists, comparison.marginal(Gap.TV).value, 1.0)
+            self._marginal = np.where(exists, comparison.marginal(Gap.TV), [[1.0], [0.0]])
+            is_bracket = any(x and x.is_bracket for x in (self._rest, self._effect))
+            self.causes = [comparison.why_bracketed] * is_bracket
             # It can hold hundreds of megabytes, and several points wait in line.
             del self._comparison
         return self
@@ -151,14 +156,14 @@ class _Point:
 
     def figures(self, threshold: float) -> dict[str, Any]:
         tv = self._rest if self.data.normal.exists.all() else None
-        figures = {
+        figures: dict[str, Any] = {
             "tv": tv or (1.0, 0.0),
             "prior_effect": self._effect or _NONE,
             "tv_rest": self._rest or _NONE,
+            "marginal_tv": self._marginal,
         }
         return {
             **{name: value for name, (value, _) in figures.items()},
             **{f"{name}_error": error for name, (_, error) in figures.items()},
             "verdict": verdict_of(tv, self._effect, threshold),
-            "marginal_tv": self._marginal,
         }

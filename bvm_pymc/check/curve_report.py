@@ -49,7 +49,8 @@ def curve_section(curve: xr.Dataset) -> Section:
         columns["TV of the rest"] = _cells(shown, "tv_rest")
     pulls = pd.Index([f"{step:,}" for step in shown["step"].values], name="pulls")
     table = pd.DataFrame({**columns, "verdict": shown["verdict"].values}, index=pulls)
-    return Section("Curve", f'The verdict is "{verdicts[-1]}" {held}.', table)
+    text = f'The verdict is "{verdicts[-1]}" {held}.\n{curve.attrs.get("notes", "")}'
+    return Section("Curve", text.strip(), table)
 
 
 def curve_values(curve: xr.Dataset) -> dict[str, Any]:
@@ -62,7 +63,15 @@ def curve_values(curve: xr.Dataset) -> dict[str, Any]:
         for name in (figure, f"{figure}_error")
     }
     verdicts = {"verdict": curve["verdict"].values.tolist(), "since": steps[_held_from(curve)]}
-    return {"step": steps, **figures, **verdicts}
+    ranges = {
+        name: [[x.lower, x.upper] if x.is_bracket else None for x in _distances(curve, name)]
+        for name in _FIGURES
+    }
+    limits = {
+        "ranges": {name: ends for name, ends in ranges.items() if any(ends)},
+        "notes": curve.attrs["notes"].splitlines(),
+    }
+    return {"step": steps, **figures, **verdicts, **limits}
 
 
 def _held_from(curve: xr.Dataset) -> int:
@@ -71,6 +80,9 @@ def _held_from(curve: xr.Dataset) -> int:
     return int(np.flatnonzero(verdicts != verdicts[-1]).max(initial=-1)) + 1
 
 
+def _distances(curve: xr.Dataset, name: str) -> list[Distance]:
+    return list(map(Distance, curve[name].values.tolist(), curve[f"{name}_error"].values.tolist()))
+
+
 def _cells(curve: xr.Dataset, name: str) -> list[str]:
-    distances = map(Distance, curve[name].values, curve[f"{name}_error"].values)
-    return ["n/a" if np.isnan(x.value) else with_error(x) for x in distances]
+    return ["n/a" if np.isnan(x.value) else with_error(x) for x in _distances(curve, name)]

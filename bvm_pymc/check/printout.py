@@ -10,10 +10,10 @@ from bvm_pymc.display import Section
 from bvm_pymc.misfit.finding import misfit_sections, unchecked_sections
 from bvm_pymc.posteriors.base import Gap
 from bvm_pymc.support.wording import argument, by_interface, counted, listed, shown
-from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.distance import WIDEST_ERROR, Distance
 
 if TYPE_CHECKING:
-    from bvm_pymc.check.result import Washout
+    from bvm_pymc.check.result import Subject, Washout
 
 MAX_ROWS = 6
 _UNAVAILABLE = "unavailable: these data give no proper posterior under a flat prior"
@@ -33,7 +33,7 @@ def printout(check: "Washout", rest_in: str = "") -> list[Section]:
 def brief(check: "Washout") -> list[Section]:
     """Return what was checked, the verdict, its reasons and how far to trust the figures."""
     log, prior, _ = _heading(check)
-    limits = [Section("Note", note, joined=True) for note in check.comparison.notes]
+    limits = [Section("Note", note, joined=True) for note in check.limits]
     limits += unchecked_sections(check.unchecked)
     figures = [*_verdict(check), *_reasons(check), *limits, _method(check)]
     return [*misfit_sections(check.misfit), log, prior, *figures]
@@ -48,9 +48,8 @@ def figure(value: float | None) -> str:
 
 def with_error(distance: Distance) -> str:
     """Return a distance with its error, rounded up, or as a range if the error is wide."""
-    if distance.error > 0.02:
-        lower, upper = math.floor(distance.lower * 100), math.ceil(distance.upper * 100)
-        return f"between {lower / 100:.2f} and {upper / 100:.2f}"
+    if distance.is_bracket:
+        return distance.range_in_words
     text = figure(distance.value)
     if distance.error < (1e-4 if "e" not in text else distance.value / 20):
         return text
@@ -66,14 +65,18 @@ def explanation(check: "Washout") -> str:
     """Return the verdict's meaning in a sentence or two."""
     threshold, noun = f"{check.threshold:g}", check.subject.noun
     points = f"up to {100 * min(check.tv + check.tv_error, 1):.2g} points".replace("1e+02", "100")
+    tv, effect = Distance(check.tv, check.tv_error), check.measured[Gap.PRIOR_EFFECT]
+    if tv.is_bracket and check.verdict == "not yet normal":
+        points = f"at least {math.floor(100 * tv.lower)} points"
     match check.verdict:
         case "no normal":
             missing = counted(len(check.no_normal), noun)
             return f"The normal does not exist for {missing}, so TV is 1 by definition."
-        case "prior still matters":
+        case "prior still matters" if effect:
+            amount = effect.range_in_words if effect.is_bracket else figure(effect.value)
             return (
-                f"The prior moves the posterior by {figure(check.prior_effect)} in TV, above the "
-                f"threshold of {threshold}."
+                f"The prior moves the posterior by {amount} in TV, above the threshold of "
+                f"{threshold}."
             )
         case "not yet normal":
             return (
@@ -87,6 +90,8 @@ def explanation(check: "Washout") -> str:
             )
     if check.prior_effect is None:
         return "The prior's effect cannot be measured, as the flat-prior posterior is improper."
+    if check.ranges:
+        return f"The figures could only be bounded, and a range holds the threshold of {threshold}."
     return f"The threshold of {threshold} lies within a figure's error."
 
 
@@ -94,7 +99,9 @@ def next_step(check: "Washout") -> str:
     """Return what to do about the verdict."""
     if check.misfit:
         return "Deal with the misfit first. The verdict is about a model that this log contradicts."
-    worst = f"'{shown(check.bottleneck, 24)}'"
+    # Where TV could not be measured, nothing shows that more data would lower it.
+    more_data = "" if check.ranges else ", or collect more data"
+    first = "" if check.ranges else f", first on '{shown(check.bottleneck, 24)}'"
     match check.verdict:
         case "prior still matters" if check.theorem.rules_out_an_estimate:
             return (
@@ -109,31 +116,26 @@ def next_step(check: "Washout") -> str:
                 "have no Wald interval, and their credible intervals lean on the prior."
             )
         case "prior still matters":
-            return (
-                f"Report the prior and show the result under others, or collect more data, "
-                f"first on {worst}."
-            )
+            return f"Report the prior and show the result under others{more_data}{first}."
         case "not yet normal":
-            return (
-                f"Prefer the posterior to Wald intervals, or collect more data, first on {worst}."
-            )
+            return f"Prefer the posterior to Wald intervals{more_data}{first}."
         case "washed out":
             return "This prior gives much the same answers as a flat one; others may not."
-    return "Treat the prior as not shown to have washed out, or collect more data."
+    cause = " The range is a limit of the computation, not of the data." * bool(check.ranges)
+    return f"Treat the prior as not shown to have washed out{more_data}.{cause}"
+
+
+def subject_sections(subject: "Subject") -> list[Section]:
+    prior = f"{shown(subject.prior, 60)}; {subject.scale} scale{subject.quantity}"
+    return [Section("Log", subject.log), Section("Prior", prior, joined=True)]
 
 
 def _heading(check: "Washout") -> list[Section]:
-    subject = check.subject
-    prior = f"{shown(subject.prior, 60)}; {subject.scale} scale{subject.quantity}"
     compared = (
         "the joint posterior with the normal at the MLE that Wald intervals use, by total "
         "variation (TV): 0 if they are identical, 1 if they do not overlap"
     )
-    return [
-        Section("Log", subject.log),
-        Section("Prior", prior, joined=True),
-        Section("Compared", compared, joined=True),
-    ]
+    return [*subject_sections(check.subject), Section("Compared", compared, joined=True)]
 
 
 def _verdict(check: "Washout") -> list[Section]:
@@ -180,10 +182,18 @@ def every_row(check: "Washout", most: int) -> list[Section]:
 
 
 def _precision(check: "Washout") -> str:
-    """Return a line on the marginal table's error, if that reaches the digits which it shows."""
-    if check.marginal_error < 1e-4:
-        return ""
-    return f"\nthese distances are right only to within {rounded_up(check.marginal_error)}"
+    """Return a line on the error of the table's figures, if that reaches the digits shown."""
+    errors = check.ranking[[f"{gap.value}_error" for gap in Gap]].to_numpy()
+    most = errors[errors <= WIDEST_ERROR].max(initial=0)
+    parts = [f"these distances are right only to within {rounded_up(most)}"] if most >= 1e-4 else []
+    parts += ["a range is all that could be resolved"] * bool((errors > WIDEST_ERROR).any())
+    return f"\n{'; '.join(parts)}" * bool(parts)
+
+
+def _cell(distance: Distance) -> str:
+    if distance.is_bracket:
+        return distance.range_in_words.removeprefix("between ").replace("and", "to")
+    return figure(distance.value)
 
 
 def _cells(rows: pd.DataFrame, most: int, label_width: int, noun: str) -> pd.DataFrame:
@@ -191,14 +201,14 @@ def _cells(rows: pd.DataFrame, most: int, label_width: int, noun: str) -> pd.Dat
         "pulls": "{:,.0f}".format,
         "mle": "{:.4g}".format,
         "se": "{:.2g}".format,
-        "tv": figure,
-        "prior_effect": figure,
-        "likelihood_shape": figure,
+        **{gap.value: str for gap in Gap},
         "prior": lambda text: shown(text, 32),
     }
     if "prior" not in rows or rows["prior"].nunique() == 1:
         del formats["prior"]
-    first = rows.head(most)
+    first = {name: column.tolist() for name, column in rows.head(most).items()}
+    for name in (gap.value for gap in Gap):
+        first[name] = list(map(_cell, map(Distance, first[name], first[f"{name}_error"])))
     names = {"prior_effect": "effect", "likelihood_shape": "shape", "tv": "TV", "mle": "MLE"}
     return pd.DataFrame(
         {
@@ -206,7 +216,7 @@ def _cells(rows: pd.DataFrame, most: int, label_width: int, noun: str) -> pd.Dat
             for name, form in formats.items()
             if name in first
         },
-        index=pd.Index([shown(label, label_width) for label in first.index], name=noun),
+        index=pd.Index([shown(label, label_width) for label in rows.index[:most]], name=noun),
     )
 
 
@@ -256,6 +266,10 @@ def _closing(check: "Washout") -> list[Section]:
 
 
 def _method(check: "Washout") -> Section:
+    tv, method = check.measured[Gap.TV], check.method
     whose = "the others' joint TV" if check.no_normal else "TV"
-    method = f"{check.method}; {whose} is right to within {rounded_up(check.tv_rest_error or 1)}"
-    return Section("Method", method if check.tv_rest_error else check.method, joined=True)
+    if tv and tv.is_bracket:
+        method += f"; {whose} is only bounded, not measured"
+    elif tv and tv.error:
+        method += f"; {whose} is right to within {rounded_up(tv.error)}"
+    return Section("Method", method, joined=True)

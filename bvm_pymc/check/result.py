@@ -15,7 +15,7 @@ from bvm_pymc.display import Displayed, Section, Table, records
 from bvm_pymc.labels import contrast_weights
 from bvm_pymc.misfit.finding import Misfit, as_records
 from bvm_pymc.normal import Obstacle
-from bvm_pymc.posteriors.base import Comparison, Distances, Gap
+from bvm_pymc.posteriors.base import Comparison, Gap
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.tv.distance import Distance
 
@@ -52,7 +52,8 @@ class Washout(Displayed):
     """How far a posterior is from the representative normal, and why.
 
     Print it for an explanation. A small `tv` means that credible and Wald intervals agree. It does
-    not mean that either covers the truth as often as it claims.
+    not mean that either covers the truth as often as it claims. It pickles as plain arrays, without
+    the prior's code.
 
     Attributes
     ----------
@@ -64,6 +65,9 @@ class Washout(Displayed):
     tv, tv_error : float
         Total variation between the joint posterior and the normal; 1 if no normal exists. The
         truth lies within ``tv ± tv_error``.
+    ranges : dict
+        The least and the most of each figure whose error is above 0.02; usually empty. Such a
+        figure is no measurement: quote its range. `notes` gives the cause and the remedy.
     verdict : str
         "no normal", "prior still matters", "not yet normal", "washed out" or "undecided".
     prior_effect, prior_effect_error : float or None
@@ -103,14 +107,32 @@ class Washout(Displayed):
         self.method = comparison.method
 
     @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The figures that could only be bounded, by name, each with its least and its most."""
+        figures = {name: (getattr(self, name), getattr(self, f"{name}_error")) for name in _FIGURES}
+        found = {name: Distance(*x) for name, x in figures.items() if x[0] is not None}
+        if self.no_normal:
+            found |= {f"{gap.value}_rest": x for gap, x in self.measured.items() if x}
+        else:
+            del found["tv_rest"]
+        return {name: (x.lower, x.upper) for name, x in found.items() if x.is_bracket}
+
+    @property
+    def limits(self) -> tuple[str, ...]:
+        """What limits the figures, in sentences."""
+        cause = (self.comparison.why_bracketed,) * bool(self.ranges)
+        return tuple(dict.fromkeys((*cause, *self.comparison.notes)))
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Assumptions made, and anything that limits the figures."""
-        return (*self.subject.notes, *self.comparison.notes)
+        return tuple(dict.fromkeys((*self.subject.notes, *self.limits)))
 
     def summary(self) -> Table:
         """Return a row for each parameter. Its distances are marginal: lower bounds on the joint.
 
-        A parameter without a normal has `tv` 1, its reason in `no_normal`, and a missing `se`.
+        Each distance has its `_error`. A parameter without a normal has `tv` 1, its reason in
+        `no_normal`, and a missing `se`.
         """
         return Table(self._table.copy())
 
@@ -159,6 +181,7 @@ class Washout(Displayed):
             "misfit": as_records(self.misfit),
             "unchecked": list(self.unchecked),
             **{name: getattr(self, name) for name in ("verdict", *figures, "threshold", "scale")},
+            "ranges": {name: list(ends) for name, ends in self.ranges.items()},
             "log": self.subject.log,
             "prior": self.subject.prior,
             "method": self.method,
@@ -173,25 +196,19 @@ class Washout(Displayed):
     @cached_property
     def marginal_error(self) -> float:
         """The largest error of any distance in the summary."""
-        errors = np.array([found.error for found in self._marginals.values()])
-        return float(np.nan_to_num(errors[:, self._table["no_normal"] == ""]).max(initial=0))
+        errors = self.ranking[[f"{gap.value}_error" for gap in Gap]].to_numpy()
+        return float(np.nan_to_num(errors).max(initial=0))
 
     @cached_property
     @waiting("Measuring each parameter")
-    def _marginals(self) -> dict[Gap, Distances]:
-        return {gap: self.comparison.marginal(gap) for gap in Gap}
-
-    @cached_property
     def _table(self) -> pd.DataFrame:
-        table = self.subject.parameters.copy()
-        exists = table["no_normal"] == ""
-        figures = self._marginals
-        table.insert(0, "tv", np.where(exists, figures[Gap.TV].value, 1.0))
-        table.insert(1, "tv_error", np.where(exists, figures[Gap.TV].error, 0.0))
-        table.insert(2, "prior_effect", figures[Gap.PRIOR_EFFECT].value)
-        table.insert(3, "likelihood_shape", figures[Gap.LIKELIHOOD_SHAPE].value)
-        table.loc[~exists & table["prior_effect"].notna(), "likelihood_shape"] = 1.0
-        return table
+        parameters = self.subject.parameters
+        lacks_normal = (parameters["no_normal"] != "").to_numpy()
+        tv, effect, shape = (np.array(self.comparison.marginal(gap)) for gap in Gap)
+        tv[:, lacks_normal] = shape[:, lacks_normal & ~np.isnan(effect[0])] = [[1.0], [0.0]]
+        names = [f"{gap.value}{end}" for gap in Gap for end in ("", "_error")]
+        figures = pd.DataFrame(np.vstack([tv, effect, shape]).T, parameters.index, names)
+        return pd.concat([figures, parameters], axis=1)
 
     def sections(self) -> list[Section]:
         return printout(self)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,21 +16,23 @@ from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.labels import storable
 from bvm_pymc.misfit.finding import as_records, from_records
 from bvm_pymc.normal import Obstacle, standard_error_of_sum
-from bvm_pymc.posteriors.base import Comparison, Distances, Gap
+from bvm_pymc.posteriors.base import Distances, Draws, Gap
 from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.drawn import DrawnComparison
 from bvm_pymc.posteriors.estimated import FromDraws
-from bvm_pymc.posteriors.laws import Laws, Normals
+from bvm_pymc.posteriors.laws import Normals
 from bvm_pymc.priors.forms import THETA
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.deferred import Deferred
 from bvm_pymc.support.matrices import lengths_of
 from bvm_pymc.tv.distance import Distance
-from bvm_pymc.tv.sampled import marginal_distance
 
 GROUP = "washout"
 FORMAT_VERSION = 1
 
 
-def to_dataset(check: Washout, data: Data) -> xr.Dataset:
+def to_dataset(check: Washout, data: Data, *, draws_error: float = 0.0) -> xr.Dataset:
+    """`draws_error` is how far the draws that go with it may all be from the posterior, in TV."""
     subject, comparison = check.subject, check.comparison
     columns = {name: np.array(column.tolist()) for name, column in subject.parameters.items()}
     for gap in Gap:
@@ -43,6 +46,8 @@ def to_dataset(check: Washout, data: Data) -> xr.Dataset:
         "theorem": asdict(subject.theorem),
         "columns": list(subject.parameters),
         "method": check.method,
+        "draws_error": draws_error,
+        "why_bracketed": comparison.why_bracketed,
         "joint": {gap.value: distance for gap, distance in check.measured.items()},
         "leading_contrast": _leading_contrast(check),
         "whole_prior_effect": comparison.whole_prior_effect() if check.no_normal else None,
@@ -104,8 +109,8 @@ def _draws(idata: xr.DataTree, group: str, stored: xr.Dataset) -> Floats | None:
     if theta is None or "parameter" not in theta.coords:
         return None
     theta, labels = _along_parameters(theta), stored.get_index("parameter")
-    if not labels.equals(own := theta.get_index("parameter")):
-        if not (own.is_unique and labels.isin(own).all()):
+    if not labels.equals(present := theta.get_index("parameter")):
+        if not (present.is_unique and labels.isin(present).all()):
             return None
         theta = theta.sel(parameter=labels)
     # The chains stay in turn, however the user has arranged the axes.
@@ -141,90 +146,114 @@ def _mismatch() -> InputError:
     )
 
 
-class _Stored(Comparison):
-    """Figures as `fit` computed them. Further contrasts come from the draws."""
+class _Stored(DrawnComparison):
+    """Figures as `fit` computed them, for the parameters that the user has kept."""
 
     def __init__(self, idata: xr.DataTree, stored: xr.Dataset, record: dict) -> None:
-        self._stored, self._record, self.method = stored, record, record["method"]
-        theta, self._prior = (_draws(idata, group, stored) for group in ("posterior", "prior"))
-        self._root = np.nan_to_num(stored["normal_root"].values)
-        self._place, self._size = _positions(stored, self._root), self._root[..., 0].size
-        places = self._place[self._place >= 0]
-        if theta is None or not len(self._place) or len(set(places)) < len(places):
+        theta, prior = (_draws(idata, group, stored) for group in ("posterior", "prior"))
+        self._fitted = normal = _FittedNormal.of(stored)
+        places, size = normal.place[normal.place >= 0], normal.root[..., 0].size
+        if theta is None or not len(normal.place) or len(set(places)) < len(places):
             raise _mismatch()
-        self._theta, self._is_whole = theta, len(self._place) == self._size
+        self._leading, self._is_whole = record["leading_contrast"], len(normal.place) == size
+        marginals = {
+            gap: Distances(stored[gap.value].values, stored[f"{gap.value}_error"].values)
+            for gap in Gap
+        }
+        joints = {
+            gap: self._of_selection(record["joint"][gap.value], marginals[gap], normal.exists)
+            for gap in Gap
+        }
+        self._whole_prior_effect = self._of_selection(
+            record["whole_prior_effect"], marginals[Gap.PRIOR_EFFECT], slice(None)
+        )
+        health = record["diagnostics"] or {"trouble": False, "min_ess": len(theta)}
+        is_useless = health["trouble"] or len(theta) < 4 * GROUPS
+        error = 1.0 if is_useless else record.get("draws_error", 0.0)
+        # Consecutive draws form a group, so that groups are nearly independent.
+        groups = min(GROUPS, len(theta))
+        grouped = theta[: len(theta) // groups * groups].reshape(groups, -1, theta.shape[1])
+        super().__init__(
+            method=record["method"],
+            joints={gap: Deferred.of(x) for gap, x in joints.items()},
+            marginals={gap: Deferred.of(x) for gap, x in marginals.items()},
+            drawn=np.arange(len(normal.place)),
+            draws=Deferred.of(Draws(grouped, error)),
+            normal=normal,
+            prior=Deferred.of(None if prior is None else FromDraws(prior)),
+            effective=np.fmax(health["min_ess"] or 0, 20),
+        )
+        self.why_bracketed = record.get("why_bracketed", self.why_bracketed)
         if not self._is_whole:
-            self.notes = (
-                f"This is {len(self._place):,} of the fit's {self._size:,} parameters. Their joint "
-                "figures lie between their largest marginal one and that of the whole fit.",
+            self.why_bracketed = (
+                f"This is {len(normal.place):,} of the fit's {size:,} parameters. Their joint "
+                "figures lie between their largest marginal one and that of the whole fit. Check "
+                "the whole fit to measure them."
             )
+            self.notes = (self.why_bracketed,)
 
-    def joint(self, gap: Gap) -> Distance | None:
-        has_normal = self._stored["no_normal"].values == ""
-        return self._of_selection(self._record["joint"][gap.value], gap, has_normal)
-
-    def whole_prior_effect(self) -> Distance | None:
-        everything = np.ones(len(self._place), bool)
-        return self._of_selection(self._record["whole_prior_effect"], Gap.PRIOR_EFFECT, everything)
-
-    def _of_selection(self, whole: list[float] | None, gap: Gap, kept: Bools) -> Distance | None:
+    def _of_selection(
+        self, whole: list[float] | None, marginal: Distances, kept: Bools | slice
+    ) -> Distance | None:
         if not whole or self._is_whole:
             return Distance(*whole) if whole else None
-        value, error = (x[kept] for x in self.marginal(gap))
+        value, error = (x[kept] for x in marginal)
         if len(value) == 1 and np.isfinite(value[0]):
             return Distance(float(value[0]), float(error[0]))
         upper = Distance(*whole).upper
         return Distance.between(min(np.nanmax(value - error, initial=0), upper), upper)
 
-    def marginal(self, gap: Gap) -> Distances:
-        return Distances(self._stored[gap.value].values, self._stored[f"{gap.value}_error"].values)
+    def whole_prior_effect(self) -> Distance | None:
+        return self._whole_prior_effect
 
     def contrast(self, weights: Floats) -> Distance:
-        leading, used, mle = (
-            self._record["leading_contrast"],
-            weights != 0,
-            self._stored["mle"].values,
-        )
-        if leading and leading["between"] == sorted(self._place[used]) and weights.sum() == 0:
+        leading, normal, used = self._leading, self._fitted, weights != 0
+        if leading and leading["between"] == sorted(normal.place[used]) and weights.sum() == 0:
             # Positions that had to be inferred can be those of an arm with the same se.
-            others = mle[~used & (self._stored["no_normal"].values == "")]
-            if (others <= mle[used].min()).all():
+            others = normal.mean[~used & normal.exists]
+            if (others <= normal.mean[used].min()).all():
                 return Distance(*leading["tv"])
-        bound = self.joint(Gap.TV)
-        assert bound is not None
-        return self._from_draws(weights, mle, np.zeros_like(self._root), bound.upper).at_most(bound)
+        return super().contrast(weights)
 
     def dependent_contrast(self, weights: Floats) -> Distance:
-        if "normal_null" not in self._stored:
+        if self._fitted.null is None:
             return Distance.between(0, 1)
-        mean, null = (self._stored[name].values for name in ("normal_mean", "normal_null"))
-        return self._from_draws(weights, mean, null, 1.0)
+        return self._of_sum(weights, bound=None)
 
-    def _from_draws(self, weights: Floats, mean: Floats, null: Floats, most: float) -> Distance:
-        used = weights != 0
-        se = standard_error_of_sum(self._as_fitted(weights, used), self._root, null)
-        if np.isinf(se):
-            return Distance(1.0, 0.0)
-        if len(self._theta) < 4 * GROUPS or self._record["diagnostics"]["trouble"]:
-            return Distance.between(0, most)
-        scores = (self._theta[:, used] - mean[used]) @ weights[used] / se
-        # Consecutive draws form a group, so that groups are nearly independent.
-        levels = special.ndtr(scores[: len(scores) // GROUPS * GROUPS]).reshape(GROUPS, -1)
-        return marginal_distance(levels)
+
+class _FittedNormal(NamedTuple):
+    """The normal of the kept parameters. `root` and `null` are those of the whole fit."""
+
+    mean: Floats
+    exists: Bools
+    place: Ints
+    root: Floats
+    null: Floats | None
+
+    @classmethod
+    def of(cls, stored: xr.Dataset) -> Self:
+        root, is_singular = np.nan_to_num(stored["normal_root"].values), "normal_null" in stored
+        return cls(
+            mean=stored["normal_mean" if is_singular else "mle"].values,
+            exists=stored["no_normal"].values == "",
+            place=_positions(stored, root),
+            root=root,
+            null=stored["normal_null"].values if is_singular else None,
+        )
+
+    def cdf_of_sum(self, weights: Floats, values: Floats) -> Floats | None:
+        used, null = weights != 0, 0 * self.root if self.null is None else self.null
+        se = standard_error_of_sum(self._as_fitted(weights, used), self.root, null)
+        return (
+            None if np.isinf(se) else special.ndtr((values - self.mean[used] @ weights[used]) / se)
+        )
+
+    def law(self, kept: Ints) -> Normals | None:
+        if not self.exists[kept].all():
+            return None
+        return Normals.of_blocks(self._as_fitted(self.mean, kept), self.root, self.place[kept])
 
     def _as_fitted(self, values: Floats, used: Bools | Ints) -> Floats:
-        found = np.zeros(self._size)
-        found[self._place[used]] = values[used]
+        found = np.zeros(self.root[..., 0].size)
+        found[self.place[used]] = values[used]
         return found
-
-    def laws(self, kept: Ints) -> Laws:
-        stored, normal = self._stored, None
-        if (stored["no_normal"].values[kept] == "").all():
-            mean = self._as_fitted(stored["mle"].values, kept)
-            normal = Normals.of_blocks(mean, self._root, self._place[kept])
-        prior = None if self._prior is None else FromDraws.of(self._prior[:, kept])
-        effective = np.fmax(self._record["diagnostics"]["min_ess"] or 0, 20)
-        return Laws(FromDraws.of(self._theta[:, kept], effective), prior, normal)
-
-    def cdf(self, weights: Floats, point: float) -> float:
-        return float(np.mean(self._theta @ weights <= point))

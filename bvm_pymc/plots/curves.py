@@ -20,6 +20,8 @@ _FEW_POINTS = 8
 class CurvePlot:
     """`data` holds `value`, the `x` at which it lies, perhaps its `error`, and anything else.
 
+    If it holds `measured`, that is drawn as the curve, and its gaps show only the band.
+
     Of the dimensions other than `along`, the first in `value` that has several values gets a curve
     for each, and the rest get panels. One that the user did not choose is cut short if it is long.
     """
@@ -73,16 +75,23 @@ class CurvePlot:
         color = canvas.colors[0]
         # Studies with different checkpoints, once joined, hold NaN at one another's.
         usual = {"color": color, "skips_gaps": skips_gaps}
-        canvas.line("curve", data.x, data.value, is_series=True, label=label, **usual)
-        is_sparse = data.value.count(self._along) <= _FEW_POINTS
+        value = data.get("measured", data.value)
+        skips_gaps &= "measured" not in data
+        style = {"color": color, "skips_gaps": skips_gaps, "label": label}
+        canvas.line("curve", data.x, value, is_series=True, **style)
+        is_sparse = value.count(self._along) <= _FEW_POINTS
         if not skips_gaps:
             # A point between two gaps has no line to show it.
-            before, after = (data.value.shift({self._along: x}).isnull() for x in (1, -1))
+            before, after = (value.shift({self._along: x}).isnull() for x in (1, -1))
             is_sparse = is_sparse | (before & after)
-        canvas.points("marker", data.x, data.value.where(is_sparse), "circle", 4.5, color=color)
+        canvas.points("marker", data.x, value.where(is_sparse), "circle", 4.5, color=color)
         if "error" not in data or not (data.error > 1e-3 * data.value + 1e-9).any():
             return
         lower, upper = ((data.value + sign * data.error).clip(*within) for sign in (-1, 1))
+        if "measured" in data:
+            # It names a series that has no line at all.
+            least = lower.where(data.measured.isnull())
+            canvas.line("least", data.x, least, is_series=True, color=color, width=0.6)
         if data.sizes[self._along] > 1:
             canvas.area("band", data.x, lower, upper, label=band, **usual)
         else:

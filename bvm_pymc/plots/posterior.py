@@ -16,7 +16,7 @@ from bvm_pymc.labels import positions, storable
 from bvm_pymc.misfit.finding import as_lines, misfit_headline
 from bvm_pymc.plots.canvas import DASHED, DOTTED, GREY, Canvas, Options, Selection, Visuals, named
 from bvm_pymc.plots.densities import cell_sizes, marginal_curves, pair_surfaces
-from bvm_pymc.plots.selection import Coords, chosen_rows, require_washout, truncation, worst_first
+from bvm_pymc.plots.selection import Coords, as_washout, chosen_rows, truncation, worst_first
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.wording import counted, shown
 from bvm_pymc.tv.distance import Distance
@@ -29,7 +29,7 @@ _MASSES = (0.5, 0.9)
 
 
 def plot_posterior(
-    check: Washout,
+    check: Washout | xr.DataTree,
     *,
     coords: Coords = None,
     plot_collection: PlotCollection | None = None,
@@ -46,7 +46,7 @@ def plot_posterior(
     Parameters
     ----------
     check
-        From `washout` or `tv_distance`.
+        From `washout` or `tv_distance`, or the DataTree of `fit` or `Posterior.to_datatree`.
     coords
         ``{"parameter": [...]}``, or "arm". By default, the six that hold washout back most.
     plot_collection, backend, labeller, **pc_kwargs
@@ -55,7 +55,7 @@ def plot_posterior(
         For "posterior", "normal", "prior" and "tv_area", and in every plot for "title", "heading",
         "xlabel", "ylabel" and "legend": the backend's arguments, or False to leave it out.
     """
-    require_washout(check)
+    check = as_washout(check)
     labels, noun = check.subject.parameters.index.tolist(), check.subject.noun
     rows = chosen_rows(coords, labels)
     if len(rows or ()) > _MOST_PANELS:
@@ -106,7 +106,7 @@ def plot_posterior(
 
 
 def plot_pair(
-    check: Washout,
+    check: Washout | xr.DataTree,
     first: Hashable,
     second: Hashable,
     *,
@@ -122,7 +122,7 @@ def plot_pair(
     where the posterior exceeds the normal, and the excess there is the pair's marginal TV. Other
     arguments are as in `plot_posterior`.
     """
-    require_washout(check)
+    check = as_washout(check)
     found = pair_surfaces(check, first, second)
     table = check.subject.parameters
     rows = table.iloc[positions([first, second], table.index.tolist(), "The plot")]

@@ -16,15 +16,17 @@ from bvm_pymc.plots.posterior import headline
 from bvm_pymc.plots.selection import (
     Coords,
     VarNames,
+    as_washout,
     chosen_names,
     chosen_rows,
-    require_washout,
     truncation,
     worst_first,
 )
+from bvm_pymc.posteriors.base import Gap
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.wording import percent, shown
 from bvm_pymc.trust.interval_table import leading_rows
+from bvm_pymc.tv.distance import WIDEST_ERROR
 
 #: Each kind of interval, by the prefix of its columns.
 INTERVALS = {
@@ -38,7 +40,7 @@ _ROWS_IN_COLUMN, _MOST_ROWS, _LABEL_WIDTH = 30, 90, 32
 
 
 def plot_arms(
-    check: Washout,
+    check: Washout | xr.DataTree,
     *,
     coords: Coords = None,
     plot_collection: PlotCollection | None = None,
@@ -49,38 +51,42 @@ def plot_arms(
 ) -> PlotCollection:
     """Plot each parameter's marginal TV beside its prior effect and its likelihood shape.
 
-    The two can cancel, so they need not add up to TV. The visuals are "tv", "tv_error",
-    "prior_effect", "likelihood_shape", "threshold" and "guide". Other arguments are as in
-    `plot_posterior`.
+    The two can cancel, so they need not add up to TV. A figure that could only be bounded has a bar
+    and no marker. The visuals are "tv", "prior_effect" and "likelihood_shape", each with its
+    "_error", and "threshold" and "guide". Other arguments are as in `plot_posterior`.
     """
-    require_washout(check)
+    check = as_washout(check)
     table, noun = check.summary(), check.subject.noun
     rows = _limited(chosen_rows(coords, table.index.tolist()))
     most = len(table) if len(table) <= _MOST_ROWS else _ROWS_IN_COLUMN
     part = table.iloc[rows] if rows else table.loc[worst_first(check, most)]
-    names = ["tv", "tv_error", "prior_effect", "likelihood_shape"]
-    data = _in_columns({name: part[name].to_numpy(float) for name in names})
+    names = [gap.value for gap in Gap]
+    columns = [*names, *(f"{name}_error" for name in names)]
+    data = _in_columns({name: part[name].to_numpy(float) for name in columns})
     canvas = Canvas(
         data,
-        [*names, "threshold", "guide"],
+        [*columns, "threshold", "guide"],
         panels=["column"],
         size=_size(part.index, data, 0.3),
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
     )
-    upper = (data.tv + data.tv_error).clip(max=1)
-    right = max(float(x.max()) for x in (upper, *(data[name].fillna(0) for name in names)))
-    right = max(right, check.threshold)
+    uppers = [(data[name] + data[f"{name}_error"]).clip(max=1) for name in names]
+    right = max(check.threshold, *(float(x.fillna(0).max()) for x in uppers))
     limits = -0.03 * right, 1.05 * right
     guides = _segments(0 * data.tv + limits[0], 0 * data.tv + limits[1], data.y)
     canvas.line("guide", *guides, color=FAINT, alpha=0.35, width=0.6)
-    error = _segments((data.tv - data.tv_error).clip(min=0), upper, data.y)
-    canvas.line("tv_error", *error, color=INK, width=1.2)
-    canvas.points("tv", data.tv, data.y, "circle", 7, color=INK, label="marginal TV")
-    for name, shape, offset, color in zip(
-        names[2:], ("square", "diamond"), (0.17, -0.17), canvas.colors, strict=False
-    ):
-        label = name.replace("_", " ")
-        canvas.points(name, data[name], data.y + offset, shape, 5, color=color, label=label)
+    marks = [
+        ("marginal TV", "circle", 7, 0.0, INK),
+        ("prior effect", "square", 5, 0.17, canvas.colors[0]),
+        ("likelihood shape", "diamond", 5, -0.17, canvas.colors[1]),
+    ]
+    for name, upper, (label, shape, size, offset, color) in zip(names, uppers, marks, strict=True):
+        error, y = data[f"{name}_error"], data.y + offset
+        is_bracket = error > WIDEST_ERROR
+        bar = _segments((data[name] - error).clip(min=0), upper, y)
+        named_bar: dict[str, Any] = {"label": f"{label}: only a range"} if is_bracket.any() else {}
+        canvas.line(f"{name}_error", *bar, color=color, width=1.2, **named_bar)
+        canvas.points(name, data[name].where(~is_bracket), y, shape, size, color=color, label=label)
     canvas.level("threshold", check.threshold, "v", label=f"threshold {check.threshold:g}")
     labels = canvas.labels("parameter", part.index.tolist(), _LABEL_WIDTH)
     labels = [x + " (no normal)" * bool(why) for x, why in zip(labels, part.no_normal, strict=True)]
@@ -231,11 +237,11 @@ def _label_rows(
     ylabel = noun * any(named(x.split(" (")[0], noun).startswith(f"{noun} ") for x in labels)
 
     def annotate(target: Any, sel: Selection) -> None:
-        own = labels[rows * sel.get("column", 0) :][:rows]
-        texts = [canvas.backend.literal(label) for label in own]
+        in_panel = labels[rows * sel.get("column", 0) :][:rows]
+        texts = [canvas.backend.literal(label) for label in in_panel]
         canvas.backend.axis(target, "x", limits)
         canvas.backend.axis(target, "y", (0.4 - rows, 0.6))
-        canvas.backend.draw.yticks([-row for row in range(len(own))], texts, target)
+        canvas.backend.draw.yticks([-row for row in range(len(in_panel))], texts, target)
         canvas.write("xlabel", xlabel, target)
         canvas.write("ylabel", "" if sel.get("column") else ylabel, target)
         canvas.write("title", "", target)

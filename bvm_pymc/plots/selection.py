@@ -8,7 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from bvm_pymc.check.result import Washout
+from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
 from bvm_pymc.errors import InputError
+from bvm_pymc.inference import stored
 from bvm_pymc.labels import positions
 from bvm_pymc.support.wording import listed
 
@@ -19,11 +21,14 @@ type VarNames = str | Sequence[str] | None
 ARM_OR_PARAMETER = ("parameter", "arm")
 
 
-def require_washout(check: object) -> None:
+def as_washout(check: object) -> Washout:
+    if isinstance(check, xr.DataTree) and stored.GROUP in check.children:
+        return stored.from_tree(check, DEFAULT_THRESHOLD)
     if not isinstance(check, Washout):
         raise InputError(
             f"Expected the result of bvm.washout or bvm.tv_distance, not a {type(check).__name__}."
         )
+    return check
 
 
 def require_variables(runs: object, names: Sequence[str], source: str) -> None:

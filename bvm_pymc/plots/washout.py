@@ -19,6 +19,7 @@ from bvm_pymc.plots.selection import (
     require_variables,
     selected,
 )
+from bvm_pymc.tv.distance import WIDEST_ERROR
 
 _NAMES = {
     "tv": "joint TV",
@@ -28,6 +29,7 @@ _NAMES = {
 }
 #: A smaller TV is rounding, and has no place on a log axis.
 _ROUNDING = 1e-10
+_ONLY_BOUNDED = "Where no line runs through a band, the figure is only bounded"
 
 
 def plot_washout(
@@ -48,7 +50,8 @@ def plot_washout(
     """Plot TV against time, with a curve for each prior.
 
     Where no normal exists TV is 1 and the stretch is shaded. A thin line then gives the joint TV of
-    the parameters that have one or, for a study, the share of replicates without a normal.
+    the parameters that have one or, for a study, the share of replicates without a normal. A
+    figure that could only be bounded has a band and no line.
 
     Parameters
     ----------
@@ -64,8 +67,8 @@ def plot_washout(
     xscale, yscale
         "linear" or "log". By default, whichever suits the values.
     visuals
-        "curve", "marker", "band", "threshold", "no_normal", "tv_rest" and "share_without_normal".
-        Other arguments are as in `plot_posterior`.
+        "curve", "marker", "band", "least", "threshold", "no_normal", "tv_rest" and
+        "share_without_normal". Other arguments are as in `plot_posterior`.
     """
     [name] = chosen_names(only_name(var_names), _NAMES)
     require_variables(curve, [name], "bvm.washout_curve or bvm.study")
@@ -77,10 +80,12 @@ def plot_washout(
     curve, chosen = selected(curve, coords, name)
     curve, along, xlabel, note = against(curve, x, name)
     data = xr.Dataset({"x": curve._x, "value": curve[name], "error": error_of(curve, name)})
+    if has_brackets := not (measured := _measured(curve, name)).equals(curve[name]):
+        data["measured"] = measured
     if "share_without_normal" in curve:
         data["share"] = curve.share_without_normal
         if name == "tv" and "tv_rest" in curve:
-            data["rest"] = curve.tv_rest.where(data.share > 0)
+            data["rest"] = _measured(curve, "tv_rest").where(data.share > 0)
     if data.value.isnull().all():
         raise InputError(f"'{name}' is missing at every step, as no normal exists. Plot 'tv'.")
     cut = ""
@@ -91,7 +96,7 @@ def plot_washout(
     plot = CurvePlot(
         data,
         along,
-        ["threshold", "no_normal", "tv_rest", "share_without_normal"],
+        ["least", "threshold", "no_normal", "tv_rest", "share_without_normal"],
         chosen=chosen,
         only_panels=["parameter"],
         options=Options(plot_collection, backend, labeller, visuals, pc_kwargs),
@@ -104,6 +109,8 @@ def plot_washout(
     if yscale is None:
         yscale = "log" if _ROUNDING < heights.min() < heights.max() / 10 else "linear"
     highest = (data.value + data.error).clip(max=1).max()
+    if has_brackets:
+        heights = np.r_[heights, (data.value - data.error).clip(min=0).min()]
     heights = np.r_[heights, highest, [threshold] * canvas.shows("threshold")]
     ylim = (
         limits_of(heights[heights > _ROUNDING], True)
@@ -114,7 +121,8 @@ def plot_washout(
     label = "mean " * is_study + _NAMES[name]
     is_one_prior = "prior" in curve.coords and curve.prior.size == 1
     lone = f"prior {canvas.labels('prior', [curve.prior.item()])[0]}" if is_one_prior else label
-    plot.draw(lone, "± 2 standard errors" if is_study else "numerical error", (floor, 1))
+    band = "± 2 standard errors" if is_study else "numerical error"
+    plot.draw(lone, "range that holds the truth" if has_brackets else band, (floor, 1))
     thin = {"width": 0.8, "alpha": 0.8, "color": canvas.colors[0]}
     if "rest" in data:
         canvas.line("tv_rest", data.x, data.rest, label=_NAMES["tv_rest"], **thin)
@@ -131,4 +139,10 @@ def plot_washout(
     canvas.level("threshold", threshold, "h", label=f"threshold {threshold:g}")
     ylabel = f"{label} {note}".strip()
     misfit = misfit_headline(curve.attrs.get("misfit", ""))
-    return plot.finish(xlabel, ylabel, misfit, cut, xscale=xscale, yscale=yscale, ylim=ylim)
+    heading = misfit, cut, _ONLY_BOUNDED * has_brackets
+    return plot.finish(xlabel, ylabel, *heading, xscale=xscale, yscale=yscale, ylim=ylim)
+
+
+def _measured(curve: xr.Dataset, name: str) -> xr.DataArray:
+    error = curve.get(f"{name}_error", xr.DataArray(0.0))
+    return curve[name].where(~(error > WIDEST_ERROR))

@@ -10,6 +10,7 @@ import numpy as np
 from bvm_pymc.posteriors.laws import Laws
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.sampled import Density
 
 
 class Gap(Enum):
@@ -34,13 +35,31 @@ class Draws(NamedTuple):
     error: float
 
 
+def misplaced_in_draws(density: Density) -> float:
+    """Return `Draws.error`. Mass that a normaliser may have missed, the draws may have missed too.
+
+    If the log normaliser is short by e, that is a share of 1 − exp(−e). Noise in the draws' own
+    weights shows in the spread of the groups, all but the bias of a ratio, which is its square.
+    """
+    share = float(-np.expm1(-density.error))
+    return max(density.draw_error, share**2 if density.draws_share_noise else share)
+
+
 class Comparison(ABC):
-    """Distances for one log and one prior. Figures are computed when they are asked for."""
+    """Distances for one log and one prior. Figures are computed when they are asked for.
+
+    It pickles as plain arrays, from which every figure comes out the same.
+    """
 
     #: How the figures were computed, for the result.
     method: str
     #: Anything that limits them, in sentences.
     notes: tuple[str, ...] = ()
+    #: Why a joint figure is known only as a range, if one is, and what would narrow it.
+    why_bracketed: str = (
+        "This posterior is too hard to integrate closely, so only a range is known. A prior with "
+        "fewer shared variables, or a model with fewer parameters, would narrow it."
+    )
     #: Gives `dependent_contrast`, for a method that integrates dependent columns out.
     of_dependent: Callable[[Floats], Distance] | None = None
 
@@ -64,10 +83,6 @@ class Comparison(ABC):
     def cdf(self, weights: Floats, point: float) -> float:
         """Return the posterior probability that ``weights @ θ`` is at most `point`."""
 
-    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
-        """Return the posterior's ``(levels, parameters + contrasts)``; NaN if draws must serve."""
-        return np.full((len(levels), sum(contrasts.shape)), np.nan)
-
     def draws_of(self, parameters: Ints) -> Draws | None:
         """Return posterior draws of any parameters, measured or not, if they are at hand."""
         return None
@@ -79,6 +94,26 @@ class Comparison(ABC):
     def whole_prior_effect(self) -> Distance | None:
         """Return the prior effect on every parameter, where some have no normal."""
         return None
+
+
+class ExactComparison(Comparison):
+    """A comparison that knows the posterior of every parameter, with no need of draws."""
+
+    @abstractmethod
+    def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
+        """Return the posterior's ``(levels, parameters + contrasts)``; NaN if it is improper."""
+
+    @abstractmethod
+    def moments(self) -> Floats:
+        """Return each parameter's posterior mean and sd; NaN where the tails are too heavy."""
+
+    @abstractmethod
+    def independent_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """Return ``(count, parameters)``."""
+
+    def misplaced_mass(self) -> Floats | float:
+        """Return the share of each parameter's posterior that may lie elsewhere."""
+        return 0.0
 
 
 class NothingMeasured(Comparison):

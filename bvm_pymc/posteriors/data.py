@@ -47,6 +47,9 @@ class Data(Likelihood):
             has_clear_effect=bool((np.abs(normal.mean) > _CLEAR * normal.sd)[self.measured].any()),
         )
 
+    def __reduce__(self) -> tuple:
+        return Data, (self.design, self.statistics, self.scale, self.truth)
+
     def __call__(self, theta: Floats) -> Floats:
         return self._log_density(theta)
 

@@ -1,6 +1,6 @@
 """A density estimated from draws, for pictures of posteriors that have no quicker form."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from bvm_pymc.support.arrays import Floats, Ints
 
 #: The gain in log likelihood that earns a knot. Chance alone seldom gives it.
 _GAIN = 6.0
-_MOST_KNOTS, _NEWTON_STEPS = 30, 30
+_MOST_KNOTS, _NEWTON_STEPS, _FEWEST_DISTINCT = 30, 30, 20
 _LEVELS = np.union1d(special.ndtr(SCORES[::2]).round(5), np.linspace(0, 1, 201).round(5))
 _BINS, _REACH = 200, 6.0
 #: Past this many parameters, draws of a whole prior take too much memory.
@@ -40,18 +40,20 @@ class FromDraws(Law):
     support. A kernel of one width would smear both. Dependence is estimated on normal scores.
     """
 
-    def __init__(self, draws: Floats, effective: float) -> None:
-        self._values, self.draws = draws, len(draws)
-        self._fits = [_fitted(column, effective) for column in draws.T]
+    def __init__(self, draws: Floats, effective: float = np.inf) -> None:
+        """`effective` is the effective number of draws ``(n, k)`` that come from a chain."""
+        self._values, self._effective, self.draws = draws, effective, len(draws)
 
-    @classmethod
-    def of(cls, draws: Floats, effective: float = np.inf) -> "FromDraws | None":
-        """Return the estimate, or None if too few of the draws ``(n, k)`` differ.
-
-        `effective` is their effective number, if they come from a chain.
-        """
+    def take(self, kept: Ints) -> "FromDraws | None":
+        draws = self._values[:, kept]
         draws = draws[(np.abs(draws) < 1e100).all(axis=1)]
-        return cls(draws, effective) if min(len(np.unique(x)) for x in draws.T) >= 20 else None
+        if min(len(np.unique(x)) for x in draws.T) < _FEWEST_DISTINCT:
+            return None
+        return FromDraws(draws, self._effective)
+
+    @cached_property
+    def _fits(self) -> list[_Fit]:
+        return [_fitted(column, self._effective) for column in self._values.T]
 
     def marginal(self, axis: int, points: Floats) -> Floats:
         fit = self._fits[axis]
@@ -71,18 +73,18 @@ class FromDraws(Law):
     def _dependence(self, axes: tuple[Floats, ...]) -> Floats:
         """Return the joint density of the scores, over that of independent ones."""
         pairs = zip(self._fits, self._values.T, strict=True)
-        own = np.column_stack([fit.score(values) for fit, values in pairs])
+        scores = np.column_stack([fit.score(values) for fit, values in pairs])
         # Further out, the ratio of the two would be noise.
         along = [
             fit.score(points).clip(-2.8, 2.8) for fit, points in zip(self._fits, axes, strict=True)
         ]
         grid = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
-        whiten = np.linalg.inv(np.linalg.cholesky(np.cov(own.T) + 1e-9 * np.eye(len(axes))))
-        width, cell = 1.5 * len(own) ** (-1 / 6), 2 * _REACH / _BINS
-        # Shrinking first leaves the variance as it was, once the kernel has added its own.
-        shrunk = own @ whiten.T * np.sqrt(max(1 - width**2, 0))
+        whiten = np.linalg.inv(np.linalg.cholesky(np.cov(scores.T) + 1e-9 * np.eye(len(axes))))
+        width, cell = 1.5 * len(scores) ** (-1 / 6), 2 * _REACH / _BINS
+        # Shrinking first leaves the variance as it was, once the kernel has added its scores.
+        shrunk = scores @ whiten.T * np.sqrt(max(1 - width**2, 0))
         counts, _ = np.histogramdd(shrunk, _BINS, [(-_REACH, _REACH)] * len(axes))
-        smooth = ndimage.gaussian_filter(counts / (len(own) * cell ** len(axes)), width / cell)
+        smooth = ndimage.gaussian_filter(counts / (len(scores) * cell ** len(axes)), width / cell)
         place = np.moveaxis((grid @ whiten.T + _REACH) / cell - 0.5, -1, 0)
         joint = ndimage.map_coordinates(smooth, place, order=1) * np.linalg.det(whiten)
         return joint / stats.norm.pdf(grid).prod(axis=-1)
@@ -97,8 +99,7 @@ def drawn_prior(prior: LatentPrior, within: Range, kept: Ints) -> FromDraws | No
     count = int(np.clip(2**23 // prior.size, 2**12, 2**16))
     if (draws := prior.draw_theta(count, np.random.default_rng(0))) is None:
         return None
-    draws = draws[:, kept]
-    return FromDraws.of(draws[((draws >= within[0]) & (draws <= within[1])).all(axis=1)])
+    return FromDraws(np.where((draws >= within[0]) & (draws <= within[1]), draws, np.nan)[:, kept])
 
 
 def _fitted(draws: Floats, effective: float) -> _Fit:

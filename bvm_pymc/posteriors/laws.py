@@ -1,14 +1,16 @@
 """The distribution of one or two parameters, in a form that can be drawn. No TV comes from here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bvm_pymc.families import Range
 from bvm_pymc.integration.mixture import Mixture, log_sum
+from bvm_pymc.posteriors.tabulated import tabulated
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
@@ -23,6 +25,10 @@ _MOST_RESOLVED = 12
 class Law(ABC):
     #: For an estimate from draws: how many there were.
     draws: int | None = None
+
+    @abstractmethod
+    def take(self, kept: Ints) -> "Law | None":
+        """Return the distribution of the parameters at these positions, if it can be drawn."""
 
     @abstractmethod
     def density(self, *axes: Floats) -> Floats:
@@ -79,6 +85,9 @@ class Normals(Law):
             mixture.weights[heavy], mixture.means[heavy][:, kept], mixture.roots[heavy][:, kept]
         )
 
+    def take(self, kept: Ints) -> Self:
+        return type(self)(self._weights, self.means[:, kept], self.roots[:, kept])
+
     def density(self, *axes: Floats) -> Floats:
         points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         total = np.zeros(points.shape[:-1])
@@ -102,8 +111,8 @@ class Normals(Law):
         kinds = np.c_[octave, (mean / 2 ** (octave + 2)).round()]
         chosen = np.sort(np.unique(kinds, axis=0, return_index=True)[1])[:_MOST_RESOLVED]
         across = np.linspace((mean - 4 * sd).min(), (mean + 4 * sd).max(), len(SCORES))
-        own = mean[chosen, None] + sd[chosen, None] * SCORES
-        return np.union1d(own, across) if len(mean) > 1 else own[0]
+        around = mean[chosen, None] + sd[chosen, None] * SCORES
+        return np.union1d(around, across) if len(mean) > 1 else around[0]
 
 
 class Factor(NamedTuple):
@@ -117,8 +126,15 @@ class Factor(NamedTuple):
 class Product(Law):
     """Independent parameters."""
 
-    def __init__(self, factors: Sequence[Factor]) -> None:
-        self._factors = factors
+    def __init__(self, factor: Callable[[int], Factor], parameters: Ints) -> None:
+        self._factor, self._parameters = factor, parameters
+
+    @cached_property
+    def _factors(self) -> list[Factor]:
+        return list(map(self._factor, self._parameters.tolist()))
+
+    def take(self, kept: Ints) -> Self:
+        return type(self)(self._factor, self._parameters[kept])
 
     def density(self, *axes: Floats) -> Floats:
         return reduce(np.multiply.outer, (self.marginal(*x) for x in enumerate(axes)))
@@ -144,15 +160,23 @@ class Product(Law):
 
 def independent_prior(marginals: Marginals, kept: Ints, within: Range) -> Product:
     """Return some parameters' priors within their range. An improper one has any height."""
-    prior_mesh = marginals.prior_mesh
+    return Product(_PriorFactors(marginals, within), kept)
 
-    def factor(row: int) -> Factor:
-        breaks = prior_mesh.breaks[row, np.isfinite(prior_mesh.breaks[row])]
+
+@dataclass(frozen=True)
+class _PriorFactors:
+    marginals: Marginals
+    within: Range
+
+    def __call__(self, parameter: int) -> Factor:
+        mesh, row, within = self.marginals.prior_mesh, self.marginals.row[parameter], self.within
+        breaks = mesh.breaks[row, np.isfinite(mesh.breaks[row])]
         inside = (breaks[:-1] >= within[0]) & (breaks[1:] <= within[1])
-        log_total = log_sum(prior_mesh.log_mass[row, : len(inside)][inside])
-        shift = log_total if prior_mesh.is_proper[row] else 0.0
+        log_total = log_sum(mesh.log_mass[row, : len(inside)][inside])
+        shift = log_total if mesh.is_proper[row] else 0.0
         return Factor(
-            lambda x: prior_mesh.log_density(x[None], np.array([row]))[0] - shift, breaks, within
+            lambda x: mesh.log_density(x[None], np.array([row]))[0] - shift, breaks, within
         )
 
-    return Product([factor(row) for row in marginals.row[kept]])
+    def __reduce__(self) -> tuple:
+        return type(self), (tabulated(self.marginals), self.within)

@@ -8,9 +8,8 @@ import numpy as np
 from bvm_pymc.errors import PriorError
 from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.mixture import Mixture
-from bvm_pymc.integration.points import GROUPS
 from bvm_pymc.likelihood import Likelihood
-from bvm_pymc.posteriors.base import Comparison, Draws, NothingMeasured
+from bvm_pymc.posteriors.base import Comparison, Draws, ExactComparison, NothingMeasured
 from bvm_pymc.posteriors.classification import Classified, Form
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.density.one_log import from_density, from_global_local
@@ -26,7 +25,7 @@ from bvm_pymc.posteriors.one_sigma.one_log import SharedSigma
 from bvm_pymc.posteriors.own_inputs import GeneralPosterior
 from bvm_pymc.posteriors.propriety import require_proper_scales
 from bvm_pymc.posteriors.references import NormalReference, StudentReference
-from bvm_pymc.posteriors.sampled import ExactShape, SampledComparison
+from bvm_pymc.posteriors.sampled import ExactShape, SampledComparison, Sampler
 from bvm_pymc.posteriors.student_shape import StudentShape
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.structure import Structure
@@ -38,26 +37,31 @@ from bvm_pymc.tv.sampled import Density
 
 type Seed = int | np.random.Generator | None
 
-_DRAWS = 2048
-
 
 def compare(data: Data, prior: Prior, random_seed: Seed = 0, rough: bool = False) -> Comparison:
     """Return the most accurate comparison that this prior and design allow.
 
     With `rough`, independent arms are compared more quickly, and their errors are wider.
     """
-    require_within_range(prior, data.scale)
-    classified = Classified(prior, data.traits)
-    if data.traits.factors_by_arm and classified.marginals:
-        return IndependentArms(data, classified.marginals, rough)
-    if data.traits.is_normal and classified.normal:
-        return TwoNormals(data, classified.normal)
+    if exact := exact_comparison(data, prior, rough=rough):
+        return exact
     size = data.design.size
     found = _sampled(data, prior, random_seed) if len(data.measured) else NothingMeasured(size)
     found.of_dependent = DependentContrasts(
         data, partial(posterior_draws, data, prior, random_seed)
     )
     return found
+
+
+def exact_comparison(data: Data, prior: Prior, *, rough: bool = False) -> ExactComparison | None:
+    """Return the comparison if it needs no sampling."""
+    require_within_range(prior, data.scale)
+    classified = Classified(prior, data.traits)
+    if data.traits.factors_by_arm and classified.marginals:
+        return IndependentArms(data, classified.marginals, rough)
+    if data.traits.is_normal and classified.normal:
+        return TwoNormals(data, classified.normal)
+    return None
 
 
 def _sampled(data: Data, prior: Prior, random_seed: Seed) -> Comparison:
@@ -84,8 +88,7 @@ def posterior_draws(data: Data, prior: Prior, random_seed: Seed) -> Draws:
     """Return draws of the parameters that have a posterior, with a normal or without."""
     rng = np.random.default_rng(random_seed)
     posterior = posterior_density(data.without_unbounded(), prior, data.with_posterior, rng)
-    groups = [posterior.draw_for_marginals(group, _DRAWS, rng) for group in range(GROUPS)]
-    return Draws(np.stack(groups), posterior.draw_error)
+    return Sampler.of(data.with_posterior, data.design.size, rng).draws(posterior)
 
 
 def _prior_law(prior: Classified, kept: Ints) -> Law | None:

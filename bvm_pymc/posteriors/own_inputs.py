@@ -61,7 +61,7 @@ class GeneralPosterior(Density):
     """`guess` says where the likelihood lies. All parameters but those kept are integrated out."""
 
     method = "importance sampling on the prior's own inputs, with Sobol points"
-    takes_turns = True
+    takes_turns = draws_share_noise = True
 
     @np.errstate(all="ignore")
     def __init__(

@@ -1,20 +1,21 @@
 """Comparisons for posteriors that are not products, by sampling."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from bvm_pymc.integration.points import GROUPS
-from bvm_pymc.posteriors.base import Comparison, Distances, Draws, Gap
-from bvm_pymc.posteriors.estimated import FromDraws
-from bvm_pymc.posteriors.laws import Law, Laws, Normals
+from bvm_pymc.posteriors.base import Distances, Draws, Gap, misplaced_in_draws
+from bvm_pymc.posteriors.drawn import DrawnComparison
+from bvm_pymc.posteriors.laws import Law
 from bvm_pymc.posteriors.normal.enumerated import EnumeratedMixture
 from bvm_pymc.posteriors.references import NormalReference, Reference
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.deferred import Deferred
 from bvm_pymc.support.threads import one_blas_thread
-from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.distance import WIDEST_ERROR, Distance
 from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
 
 NO_DENSITY = (
@@ -22,11 +23,15 @@ NO_DENSITY = (
     "so TV is only bounded from below. For an exact figure, give each parameter a continuous "
     "variable that it depends on one-to-one."
 )
-WIDE = "The figures are wide because this posterior is hard to integrate; the truth lies within."
+UNSOLVED = (
+    "The density of part of this posterior could not be solved for, so only a range is known. To "
+    "narrow it, give each parameter a continuous variable that it depends on one-to-one."
+)
 SLOW = (
     "Draws may have missed part of this posterior, so marginal TVs have wide errors and credible "
     "intervals are approximate."
 )
+_FOR_TV, _FOR_DRAWS = range(2)
 
 
 class ExactShape(Protocol):
@@ -60,22 +65,14 @@ def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distan
         return Distance.between(0, 1)
     if isinstance(p, DrawsOnly):
         draws = np.stack([rng.permutation(p.draw(group, 1024, rng)) for group in range(GROUPS)])
-        return witnessed_distance(draws, q, rng)
+        least = (
+            witnessed_distance(draws, q, rng).lower - misplaced_in_draws(p) - misplaced_in_draws(q)
+        )
+        return Distance.between(least, 1)
     return sampled_distance(p, q, rng)
 
 
-def _once[T](method: Callable[..., T]) -> Callable[..., T]:
-    """Keep results on the instance. Library caches tie it into a cycle, which frees it late."""
-
-    def remembered(self: Any, *densities: Density | None) -> T:
-        if (key := (method, *densities)) not in self._found:
-            self._found[key] = method(self, *densities)
-        return self._found[key]
-
-    return remembered
-
-
-class SampledComparison(Comparison):
+class SampledComparison(DrawnComparison):
     """Compares densities of the measured parameters.
 
     `flat` is the flat-prior posterior: the normal itself if they are the same, None if improper.
@@ -93,108 +90,105 @@ class SampledComparison(Comparison):
         prior_law: Callable[[Ints], Law | None],
         exact_shape: ExactShape | None = None,
     ) -> None:
-        self.method = posterior.method
-        self._pairs = {
-            Gap.TV: (posterior, normal),
-            Gap.PRIOR_EFFECT: (posterior, flat),
-            Gap.LIKELIHOOD_SHAPE: (flat, normal),
+        self._posterior: Density | None = posterior
+        self._sampler = sampler = Sampler.of(measured, size, rng)
+        draws = {x: Deferred(partial(sampler.draws, x)) for x in (posterior, flat, normal) if x}
+
+        @cache
+        def figures(p: Density | None, q: Density | None) -> tuple[Deferred, Deferred]:
+            joint = Deferred(partial(sampler.joint, p, q))
+            return joint, Deferred(partial(sampler.marginal, p, q, draws, joint))
+
+        found = {
+            Gap.TV: figures(posterior, normal),
+            Gap.PRIOR_EFFECT: figures(posterior, flat),
+            Gap.LIKELIHOOD_SHAPE: figures(flat, normal),
         }
-        self._posterior, self._normal = posterior, normal
-        self._measured, self._size = measured, size
-        self._exact_shape, self._prior_law = exact_shape, prior_law
-        # A stream for each figure, so that none depends on which were asked for before it.
-        self._seed = int(rng.integers(2**63))
-        self._found: dict[Any, Any] = {}
+        if exact_shape:
+            found[Gap.LIKELIHOOD_SHAPE] = (
+                Deferred(partial(exact_shape.joint, Gap.LIKELIHOOD_SHAPE)),
+                Deferred(partial(exact_shape.marginal, Gap.LIKELIHOOD_SHAPE)),
+            )
+        super().__init__(
+            method=posterior.method,
+            joints={gap: joint for gap, (joint, _) in found.items()},
+            marginals={gap: marginal for gap, (_, marginal) in found.items()},
+            drawn=measured,
+            draws=draws[posterior],
+            normal=normal,
+            prior=Deferred(partial(prior_law, np.arange(size))),
+            mixture=posterior.mixture if isinstance(posterior, EnumeratedMixture) else None,
+        )
+        self.notes = (SLOW,) * (misplaced_in_draws(posterior) > WIDEST_ERROR)
+        if isinstance(posterior, DrawsOnly):
+            self.why_bracketed, self.notes = NO_DENSITY, (NO_DENSITY, *self.notes)
+        elif posterior.unseen > WIDEST_ERROR / 2:
+            self.why_bracketed = UNSOLVED
 
-    @property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        if isinstance(self._posterior, DrawsOnly):
-            return (NO_DENSITY,)
-        tv = self.joint(Gap.TV)
-        is_wide, is_slow = bool(tv and tv.error > 0.02), self._posterior.draw_error > 0.02
-        return (WIDE,) * is_wide + (SLOW,) * is_slow
-
-    def joint(self, gap: Gap) -> Distance | None:
-        if gap is Gap.LIKELIHOOD_SHAPE and self._exact_shape:
-            return self._exact_shape.joint(gap)
-        return self._joint(*self._pairs[gap])
-
-    def marginal(self, gap: Gap) -> Distances:
-        if gap is Gap.LIKELIHOOD_SHAPE and self._exact_shape:
-            return self._exact_shape.marginal(gap)
-        return self._marginal(*self._pairs[gap])
-
-    def contrast(self, weights: Floats) -> Distance:
-        own = weights[self._measured]
-        levels = self._normal.cdf_of_sum(own, self._draws(self._posterior) @ own)
-        found = marginal_distance(levels).widened(self._posterior.draw_error)
-        return found.at_most(self.joint(Gap.TV))
-
-    def cdf(self, weights: Floats, point: float) -> float:
-        return float(np.mean(self._draws(self._posterior) @ weights[self._measured] <= point))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_posterior": None}
 
     def draws_of(self, parameters: Ints) -> Draws | None:
-        posterior = self._posterior
-        if np.array_equal(parameters, self._measured):
-            return Draws(self._draws(posterior), posterior.draw_error)
-        rng, count = self._stream(1), self._draws_per_group
+        if (found := super().draws_of(parameters)) or not (posterior := self._posterior):
+            return found
+        rng, count = self._sampler.stream(_FOR_DRAWS), self._sampler.draws_per_group
         groups = [posterior.draw_of(parameters, group, count, rng) for group in range(GROUPS)]
-        return None if groups[0] is None else Draws(np.array(groups), posterior.draw_error)
+        return None if groups[0] is None else Draws(np.array(groups), misplaced_in_draws(posterior))
 
-    def laws(self, kept: Ints) -> Laws:
-        if not np.isin(kept, self._measured).all():
-            return Laws(prior=self._prior_law(kept))
-        own = np.searchsorted(self._measured, kept)
-        mixture = (
-            self._posterior.mixture if isinstance(self._posterior, EnumeratedMixture) else None
-        )
-        # On a grid for two parameters, only a few components are affordable.
-        if mixture and (len(own) == 1 or len(mixture.weights) <= 64):
-            posterior: Law | None = Normals.of_mixture(mixture, own)
-        else:
-            posterior = FromDraws.of(self._draws(self._posterior)[..., own].reshape(-1, len(own)))
-        return Laws(posterior, self._prior_law(kept), self._normal.law(own))
 
-    @_once
-    def _joint(self, p: Density | None, q: Density | None) -> Distance | None:
+class Sampler(NamedTuple):
+    """Has a stream for each figure, so that none depends on which were asked for before it."""
+
+    measured: Ints
+    size: int
+    seed: int
+
+    @classmethod
+    def of(cls, measured: Ints, size: int, rng: np.random.Generator) -> Self:
+        return cls(measured, size, int(rng.integers(2**63)))
+
+    def joint(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:
             return None
-        return Distance(0.0, 0.0) if p is q else distance_between(p, q, self._stream(0))
+        return Distance(0.0, 0.0) if p is q else distance_between(p, q, self.stream(_FOR_TV))
 
-    @_once
     @one_blas_thread()
-    def _marginal(self, p: Density | None, q: Density | None) -> Distances:
-        figures = np.full((self._size, 2), np.nan)
+    def marginal(
+        self,
+        p: Density | None,
+        q: Density | None,
+        draws: Mapping[Density, Deferred[Draws]],
+        joint: Deferred[Distance | None],
+    ) -> Distances:
+        figures = np.full((self.size, 2), np.nan)
         if p is not None and q is not None:
-            joint = self._joint(p, q)
-            for coordinate, parameter in enumerate(self._measured):
-                found = Distance(0.0, 0.0) if p is q else self._of_coordinate(p, q, coordinate)
-                figures[parameter] = found.widened(p.draw_error + q.draw_error).at_most(joint)
+            bound, doubt = joint(), misplaced_in_draws(p) + misplaced_in_draws(q)
+            for coordinate, parameter in enumerate(self.measured):
+                found = Distance(0.0, 0.0) if p is q else _of_coordinate(p, q, draws, coordinate)
+                figures[parameter] = found.widened(doubt).at_most(bound)
         return Distances(*figures.T)
 
-    def _of_coordinate(self, p: Density, q: Density, coordinate: int) -> Distance:
-        # Looking up sorted values is several times quicker.
-        values = np.sort(self._draws(p)[..., coordinate])
-        if isinstance(q, Reference):
-            return marginal_distance(q.cdf(coordinate, values))
-        own = np.sort(self._draws(q)[..., coordinate])
-        ordered = np.sort(own, axis=None)
-        return marginal_distance(*(np.searchsorted(ordered, x) / own.size for x in (values, own)))
-
-    @_once
     @one_blas_thread()
-    def _draws(self, density: Density) -> Floats:
-        rng = self._stream(1)
-        return np.stack(
-            [
-                density.draw_for_marginals(group, self._draws_per_group, rng)
-                for group in range(GROUPS)
-            ]
-        )
+    def draws(self, density: Density) -> Draws:
+        rng, count = self.stream(_FOR_DRAWS), self.draws_per_group
+        groups = [density.draw_for_marginals(group, count, rng) for group in range(GROUPS)]
+        return Draws(np.stack(groups), misplaced_in_draws(density))
 
-    @cached_property
-    def _draws_per_group(self) -> int:
-        return 2 ** int(np.clip(np.log2(2**17 / len(self._measured)), 9, 13))
+    @property
+    def draws_per_group(self) -> int:
+        return 2 ** int(np.clip(np.log2(2**17 / len(self.measured)), 9, 13))
 
-    def _stream(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, purpose])
+    def stream(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose])
+
+
+def _of_coordinate(
+    p: Density, q: Density, draws: Mapping[Density, Deferred[Draws]], coordinate: int
+) -> Distance:
+    # Looking up sorted values is several times quicker.
+    of_p = np.sort(draws[p]().values[..., coordinate])
+    if isinstance(q, Reference):
+        return marginal_distance(q.cdf(coordinate, of_p))
+    of_q = np.sort(draws[q]().values[..., coordinate])
+    ordered = np.sort(of_q, axis=None)
+    return marginal_distance(*(np.searchsorted(ordered, x) / of_q.size for x in (of_p, of_q)))

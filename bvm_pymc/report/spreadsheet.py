@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bvm_pymc.check.result import Washout
 from bvm_pymc.display import Table
+from bvm_pymc.posteriors.base import Gap
 from bvm_pymc.support.files import write_whole
 
 FORMAT_VERSION = 1
@@ -12,7 +13,7 @@ FORMAT_VERSION = 1
 def write_table(path: Path, check: Washout, intervals: Table | None = None) -> Path:
     """Write a row for each parameter, and for each contrast among the intervals, as CSV."""
     # Apart from the printout, a column named tv could pass for the joint figure.
-    marginal = ("tv", "tv_error", "prior_effect", "likelihood_shape")
+    marginal = [f"{gap.value}{end}" for gap in Gap for end in ("", "_error")]
     table = check.summary().rename(columns={name: f"marginal_{name}" for name in marginal})
     if intervals is not None:
         table = table.astype({"pulls": "Int64"}).join(intervals, how="right")

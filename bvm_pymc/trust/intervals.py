@@ -11,10 +11,10 @@ from bvm_pymc.families import Scale
 from bvm_pymc.labels import named_contrasts
 from bvm_pymc.misfit.check import model_check
 from bvm_pymc.misfit.finding import as_records
-from bvm_pymc.posteriors.base import Comparison
-from bvm_pymc.posteriors.credible import Credible, credible_ends
+from bvm_pymc.posteriors.base import Comparison, Draws
+from bvm_pymc.posteriors.credible import Credible, credible_ends, credible_source
 from bvm_pymc.posteriors.data import Data
-from bvm_pymc.posteriors.one_log import Seed, compare
+from bvm_pymc.posteriors.one_log import Seed
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.arrays import Bools
 from bvm_pymc.support.progress import waiting
@@ -107,9 +107,9 @@ def intervals_with(
     if log.has_batches or log.has_propensities:
         found, notes = reweighted_intervals(log, list(named), weights, scale, misfit)
 
-    comparison = comparison or compare(data, matched, random_seed)
     estimate, se = estimates_of(data.normal, weights)
-    credible = credible_ends(data, matched, comparison, weights, ci_prob, random_seed)
+    source = credible_source(data, matched, comparison, random_seed)
+    credible = credible_ends(data, source, weights, ci_prob)
     ends = {
         "credible": Ends(*credible.ends),
         "wald": Ends.around(estimate, se, ci_prob),
@@ -124,22 +124,22 @@ def intervals_with(
     more = {}
     if credible.error is not None and not invalid["credible"].all():
         more["credible_error"] = credible.error
-        notes += _precision_notes(credible, labels)
-    for kind, own in found.items():
-        ends[kind] = own.ends(ci_prob)
-        more[f"{kind}_estimate"] = np.where(invalid[kind], np.nan, own.estimate)
-        if own.skipped is not None:
-            more["batches_skipped"] = own.skipped.astype(int)
+        notes += _precision_notes(credible, labels, are_drawn=isinstance(source, Draws))
+    for kind, reweighted in found.items():
+        ends[kind] = reweighted.ends(ci_prob)
+        more[f"{kind}_estimate"] = np.where(invalid[kind], np.nan, reweighted.estimate)
+        if reweighted.skipped is not None:
+            more["batches_skipped"] = reweighted.skipped.astype(int)
 
     columns = {
         f"{kind}_{end}": np.where(invalid[kind], np.nan, values)
-        for kind, own in ends.items()
-        for end, values in own._asdict().items()
+        for kind, pair in ends.items()
+        for end, values in pair._asdict().items()
     }
     table = Intervals({"estimate": estimate, **columns, **more}, index=labels)
     table.attrs = {
         "misfit": as_records(misfit),
-        "withheld": [kind for kind, own in invalid.items() if own.any()],
+        "withheld": [kind for kind, rows in invalid.items() if rows.any()],
         "unchecked": list(model_check(log).unchecked),
         "ci_prob": float(ci_prob),
         "scale": scale,
@@ -154,11 +154,11 @@ def intervals_with(
 
 def _withheld_notes(invalid: dict[str, Bools], labels: pd.Index) -> list[str]:
     kinds: dict[str, list[str]] = {}
-    for kind, own in invalid.items():
-        if own.any():
-            whose = "" if own.all() else f" for {listed(list(labels[own]))}"
+    for kind, rows in invalid.items():
+        if rows.any():
+            whose = "" if rows.all() else f" for {listed(list(labels[rows]))}"
             kinds.setdefault(whose, []).append(NAMES.get(kind, kind))
-    notes = [f"Withheld{whose}, for the misfit: {', '.join(own)}." for whose, own in kinds.items()]
+    notes = [f"Withheld{whose}, for the misfit: {', '.join(x)}." for whose, x in kinds.items()]
     if invalid["wald"].all():
         notes[0] += " The column of estimates assumes the model too."
     return [" ".join(notes)] if notes else []
@@ -179,14 +179,14 @@ def _gap_notes(
     }
     gaps = {kind: np.isnan(ends[kind].lower) for kind in notes}
     gaps["valid"] = np.isinf(ends["valid"]).any(axis=0)
-    gaps = {kind: own & ~invalid[kind] for kind, own in gaps.items()}
+    gaps = {kind: rows & ~invalid[kind] for kind, rows in gaps.items()}
     return [
-        notes[kind].format(listed(list(labels[own]))) for kind, own in gaps.items() if own.any()
+        notes[kind].format(listed(list(labels[rows]))) for kind, rows in gaps.items() if rows.any()
     ]
 
 
-def _precision_notes(credible: Credible, labels: pd.Index) -> list[str]:
-    """Say where the error of a sampled credible end is large enough to see."""
+def _precision_notes(credible: Credible, labels: pd.Index, *, are_drawn: bool) -> list[str]:
+    """Say where the error of a credible end is large enough to see."""
     if credible.is_beyond_draws.any():
         return [
             f"No credible interval for {listed(list(labels[credible.is_beyond_draws]))}: its ends "
@@ -198,7 +198,8 @@ def _precision_notes(credible: Credible, labels: pd.Index) -> list[str]:
         return []
     most = shares[rough].max()
     amount = f"up to {most:.0%} of the interval's width" if most < np.inf else "any amount"
+    cause = "come from draws" if are_drawn else "miss mass of the prior that could not be located"
     return [
-        f"The credible ends come from draws, and for {listed(list(labels[rough]))} may be off by "
+        f"The credible ends {cause}, and for {listed(list(labels[rough]))} may be off by "
         f"{amount}. credible_error has each."
     ]

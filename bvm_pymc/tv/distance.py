@@ -1,6 +1,10 @@
 """A distance travels with its error."""
 
+import math
 from typing import NamedTuple, Self
+
+#: A figure with a wider error is shown as a range. This is nearly half the default threshold.
+WIDEST_ERROR = 0.02
 
 
 class Distance(NamedTuple):
@@ -22,6 +26,20 @@ class Distance(NamedTuple):
     @property
     def upper(self) -> float:
         return min(self.value + self.error, 1.0)
+
+    @property
+    def is_bracket(self) -> bool:
+        """Whether only the range means anything, so that `value` is no measurement."""
+        return bool(self.error > WIDEST_ERROR)
+
+    @property
+    def range_in_words(self) -> str:
+        lower, upper = math.floor(self.lower * 100 + 1e-9), math.ceil(self.upper * 100 - 1e-9)
+        return f"between {lower / 100:g} and {upper / 100:g}"
+
+    def __repr__(self) -> str:
+        figures = f"value={self.value!r}, error={self.error!r}"
+        return f"Distance({self.range_in_words if self.is_bracket else figures})"
 
     def widened(self, error: float) -> Self:
         """Return the same figure with a further error, which never reaches past both 0 and 1."""

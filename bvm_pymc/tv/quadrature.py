@@ -112,6 +112,10 @@ class Mesh:
         """Sum a figure over each row's panels."""
         return np.add.reduceat(per_panel, self.starts[:-1], axis=-1)
 
+    def points(self, shares: Floats) -> Floats:
+        """Return the points at these shares of each panel."""
+        return _points(self.lower, self.upper, shares)[0]
+
     def cdf(self, density: int, row: int, points: Floats) -> Floats:
         """Return one density's mass below each point."""
         panels = slice(self.starts[row], self.starts[row + 1])

@@ -43,6 +43,8 @@ class Density(ABC):
     error = 0.0
     #: How far all of its draws may be from it, in TV. Their spread does not show that.
     draw_error = 0.0
+    #: Whether `error` is the noise of the weights that its draws are resampled by.
+    draws_share_noise = False
     #: The share of its mass that lies on ridges and atoms, where `log_density` does not see it.
     without_density = 0.0
     #: The part of that share which does have a density, but one that could not be found.

@@ -124,6 +124,6 @@ def test_a_hierarchical_posterior_is_estimated_from_draws():
 )
 def test_estimates_from_draws_keep_bounds_spikes_and_gaps(parts):
     draws = np.concatenate([part.rvs(20_000 // len(parts), random_state=1) for part in parts])
-    law = FromDraws.of(draws[:, None])
+    law = FromDraws(draws[:, None])
     x = law.landmarks(0)
     assert gap(x, law.marginal(0, x), lambda x: np.mean([p.pdf(x) for p in parts], axis=0)) < 0.025

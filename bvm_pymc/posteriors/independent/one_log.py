@@ -1,16 +1,18 @@
 """Independent arms: quadrature on each arm, then convolution."""
 
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bvm_pymc.likelihood import ArmLikelihoods
-from bvm_pymc.posteriors.base import Comparison, Distances, Gap
+from bvm_pymc.posteriors.base import Distances, ExactComparison, Gap
 from bvm_pymc.posteriors.data import Data
-from bvm_pymc.posteriors.independent import quadrature, sums
+from bvm_pymc.posteriors.independent import margins, quadrature, sums
 from bvm_pymc.posteriors.laws import Factor, Laws, Product, independent_prior
 from bvm_pymc.posteriors.references import ProductDensity
+from bvm_pymc.posteriors.tabulated import tabulated
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.prior_mesh import PriorMesh
 from bvm_pymc.priors.prior_mesh import prior_mesh as prior_mesh_of
@@ -22,6 +24,10 @@ from bvm_pymc.tv.product import Pair
 from bvm_pymc.tv.quadrature import integrate
 
 POSTERIOR, FLAT, NORMAL = range(3)
+_UNLOCATED = (
+    "Some of the prior's mass could not be located, which widens the errors. Check that its "
+    "density integrates to 1, and widen any spike that is as narrow as rounding."
+)
 
 
 @cache
@@ -29,7 +35,7 @@ def _flat_prior_mesh() -> PriorMesh:
     return prior_mesh_of(lambda points, row: np.zeros_like(points), np.zeros((1, 1)))
 
 
-class IndependentArms(Comparison):
+class IndependentArms(ExactComparison):
     method = "quadrature on each arm, joined by convolution"
 
     def __init__(self, data: Data, marginals: Marginals | None, rough: bool = False) -> None:
@@ -58,8 +64,8 @@ class IndependentArms(Comparison):
         breaks = quadrature.breaks(likelihoods, prior_mesh, prior_row, core, negligible)
         if data.truth is not None:
             # The local normal need not lie where the likelihood does.
-            own = np.clip(mean[:, None] + sd[:, None] * NORMAL_BREAKS, *likelihoods.range)
-            breaks = np.hstack([breaks, own])
+            local = np.clip(mean[:, None] + sd[:, None] * NORMAL_BREAKS, *likelihoods.range)
+            breaks = np.hstack([breaks, local])
         self.mesh = integrate(log_densities, breaks, tolerance)
         quadrature.require_proper(self.mesh, POSTERIOR, prior_mesh, prior_row)
         self._unseen = quadrature.unseen_mass(
@@ -67,9 +73,11 @@ class IndependentArms(Comparison):
         )
         self._unseen += loss
         if (self._unseen > 1e-4).any():
-            self.notes = (
-                "Some of the prior's mass could not be located, which widens the errors.",
-            )
+            self.notes, self.why_bracketed = (_UNLOCATED,), _UNLOCATED
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: x for name, x in vars(self).items() if name != "pairs"}
+        return state | {"_marginals": self._marginals and tabulated(self._marginals)}
 
     def joint(self, gap: Gap) -> Distance | None:
         rows = self._data.measured
@@ -105,7 +113,7 @@ class IndependentArms(Comparison):
         return float(below if weights[rows[last]] > 0 else 1 - below)
 
     def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
-        size, found = len(self._mean), super().quantiles(contrasts, levels)
+        size, found = len(self._mean), np.full((len(levels), sum(contrasts.shape)), np.nan)
         is_proper = np.isfinite(self.mesh.log_total[POSTERIOR])
         found[:, :size] = self.mesh.exact_quantiles(POSTERIOR, levels).T
         found[:, :size][:, ~is_proper] = np.nan
@@ -117,6 +125,15 @@ class IndependentArms(Comparison):
                 terms = [self._table(row, weights[row]) for row in rows.tolist()]
                 found[:, column] = sums.quantiles_of_sum(terms, levels)
         return found
+
+    def moments(self) -> Floats:
+        return margins.moments(self.mesh, POSTERIOR)
+
+    def independent_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        return margins.draws(self.mesh, POSTERIOR, count, rng)
+
+    def misplaced_mass(self) -> Floats:
+        return self._unseen + self.mesh.error[POSTERIOR]
 
     def _table(self, row: int, weight: float) -> sums.Table:
         points = self._rough_quantiles[row]
@@ -131,18 +148,18 @@ class IndependentArms(Comparison):
         assert marginals is not None
 
         def factor(arm: int) -> Factor:
-            own, rows = slice(*mesh.starts[arm : arm + 2]), np.array([arm])
+            panels, rows = slice(*mesh.starts[arm : arm + 2]), np.array([arm])
 
             def log_density(points: Floats) -> Floats:
                 logs = marginals.prior_mesh.log_density(points[None], marginals.row[rows])
                 logs = logs + self._likelihoods.log_density(points[None], rows)
                 return logs[0] - mesh.log_total[POSTERIOR, arm]
 
-            return Factor(log_density, np.union1d(mesh.lower[own], mesh.upper[own]), within)
+            return Factor(log_density, np.union1d(mesh.lower[panels], mesh.upper[panels]), within)
 
         exists = np.isfinite(mesh.log_total[POSTERIOR, kept]).all()
         return Laws(
-            Product([factor(arm) for arm in kept]) if exists else None,
+            Product(factor, kept) if exists else None,
             independent_prior(marginals, kept, within),
             self._data.normal_law(kept),
             lambda: self.pairs[Gap.TV].joint(np.sort(kept)),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bvm_pymc.normal import standard_error_of_sum
-from bvm_pymc.posteriors.base import Comparison, Distances, Gap
+from bvm_pymc.posteriors.base import Distances, ExactComparison, Gap
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.laws import Laws, Normals
 from bvm_pymc.posteriors.normal.least_squares import Update
@@ -17,7 +17,7 @@ from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.normals import against_standard
 
 
-class TwoNormals(Comparison):
+class TwoNormals(ExactComparison):
     """Works in coordinates z with θ = MLE + Bz, in which the likelihood is exp(−|z|²/2).
 
     Directions that the design does not measure are further coordinates, with no likelihood.
@@ -61,18 +61,27 @@ class TwoNormals(Comparison):
         return float(special.ndtr((point - weights @ self._data.normal.mean - shift) / sd))
 
     def quantiles(self, contrasts: Floats, levels: Floats) -> Floats:
-        mle = self._data.normal.mean
-        means = list(mle + (self._basis @ self._shift[..., None]).ravel())
-        sds = list(np.linalg.norm(self._basis @ self._root, axis=-1).ravel())
+        mle, (means, sds) = self._data.normal.mean, self.moments().tolist()
         for weights in contrasts:
             shift, sd, _ = self._of_sum(weights)
             means.append(weights @ mle + shift)
             sds.append(sd)
         return means + np.outer(special.ndtri(levels), sds)
 
+    def moments(self) -> Floats:
+        return np.array([self._mean, np.linalg.norm(self._basis @ self._root, axis=-1).ravel()])
+
+    def independent_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        roots = self._basis @ self._root
+        noise = rng.standard_normal((len(roots), roots.shape[2], count))
+        return self._mean + (roots @ noise).reshape(-1, count).T
+
+    @property
+    def _mean(self) -> Floats:
+        return self._data.normal.mean + (self._basis @ self._shift[..., None]).ravel()
+
     def laws(self, kept: Ints) -> Laws:
-        mean = self._data.normal.mean + (self._basis @ self._shift[..., None]).ravel()
-        posterior = Normals.of_blocks(mean, self._basis @ self._root, kept)
+        posterior = Normals.of_blocks(self._mean, self._basis @ self._root, kept)
         normal = self._data.normal_law(kept)
 
         def tv() -> Distance:
@@ -101,11 +110,15 @@ class TwoNormals(Comparison):
     def _tv(self) -> Distance:
         shifts, sds = [], []
         exists = self._data.normal.exists.reshape(self._shift.shape)
-        for basis, root, shift, own in zip(
+        for basis, root, shift, has_normal in zip(
             self._basis, self._root, self._shift, exists, strict=True
         ):
-            if own.any():
-                span = np.eye(len(own)) if own.all() else np.linalg.qr(basis[own].T).Q
+            if has_normal.any():
+                span = (
+                    np.eye(len(has_normal))
+                    if has_normal.all()
+                    else np.linalg.qr(basis[has_normal].T).Q
+                )
                 axes, sd, _ = np.linalg.svd(span.T @ root, full_matrices=False)
                 shifts.append(axes.T @ (span.T @ shift))
                 sds.append(sd)

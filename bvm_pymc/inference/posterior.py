@@ -1,0 +1,227 @@
+"""The posterior itself, as a summary and as independent draws."""
+
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bvm_pymc.check.printout import subject_sections
+from bvm_pymc.check.result import Subject, Washout
+from bvm_pymc.check.verdict import DEFAULT_THRESHOLD
+from bvm_pymc.check.washout import subject_of
+from bvm_pymc.confidence.targets import require_level
+from bvm_pymc.display import Displayed, Section, Table
+from bvm_pymc.errors import InputError
+from bvm_pymc.families import Scale
+from bvm_pymc.inference.stored import GROUP, to_dataset
+from bvm_pymc.labels import storable
+from bvm_pymc.misfit.finding import announce, as_lines, misfit_sections, unchecked_sections
+from bvm_pymc.posteriors import pool
+from bvm_pymc.posteriors.base import Comparison, Draws, ExactComparison
+from bvm_pymc.posteriors.credible import credible_ends, credible_source
+from bvm_pymc.posteriors.data import Data
+from bvm_pymc.posteriors.one_log import Seed, compare
+from bvm_pymc.posteriors.propriety import require_posterior
+from bvm_pymc.posteriors.sampled import NO_DENSITY
+from bvm_pymc.priors.forms import THETA, as_prior
+from bvm_pymc.support.progress import waiting
+from bvm_pymc.support.wording import shown
+from bvm_pymc.trajectory import Trajectory, require_trajectory
+
+_USUAL_DRAWS, _MOST_ROWS = 1000, 12
+
+
+@waiting("Finding the posterior")
+def posterior(
+    log: Trajectory, prior: Any, *, scale: Scale = "mean", random_seed: Seed = 0
+) -> "Posterior":
+    """Return the posterior that `washout` measures. No sampler is compiled, and no chain is run.
+
+    Parameters
+    ----------
+    log
+        From `read_log` or `simulate`.
+    prior
+        In any form that `washout` takes.
+    scale
+        ``"mean"`` or ``"natural"``. The prior and the result are both on this scale.
+    random_seed
+        For the draws. The default makes results repeatable.
+
+    Returns
+    -------
+    Posterior
+        Any findings against the model are in its `misfit`, and are logged as warnings.
+
+    See Also
+    --------
+    fit : Also gives the prior's other variables, and what `az.loo` needs.
+
+    Examples
+    --------
+    >>> import pandas as pd, bvm_pymc as bvm
+    >>> totals = pd.DataFrame({"arm": ["a", "b"], "clicks": [0, 7], "views": [8, 18]})
+    >>> log = bvm.read_log(totals, reward="clicks", arm="arm", trials="views", family="bernoulli")
+    >>> post = bvm.posterior(log, "Beta(1, 1)")
+    >>> post.summary()["mean"].round(6).tolist()
+    [0.1, 0.4]
+    >>> post.to_datatree()["posterior"]["theta"].shape
+    (4, 1000, 2)
+    """
+    require_trajectory(log)
+    data, matched = Data(log.design, log.statistics, scale), as_prior(prior, log.design)
+    require_posterior(data)
+    comparison = compare(data, matched, random_seed)
+    source = credible_source(data, matched, comparison, random_seed)
+    seed = int(np.random.default_rng(random_seed).integers(2**63))
+    subject = subject_of(data, matched, log)
+    announce(subject.misfit)
+    return Posterior(subject, data, comparison, source, seed)
+
+
+class Posterior(Displayed):
+    """The posterior of a log's parameters, with all else integrated out. It pickles as arrays.
+
+    Attributes
+    ----------
+    misfit, unchecked : tuple
+        As in `Washout`. This is the model's posterior all the same.
+    scale : str
+        "mean" or "natural".
+    effective_draws : float
+        How many independent draws a sampled posterior is worth; infinite for an exact one.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        data: Data,
+        comparison: Comparison,
+        source: ExactComparison | Draws,
+        seed: int,
+    ) -> None:
+        self._subject, self._data, self._comparison = subject, data, comparison
+        self._source, self._seed = source, seed
+        self.misfit, self.unchecked, self.scale = subject.misfit, subject.unchecked, subject.scale
+        self.effective_draws = pool.effective_size(source) if isinstance(source, Draws) else np.inf
+
+    def summary(self, *, ci_prob: float = 0.95) -> Table:
+        """Return a row for each parameter: `mean`, `sd`, `credible_lower` and `credible_upper`.
+
+        Figures that come from draws have a `mean_error`, an `sd_error` and a `credible_error`. A
+        mean or sd is NaN if the tails are too heavy for it.
+        """
+        require_level(ci_prob)
+        source, contrasts = self._source, np.empty((0, self._data.design.size))
+        credible = credible_ends(self._data, source, contrasts, ci_prob)
+        mean, sd, *errors = pool.moments(source) if isinstance(source, Draws) else source.moments()
+        lower, upper = credible.ends
+        columns = {"mean": mean, "sd": sd, "credible_lower": lower, "credible_upper": upper}
+        columns |= zip(("mean_error", "sd_error"), errors, strict=False)
+        if credible.error is not None:
+            columns["credible_error"] = credible.error
+        table = Table(columns, self._subject.parameters.index)
+        table.attrs = {"ci_prob": float(ci_prob), "scale": self.scale}
+        return table
+
+    @waiting("Drawing from the posterior")
+    def to_datatree(
+        self, draws: int | None = None, *, chains: int = 4, random_seed: Seed = None
+    ) -> xr.DataTree:
+        """Return independent draws, for ArviZ, `tv_distance` and the plots.
+
+        Parameters
+        ----------
+        draws
+            In each chain. By default 1,000, or fewer if `effective_draws` is less than all of them.
+            More than `effective_draws` in all are refused, as they would be largely repeats.
+        chains
+            ArviZ's diagnostics need several. They are only a way to lay out the draws.
+        random_seed
+            By default the draws follow from the seed that `posterior` was given.
+
+        Returns
+        -------
+        xarray.DataTree
+            ``posterior`` holds ``theta`` over ``parameter``, and ``washout`` the check. ``attrs``
+            has ``misfit`` as from `fit`, and ``effective_draws``: what these draws are worth.
+        """
+        count = self._count(draws, chains)
+        rng = np.random.default_rng(self._seed if random_seed is None else random_seed)
+        if isinstance(source := self._source, Draws):
+            theta = pool.shuffled(source, count, rng)
+            excess = max(1 / self.effective_draws - 1 / source.values[..., 0].size, 0)
+            # Repeats add `excess` · p(1 − p) to a probability's variance, which no group shows.
+            effective, error = 1 / (1 / count + excess), source.error + 3 * np.sqrt(excess / 4)
+        else:
+            theta = source.independent_draws(count, rng)
+            effective, error = count, np.sum(source.misplaced_mass())
+        coords = {
+            "chain": np.arange(chains),
+            "draw": np.arange(count // chains),
+            "parameter": storable(self._data.design.parameters),
+        }
+        values = theta.reshape(chains, count // chains, -1)
+        groups = {
+            "posterior": xr.Dataset({THETA: (list(coords), values)}, coords),
+            GROUP: to_dataset(self._check, self._data, draws_error=float(error)),
+        }
+        tree = xr.DataTree.from_dict(groups)
+        tree.attrs = {"misfit": as_lines(self.misfit), "effective_draws": round(effective)}
+        return tree
+
+    def _count(self, draws: int | None, chains: int) -> int:
+        given = [chains] if draws is None else [chains, draws]
+        if not all(isinstance(x, Integral) and int(x) > 0 for x in given):
+            raise InputError("draws and chains must each be a whole number of at least 1.")
+        most = self.effective_draws / chains
+        draws = int(max(min(_USUAL_DRAWS, most), 1)) if draws is None else draws
+        if draws > most:
+            raise InputError(
+                f"This posterior was sampled, and is worth {int(self.effective_draws):,} "
+                f"independent draws, so {chains * draws:,} would be largely repeats. Ask for at "
+                f"most draws={int(most)}, join results for several random_seed, or use bvm.fit."
+            )
+        return chains * draws
+
+    @cached_property
+    def _check(self) -> Washout:
+        return Washout(self._subject, self._comparison, DEFAULT_THRESHOLD)
+
+    def sections(self) -> list[Section]:
+        table = self.summary()
+        rows = table.head(_MOST_ROWS).rename(columns=lambda x: x.removeprefix("credible_"))
+        cells = pd.DataFrame(
+            {name: [_cell(name, row) for _, row in rows.iterrows()] for name in rows},
+            index=pd.Index([shown(label, 24) for label in rows.index], name=self._subject.noun),
+        ).rename(columns={"error": "ends_error"})
+        title = "with 95% credible intervals, which have no guarantee of coverage"
+        title += f"; the first {_MOST_ROWS} of {len(table):,}" * (len(table) > _MOST_ROWS)
+        notes = [*self._subject.notes, *(x for x in self._comparison.notes if x != NO_DENSITY)]
+        if table["sd"].isna().any():
+            notes.append("A mean or sd is n/a where the posterior's tails are too heavy for it.")
+        method = f"draws worth {self.effective_draws:,.0f} independent ones"
+        return [
+            *misfit_sections(self.misfit),
+            *subject_sections(self._subject),
+            Section("Posterior", title, cells),
+            Section(
+                "Method", method if isinstance(self._source, Draws) else "exact, with no sampling"
+            ),
+            *unchecked_sections(self.unchecked),
+            *(Section("Note", note, joined=True) for note in notes),
+        ]
+
+
+def _cell(name: str, row: pd.Series) -> str:
+    """Give a location the digits that show its interval's width to three, and others two."""
+    value, width = row[name], row["upper"] - row["lower"]
+    if np.isnan(value):
+        return "n/a"
+    if name not in ("mean", "lower", "upper"):
+        return f"{value:.2g}"
+    digits = np.log10(max(abs(value) / width, 1)) if width > 0 else 3
+    return f"{value:z.{min(int(digits) + 3, 15)}g}"
