@@ -1,6 +1,6 @@
 """A prior as PyMC holds it: a joint density over its random variables, made unconstrained."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from pytensor.graph.replace import graph_replace
 from bvm_pymc.errors import PriorError
 from bvm_pymc.internals.pymc import FlatRV, HalfFlatRV
 from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.constrained import Sampler, by_rejection, constrained
 from bvm_pymc.priors.forms import THETA, Prior
 from bvm_pymc.support.arrays import Floats
 
@@ -65,7 +66,7 @@ class Latents:
             values[rv], terms[rv] = value, term
         return values, terms
 
-    def sampler(self, *others: Any) -> Callable[[int, np.random.Generator], Floats] | None:
+    def sampler(self, *others: Any) -> Sampler | None:
         """Return a function that draws rows of `others` followed by the vector, if one exists."""
         outputs = [*others, *self.unconstrained]
         if outputs and not variables.can_be_drawn(outputs):
@@ -119,7 +120,10 @@ class LatentPrior:
         return self._sampler and self._sampler(count, rng)
 
     def draw_theta(self, count: int, rng: np.random.Generator) -> Floats | None:
-        """Return parameter vectors drawn without the `Potential`s, or None if the prior is flat."""
+        """Return parameter vectors drawn without the `Potential`s.
+
+        None if the prior is flat, or if its transforms allow too few of its draws.
+        """
         draw = self._theta_sampler
         return draw and draw(count, rng)
 
@@ -136,8 +140,19 @@ class LatentPrior:
         return self.latents.sampler()
 
     @cached_property
-    def _theta_sampler(self) -> Any:
-        return Latents(self.model, []).sampler(self.vector)
+    def _theta_sampler(self) -> Sampler | None:
+        values: dict[Any, Any] = {}
+        pairs = []
+        for rv in self.rvs:
+            if variables.has_custom_transform(self.model, rv):
+                values[rv], pair = constrained(
+                    replaced(rv, values), self.model.rvs_to_transforms[rv]
+                )
+                pairs.append(pair)
+            elif values:
+                values[rv] = replaced(rv, values)
+        draw = Latents(self.model, []).sampler(replaced(self.vector, values), *pairs)
+        return by_rejection(draw, self.size) if draw and pairs else draw
 
     @cached_property
     def _function(self) -> graphs.Function:

@@ -1,12 +1,12 @@
 """True parameters drawn from a prior, for Bayesian coverage."""
 
 import threading
-from collections.abc import Callable
 
 import numpy as np
 
 from bvm_pymc.errors import PriorError
 from bvm_pymc.families import Scale
+from bvm_pymc.priors.constrained import LEAST_KEPT, Sampler
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.structure import structure_of
 from bvm_pymc.priors.support import require_within_range
@@ -17,15 +17,16 @@ _lock = threading.Lock()
 _ATTEMPTS = 100
 
 
-def truth_sampler(prior: Prior, scale: Scale) -> Callable[[int, np.random.Generator], Floats]:
+def truth_sampler(prior: Prior, scale: Scale) -> Sampler:
     """Return a function that draws rows of means from a prior on `scale`."""
     design, family = prior.design, prior.design.family
     require_within_range(prior, scale)
     latent = structure_of(prior).latent
     if latent.may_be_improper or latent.draw_theta(1, np.random.default_rng(0)) is None:
         raise PriorError(
-            "Truths cannot be drawn from a flat prior, or one with a Potential. Give truth a "
-            "prior that PyMC can draw from."
+            "Truths cannot be drawn from a flat prior, one with a Potential, or one whose "
+            f"transform allows under {LEAST_KEPT:.1%} of its draws. Give truth a prior that PyMC "
+            "can draw from, with pm.Truncated for bounds or pt.sort for an order."
         )
 
     def draw(count: int, rng: np.random.Generator) -> Floats:
