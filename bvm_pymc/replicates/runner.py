@@ -35,10 +35,11 @@ class Runner:
         Progress counts from `done` to `total` tasks. An exception in the block abandons the rest.
         """
         client = self._client
+        bar = progress_bar(plan.name.capitalize(), total, shown=self._progressbar, done=done)
         with (
             one_blas_thread(),
             _on_threads(plan, self._cores) if client is None else on_cluster(plan, client) as run,
-            progress_bar(plan.name.capitalize(), total, self._progressbar, done) as advance,
+            bar as advance,
         ):
 
             def counted(tasks: Iterable[Task]) -> Iterator[Result]:

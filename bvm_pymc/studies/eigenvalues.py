@@ -10,7 +10,10 @@ _WIDEST, _MOST_SWEEPS = 5, 30
 
 
 def eigenvalues_of(statistics: Statistics) -> Floats:
-    """Return `Statistics.eigenvalues`, without a call to LAPACK for each narrow block."""
+    """Return `Statistics.eigenvalues`, without a call to LAPACK for each narrow block.
+
+    With those calls, the paper's LinUCB experiment takes 28% longer.
+    """
     if (width := statistics.factor.shape[-1]) > _WIDEST:
         return statistics.eigenvalues
     rows = np.array(statistics.factor, order="C")

@@ -45,9 +45,9 @@ class OtherIntervals:
         if design.is_bandit:
             means = outcome.snapshots.tally.reshape(*statistics.count.shape[:2], history.FIELDS, -1)
             rewards = replace(statistics, estimate=means[:, :, history.MEAN, :, None])
-        own = rewards if self.valid.bounds else statistics
-        ends = self.valid.ends(own.reshaped(2, (-1,)), contrasts, self._level)
-        found = {"valid": Ends(*(x.reshape(*own.count.shape[:2], -1) for x in ends))}
+        measured = rewards if self.valid.bounds else statistics
+        ends = self.valid.ends(measured.reshaped(2, (-1,)), contrasts, self._level)
+        found = {"valid": Ends(*(x.reshape(*measured.count.shape[:2], -1) for x in ends))}
         if not experiment.keep_rows:
             return found
         by_residuals = None if design.family.summable else rewards

@@ -57,6 +57,7 @@ def study(
         dict of weights by parameter.
     truth
         A prior on `scale` from which each replicate draws its parameters, for Bayesian coverage.
+        The draws keep to its transforms, such as `ordered`.
         Left out, they are the environment's, and coverage is frequentist.
     intervals, mixing, bounds
         Also measure every interval that `bvm.intervals` gives, with its `mixing` and `bounds`:

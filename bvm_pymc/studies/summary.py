@@ -52,7 +52,7 @@ class Summary(NamedTuple):
     histogram: Ints
 
     def joined(self, other: "Summary") -> "Summary":
-        moments = {name: own.joined(other.moments[name]) for name, own in self.moments.items()}
+        moments = {name: x.joined(other.moments[name]) for name, x in self.moments.items()}
         return Summary(moments, self.histogram + other.histogram)
 
 
@@ -114,14 +114,7 @@ def _information(cases: Cases, sigma: Floats) -> tuple[Floats, Floats]:
         truth = cases.truth[:1] if (cases.truth == cases.truth[0]).all() else cases.truth
         natural = family.to_natural(truth) if scale == "mean" else truth
         spread = family_estimate(family, family.expected_statistic(natural), scale)[1]
-    return _sorted(statistics.count / spread**2), statistics.factor[..., 0]
-
-
-def _sorted(values: Floats) -> Floats:
-    """Sort each row. NumPy takes longer to start on a row than to sort two numbers."""
-    if values.shape[1] != 2:
-        return np.sort(values)
-    return np.column_stack([np.minimum(*values.T), np.maximum(*values.T)])
+    return np.sort(statistics.count / spread**2), statistics.factor[..., 0]
 
 
 def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
@@ -135,12 +128,12 @@ def as_dataset(summary: Summary, coords: Mapping[str, Any], attrs: dict[str, Any
             parts[""] = dims, slice(size)
             if len(coords["contrast"]):
                 parts["contrast_"] = (*dims[:-1], "contrast"), slice(size, None)
-        for prefix, (own, chosen) in parts.items():
-            order = np.argsort([_PLACES.get(dim, 2) for dim in own], stable=True)
-            own, attrs = tuple(own[i] for i in order), {"long_name": _DESCRIPTIONS[name]}
-            variables[prefix + name] = own, mean[..., chosen].transpose(order), attrs
+        for prefix, (axes, chosen) in parts.items():
+            order = np.argsort([_PLACES.get(dim, 2) for dim in axes], stable=True)
+            axes, attrs = tuple(axes[i] for i in order), {"long_name": _DESCRIPTIONS[name]}
+            variables[prefix + name] = axes, mean[..., chosen].transpose(order), attrs
             if se is not None:
-                variables[f"{prefix}{name}_se"] = own, se[..., chosen].transpose(order)
+                variables[f"{prefix}{name}_se"] = axes, se[..., chosen].transpose(order)
 
     for name, dims in {
         "tv": ("prior",),

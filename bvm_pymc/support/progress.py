@@ -78,7 +78,7 @@ def counting(description: str, total: int, done: int = 0) -> Iterator[Callable[[
 
 @contextmanager
 def progress_bar(
-    description: str, total: int, shown: bool, done: int = 0
+    description: str, total: int, *, shown: bool, done: int = 0
 ) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each piece of the work. A pipe gets lines instead."""
     from rich.console import Console

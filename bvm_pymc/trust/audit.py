@@ -139,7 +139,7 @@ def audit(
         has_pair = design.is_bandit and design.size > 1
         contrasts = [[design.arms[arm] for arm in replay.plausible.leaders]] if has_pair else []
     named = named_contrasts(contrasts, design.parameters)
-    scenarios = replay.plausible.scenarios(named, replay.has_rivals, stream(seed, TRUTHS, 0))
+    scenarios = replay.plausible.scenarios(named, replay.chooses_arms, stream(seed, TRUTHS, 0))
     truths = np.array(list(scenarios.values()))
 
     settings = _AuditSettings(

@@ -121,14 +121,14 @@ def forecast(
         )
     size = None if sizes is None else whole("batch_size", np.ceil(np.median(sizes)))
     environment = replay.environment(size)
-    first, has_rivals = environment.steps_in(log), replay.has_rivals
+    first, chooses_arms = environment.steps_in(log), replay.chooses_arms
     in_batches = design.is_bandit and design.family.summable
     if max_steps is None:
         effort = Experiment(environment, replay.policy, first + 10**6, _MOST, start=log).effort
         # Unless they can be drawn as totals, the two other allocations cost about as much.
-        max_steps = _affordable(effort * (3 if has_rivals and not in_batches else 1), first)
+        max_steps = _affordable(effort * (3 if chooses_arms and not in_batches else 1), first)
     max_steps, alternatives = whole("max_steps", max_steps), {}
-    if has_rivals:
+    if chooses_arms:
         more = _further_steps(first, max_steps, batch=1)
         other = replay.environment(np.diff(more, prepend=0) if in_batches else None)
         for name, allocation in {"uniform": uniform, "top up": topped_up}.items():

@@ -75,13 +75,13 @@ class Replay:
                 f"{argument('batch_size')} is for bandits without covariates. Leave it out."
             )
         self.batch_sizes, self.schedule = self._batches(batch_size)
-        if self.design.order_in_doubt and self.policy and self.has_rivals:
+        if self.design.order_in_doubt and self.policy and self.chooses_arms:
             in_order = partial(self.environment, self.batch_sizes)
             if goes_by_position(self.policy, in_order, log, is_continued=is_continued):
                 self.design.require_order(f"The policy {shown(self.policy, 60)}")
 
     @property
-    def has_rivals(self) -> bool:
+    def chooses_arms(self) -> bool:
         """Whether the policy chooses among arms. An LQR's blocks are its state's coordinates."""
         return len(self.design.arms) > 1 and self.environment(None).asks_for is not Action.CONTROL
 

@@ -74,14 +74,14 @@ class Plausible:
         return np.where(self._is_inside(theta), theta, self.centre)
 
     def scenarios(
-        self, contrasts: Mapping[str, Floats], has_rival_arms: bool, rng: np.random.Generator
+        self, contrasts: Mapping[str, Floats], chooses_arms: bool, rng: np.random.Generator
     ) -> dict[str, Floats]:
         """Return truths by name: the MLE, ties, the edges of what is plausible, and draws."""
         design, found = self._design, {"MLE": self.centre}
-        if has_rival_arms:
+        if chooses_arms:
             found |= self._ties()
         directions = dict(contrasts)
-        if not has_rival_arms:
+        if not chooses_arms:
             for index, label in enumerate(design.parameters[:_MOST_DIRECTIONS]):
                 directions[str(label)] = np.eye(1, design.size, index)[0]
         for name, weights in directions.items():
@@ -89,16 +89,16 @@ class Plausible:
             for value in (0, 1) if design.size == 1 and not design.is_bandit else (0,):
                 step, se = self._step(weights)
                 theta = self.centre + step * (value - weights @ self.centre) / (se or np.inf)
-                if self._is_plausible(theta, 1):
+                if self._is_plausible(theta, freedom=1):
                     found[f"{name} = {value}"] = theta
         for name in list(directions)[:_MOST_DIRECTIONS]:
             for size in (-3, -1.5, 1.5, 3):
                 theta = self.centre + size * self._step(directions[name])[0]
-                if self._is_plausible(theta, 1):
+                if self._is_plausible(theta, freedom=1):
                     found[f"{name} {'up' if size > 0 else 'down'} {abs(size):g} se"] = theta
         for size in (-3, 3):
             theta = self.centre + size * self._step(np.ones(design.size))[0]
-            if self._is_plausible(theta, 1):
+            if self._is_plausible(theta, freedom=1):
                 found[f"all {'up' if size > 0 else 'down'}"] = theta
         found |= {f"draw {n}": theta for n, theta in enumerate(self.draws(_DRAWS, rng), 1)}
         return dict(_distinct(found, np.linalg.norm(self._root, axis=-1).ravel()))
