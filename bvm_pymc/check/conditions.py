@@ -76,10 +76,14 @@ def theorem_for(
     everywhere = (regular.bounded, regular.continuous, regular.positive)
     known: tuple[Condition, ...] = ()
     if design.sigma_is_unknown:
-        known = (Condition("sigma is known", "estimated, which the theorem does not treat", False),)
+        known = (
+            Condition(
+                "sigma is known", "estimated, which the theorem does not treat", consistent=False
+            ),
+        )
     if misfit:
         evidence = "no, " + "; ".join(finding.summary for finding in misfit)
-        known += (Condition("rewards follow the model", evidence, False),)
+        known += (Condition("rewards follow the model", evidence, consistent=False),)
     pulls = stalled or ((_pulls(data),) if design.is_bandit else ())
     if not design.family.has_sigma:
         setting = "exponential-family bandits, stated on the natural scale"
@@ -131,7 +135,7 @@ def _stalled(data: Data, last_step: Floats | None) -> tuple[Condition, ...]:
     )
     if is_stalled.sum() > 1:
         evidence += f", and {counted(is_stalled.sum() - 1, 'other')} stopped too"
-    return (Condition(_GROWING, evidence, False, count[arm]),)
+    return (Condition(_GROWING, evidence, consistent=False, value=count[arm]),)
 
 
 def _interior(data: Data) -> Condition:
@@ -157,7 +161,7 @@ def _eigenvalues(data: Data, by_arm: bool) -> tuple[Condition, Condition]:
     )
     requirement = "log(lambda_max) / lambda_min tends to 0"
     if least.min() == 0:
-        return grows, Condition(requirement, "undefined, as lambda_min is 0", False)
+        return grows, Condition(requirement, "undefined, as lambda_min is 0", consistent=False)
     ratio = np.log(most) / (least if by_arm else least.min())
     evidence = f"{'at most ' if by_arm else ''}{ratio.max():.3g}{whose(ratio.argmax())}"
     return grows, Condition(requirement, evidence, _open(ratio.max() < 1), ratio.max())
@@ -179,7 +183,9 @@ def _regularity(data: Data, prior: Prior) -> _Regularity:
     if marginals := independent_marginals(prior, data.design.family.range(data.scale)):
         return _surveyed_regularity(data, marginals)
     if normal_prior(prior):
-        return _Regularity(*(Condition(x, "yes: it is normal", True) for x in _REQUIREMENTS))
+        return _Regularity(
+            *(Condition(x, "yes: it is normal", consistent=True) for x in _REQUIREMENTS)
+        )
     unknown = "not examined for a joint prior"
     return _Regularity(*(Condition(x, unknown, None) for x in _REQUIREMENTS))
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bvm_pymc.display import Section
 from bvm_pymc.misfit.finding import misfit_sections, unchecked_sections
+from bvm_pymc.normal import Obstacle
 from bvm_pymc.posteriors.base import Gap
 from bvm_pymc.support.wording import argument, by_interface, counted, listed, shown
 from bvm_pymc.tv.distance import WIDEST_ERROR, Distance
@@ -108,7 +109,7 @@ def next_step(check: "Washout") -> str:
                 "The prior rules out an estimate. Check that it is in the estimates' units, and "
                 f"that {argument('scale')} is right. If rows are totals, set {argument('trials')}."
             )
-        case "no normal" if any("column" in reason for reason in check.no_normal.values()):
+        case "no normal" if str(Obstacle.DEPENDENT) in check.no_normal.values():
             return "Drop a dependent column, or collect rows that tell those columns apart."
         case "no normal":
             return (

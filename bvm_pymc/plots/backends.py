@@ -37,8 +37,8 @@ class Backend:
 
     def colors(self) -> list[Any]:
         """Return the style's colours."""
-        own = [self._hex(x) for x in self.draw.get_default_aes("color", len(_SAFE_COLORS), {})]
-        return _SAFE_COLORS if own[0].lower() in _UNSTYLED else own
+        styled = [self._hex(x) for x in self.draw.get_default_aes("color", len(_SAFE_COLORS), {})]
+        return _SAFE_COLORS if styled[0].lower() in _UNSTYLED else styled
 
     def _hex(self, color: Any) -> str:
         return str(color)
@@ -128,16 +128,16 @@ class Matplotlib(Backend):
     def _scale(self, target: Any, axis: str, limits: Sequence[float], is_log: bool) -> None:
         from bvm_pymc.plots.ticks import RoomyLocator
 
-        own = getattr(target, f"{axis}axis")
+        ticked = getattr(target, f"{axis}axis")
         # Limits come first, as matplotlib warns of a log axis with no positive data.
         super()._scale(target, axis, limits, is_log)
         if is_log:
             target.set(**{f"{axis}scale": "log"})
-            own.set_minor_formatter("")
+            ticked.set_minor_formatter("")
         elif axis == "x":
-            own.set_major_locator(RoomyLocator())
+            ticked.set_major_locator(RoomyLocator())
         if not is_log and 1e3 < limits[1] - limits[0] < 1e9:
-            own.set_major_formatter("{x:,.0f}")
+            ticked.set_major_formatter("{x:,.0f}")
 
     def title(self, text: str, target: Any, **style: Any) -> Any:
         return super().title(text, target, **{"size": "medium"} | style)

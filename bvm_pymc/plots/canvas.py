@@ -254,14 +254,14 @@ class Canvas:
 
         def call(_: xr.DataArray, target: Any, sel: Selection, **aes: Any) -> Any:
             style = defaults | {key: aes[key] for key in used} | given
-            own = [np.atleast_1d(x.sel(sel).values.squeeze()) for x in arrays]
-            if own[0].ndim > 1:
+            coordinates = [np.atleast_1d(x.sel(sel).values.squeeze()) for x in arrays]
+            if coordinates[0].ndim > 1:
                 raise InputError(
                     "These cols and aes leave several curves with one style in one panel. Map "
                     "each dimension to one of them, or choose one value with coords."
                 )
             if skips_gaps:
-                own = [x[~np.isnan(sum(own))] for x in own]
+                coordinates = [x[~np.isnan(sum(coordinates))] for x in coordinates]
             if is_series and self._series in sel:
                 text = self.label(self._series, sel[self._series])
                 self._entries.setdefault((text,), Entry(text, mark, style))
@@ -269,7 +269,7 @@ class Canvas:
                 shared = defaults | given
                 shared |= {"color": GREY} if "color" in used and "color" not in given else {}
                 self._entries.setdefault(label, Entry(label, mark, shared))
-            return _boxed(draw(*own, target, **style))
+            return _boxed(draw(*coordinates, target, **style))
 
         # Subsets that hold only NaN are skipped.
         data = arrays[-1].where(sum(arrays).notnull()).rename("values")  # type: ignore[union-attr]

@@ -124,8 +124,8 @@ def _points(laws: Laws, axis: int, even: int) -> Floats:
     margin = 0.02 * (upper - lower)
     parts = [np.linspace(lower - margin, upper + margin, even)]
     for law in filter(None, (laws.posterior, laws.normal, laws.prior)):
-        own = law.landmarks(axis)
-        parts.append(own[(own > lower - margin) & (own < upper + margin)])
+        marks = law.landmarks(axis)
+        parts.append(marks[(marks > lower - margin) & (marks < upper + margin)])
     return np.unique(np.concatenate(parts))
 
 

@@ -143,7 +143,7 @@ def plot_pair(
     paths = {name: _contours(found.x, found.y, z, name == "prior") for name, z in surfaces.items()}
     _draw_laws(canvas, check, paths, found.estimated)
     if found.normal is not None:
-        floor = _levels(found.x, found.y, found.posterior, [0.995], True)
+        floor = _levels(found.x, found.y, found.posterior, [0.995], in_view=True)
         # Equal densities differ by rounding, which is no excess.
         excess = found.posterior - np.maximum(found.normal * (1 + 1e-9), floor)
         x, y = _region(found.x, found.y, excess)

@@ -63,16 +63,16 @@ def chosen_rows(coords: Coords, labels: Sequence[Hashable]) -> list[int] | None:
 
 def selected(runs: xr.Dataset, coords: Coords, variable: str) -> tuple[xr.Dataset, set[str]]:
     """Return the part of a Dataset that `coords` names, and the dimensions that it chose from."""
-    own = [dim for dim in ARM_OR_PARAMETER if dim in runs[variable].dims]
+    by_parameter = [dim for dim in ARM_OR_PARAMETER if dim in runs[variable].dims]
     others = [str(dim) for dim in runs.dims if dim not in ARM_OR_PARAMETER]
     rows: dict[str, list[int]] = {}
     for name, values in _checked(coords, [*ARM_OR_PARAMETER, *others]).items():
-        if name in ARM_OR_PARAMETER and not own:
+        if name in ARM_OR_PARAMETER and not by_parameter:
             raise InputError(
                 f"'{variable}' is not by {name}. Leave that out of coords, or choose another "
                 "variable with var_names."
             )
-        dim = name if name in others else own[0]
+        dim = name if name in others else by_parameter[0]
         rows.setdefault(dim, []).extend(_rows(name, values, runs[dim].values.tolist()))
     return runs.isel(rows), set(rows)
 

@@ -44,13 +44,13 @@ def plot_coverage(
     runs, along, xlabel, note = against(runs, x, names[0])
     parts, labels = [], []
     for name in names:
-        own = _by_target(runs, chosen, {"value": name, "se": f"{name}_se"})
-        if "prior" in own.dims and len(names) > 1:
-            parts += [own.isel(prior=index) for index in range(own.sizes["prior"])]
-            several = own.sizes["prior"] > 1
-            labels += [_COVERAGES[name] + f", {x}" * several for x in own.prior.values]
+        coverage = _by_target(runs, chosen, {"value": name, "se": f"{name}_se"})
+        if "prior" in coverage.dims and len(names) > 1:
+            parts += [coverage.isel(prior=index) for index in range(coverage.sizes["prior"])]
+            several = coverage.sizes["prior"] > 1
+            labels += [_COVERAGES[name] + f", {x}" * several for x in coverage.prior.values]
         else:
-            parts, labels = [*parts, own], [*labels, _COVERAGES[name]]
+            parts, labels = [*parts, coverage], [*labels, _COVERAGES[name]]
     joined = xr.concat([x.reset_coords(drop=True) for x in parts], "interval", join="outer")
     # With no miss the standard error is 0, yet a rate of 3 / replicates is not ruled out.
     error = (2 * joined.se).clip(min=3 / runs.attrs.get("replicates", np.inf))
@@ -121,10 +121,10 @@ def plot_standardised(
     plot.canvas.line("normal", z, z.copy(data=stats.norm.pdf(z)), **style)
 
     def moments(sel: Selection) -> str:
-        own = plot.data.sel(sel)
-        if own.centre.size > 1:
+        panel = plot.data.sel(sel)
+        if panel.centre.size > 1:
             return ""
-        centre, spread = own.centre.item(), own.spread.item()
+        centre, spread = panel.centre.item(), panel.spread.item()
         return "no normal" if np.isnan(centre) else f"mean {centre:.2f}, sd {spread:.2f}"
 
     is_one_step = "step" in runs.coords and runs.step.size == 1
@@ -142,9 +142,9 @@ def _by_target(runs: xr.Dataset, chosen: set[str], names: dict[str, str]) -> xr.
     for dim, prefix in ("parameter", ""), ("contrast", "contrast_"):
         if (dim in named or not named) and prefix + names["value"] in runs:
             nothing = np.nan * runs[prefix + names["value"]]
-            own = xr.Dataset({new: runs.get(prefix + old, nothing) for new, old in names.items()})
-            own = own if dim in own.dims else own.expand_dims(dim)
-            parts.append(own.reset_coords(drop=True).rename({dim: "parameter"}))
+            part = xr.Dataset({new: runs.get(prefix + old, nothing) for new, old in names.items()})
+            part = part if dim in part.dims else part.expand_dims(dim)
+            parts.append(part.reset_coords(drop=True).rename({dim: "parameter"}))
     if not parts:
         raise InputError(f"The study has no '{names['value']}' for these coords. Choose others.")
     if "contrast" in named or len(parts) == 2:

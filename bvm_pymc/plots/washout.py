@@ -113,7 +113,7 @@ def plot_washout(
         heights = np.r_[heights, (data.value - data.error).clip(min=0).min()]
     heights = np.r_[heights, highest, [threshold] * canvas.shows("threshold")]
     ylim = (
-        limits_of(heights[heights > _ROUNDING], True)
+        limits_of(heights[heights > _ROUNDING], is_log=True)
         if yscale == "log"
         else limits_of([0, *heights])
     )

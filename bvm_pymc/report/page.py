@@ -68,8 +68,8 @@ def write_report(
 
 
 def _versions() -> str:
-    own = [f"{name} {version(name)}" for name in _PACKAGES]
-    return ", ".join([*own, f"Python {platform.python_version()}"])
+    packages = [f"{name} {version(name)}" for name in _PACKAGES]
+    return ", ".join([*packages, f"Python {platform.python_version()}"])
 
 
 def _setting(value: Any) -> str:

@@ -57,8 +57,8 @@ def reweighted_intervals(
         room = room * np.abs(units.slope[0, 0])
     labels = np.fromiter([*design.parameters, *named], dtype=object)
     for kind, all_cases in found.items():
-        own = reweighted.Reweighted._make(x if x is None else x[0, 0] for x in all_cases)
-        is_thin = is_on_edge | (room < _LEAST_ROOM * own.se[: design.size : design.shape[1]])
+        fitted = reweighted.Reweighted._make(x if x is None else x[0, 0] for x in all_cases)
+        is_thin = is_on_edge | (room < _LEAST_ROOM * fitted.se[: design.size : design.shape[1]])
         reasons = {"too few events for a normal approximation": involving(is_thin, log, weights)}
         if kind == "weighted":
             reason = "next to no chance of being chosen for much of the log, or wrong propensities"
@@ -66,13 +66,13 @@ def reweighted_intervals(
         unmeasured = "no single batch measures it" if kind == "batched" else "too few rows"
         if design.sigma_is_unknown or rewards is not None:
             unmeasured += ", or the noise cannot be estimated"
-        reasons[unmeasured] = np.isnan(own.estimate)
+        reasons[unmeasured] = np.isnan(fitted.estimate)
         withheld = np.zeros(len(labels), bool)
         for reason, targets in reasons.items():
             if len(chosen := labels[targets & ~withheld]):
                 notes.append(f"No {kind} interval for {listed(list(chosen))}: {reason}.")
             withheld |= targets
-        found[kind] = own._replace(estimate=np.where(withheld, np.nan, own.estimate))
+        found[kind] = fitted._replace(estimate=np.where(withheld, np.nan, fitted.estimate))
     return found, notes
 
 

@@ -65,8 +65,8 @@ def explore(
     within = log.family.range(scale)
     units = Units.of(Data(log.design, log.statistics, scale))
     menu = {choice.name: choice for choice in menu_for(units, within)}
-    if own := own_choice(prior, ranges or {}, reach=3 * units.spread(within) + abs(units.centre)):
-        menu = {f"your {own.name}": own, **menu}
+    if given := own_choice(prior, ranges or {}, reach=3 * units.spread(within) + abs(units.centre)):
+        menu = {f"your {given.name}": given, **menu}
     elif prior is not None:
         matched = as_prior(prior, log.design)
         if known := recognised(matched, units, within):

@@ -77,9 +77,9 @@ def recognised(prior: Prior, units: Units, within: Range) -> Choice | None:
         return None
     # A narrow normal keeps to a bounded range too, so it has sliders if it is given.
     for choice in (*menu_for(units, within), *_on_the_line(units, within)):
-        own = choice.build(**{name: slider.value for name, slider in choice.sliders.items()})
+        built = choice.build(**{name: slider.value for name, slider in choice.sliders.items()})
         # PyMC makes a new class for each use of some distributions.
-        if type(own.owner.op).__name__ != type(given.owner.op).__name__:
+        if type(built.owner.op).__name__ != type(given.owner.op).__name__:
             continue
         stored = _stored(given)
         arguments = _ARGUMENTS.get(choice.name, lambda *same: same)(*stored)

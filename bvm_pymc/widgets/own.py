@@ -57,9 +57,9 @@ def _parameters(function: Any) -> dict[str, Any]:
     if is_prior or inspect.isclass(function) or not callable(function):
         return {}
     return {
-        name: own.default
-        for name, own in inspect.signature(function).parameters.items()
-        if own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY)
+        name: parameter.default
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
 
 

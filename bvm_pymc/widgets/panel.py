@@ -54,7 +54,7 @@ class Panel:
         family = self.family.value
         if family not in self._sliders:
             wanted = self._menu[family].sliders.items()
-            self._sliders[family] = {name: self._slider(name, own) for name, own in wanted}
+            self._sliders[family] = {name: self._slider(name, notches) for name, notches in wanted}
         return self._sliders[family]
 
     @property
