@@ -57,7 +57,7 @@ def constrained(draw: Any, transform: Any) -> tuple[Any, Any]:
 
 
 def by_rejection(propose: Sampler, size: int) -> Sampler | None:
-    """Keep the allowed rows of `size` parameters followed by pairs. None if too few are."""
+    """Keep the allowed rows, which hold `size` numbers followed by pairs. None if too few are."""
 
     # The larger batch, with its tries, stays within some tens of megabytes.
     length = 4096 if size <= 64 else 64

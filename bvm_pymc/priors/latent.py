@@ -33,7 +33,7 @@ class Latents:
     """
 
     def __init__(self, model: Any, rvs: Sequence[Any]) -> None:
-        self.rvs = variables.in_order(rvs)
+        self._model, self.rvs = model, variables.in_order(rvs)
         self._transforms = [model.rvs_to_transforms[rv] for rv in self.rvs]
         self.unconstrained = [
             rv if transform is None else transform.forward(rv, *rv.owner.inputs)
@@ -66,9 +66,30 @@ class Latents:
             values[rv], terms[rv] = value, term
         return values, terms
 
-    def sampler(self, *others: Any) -> Sampler | None:
-        """Return a function that draws rows of `others` followed by the vector, if one exists."""
-        outputs = [*others, *self.unconstrained]
+    def sampler(self, *others: Any, is_exact: bool = False) -> Sampler | None:
+        """Return a function that draws rows of `others` followed by the vector, if one exists.
+
+        Draws keep to the transforms. Where those allow too few, the draws that ignore them can
+        still start a search, unless `is_exact`.
+        """
+        outputs, model = [*others, *self.unconstrained], self._model
+        values: dict[Any, Any] = {}
+        pairs = []
+        for rv in variables.in_order({rv for x in outputs for rv in variables.sources(x)}):
+            if variables.has_custom_transform(model, rv):
+                values[rv], pair = constrained(replaced(rv, values), model.rvs_to_transforms[rv])
+                pairs.append(pair)
+            elif values:
+                values[rv] = replaced(rv, values)
+        if pairs:
+            propose = self._rows([*(replaced(x, values) for x in outputs), *pairs], len(others))
+            draw = propose and by_rejection(propose, sum(map(variables.size_of, outputs)))
+            if draw or is_exact:
+                return draw
+        return self._rows(outputs, len(others))
+
+    @staticmethod
+    def _rows(outputs: list[Any], first_latent: int) -> Sampler | None:
         if outputs and not variables.can_be_drawn(outputs):
             return None
         in_batches: Any = cache(
@@ -80,7 +101,7 @@ class Latents:
             batches = []
             for _ in range(-(-count // size)):
                 columns = [x.reshape(size, -1) for x in in_batches(size)(rng)]
-                for index, x in enumerate(columns[len(others) :], len(others)):
+                for index, x in enumerate(columns[first_latent:], first_latent):
                     columns[index] = x if x.dtype.kind == "f" else x + rng.random(x.shape)
                 batches.append(np.hstack([np.empty((size, 0)), *columns]))
             return np.vstack(batches)[:count]
@@ -141,18 +162,7 @@ class LatentPrior:
 
     @cached_property
     def _theta_sampler(self) -> Sampler | None:
-        values: dict[Any, Any] = {}
-        pairs = []
-        for rv in self.rvs:
-            if variables.has_custom_transform(self.model, rv):
-                values[rv], pair = constrained(
-                    replaced(rv, values), self.model.rvs_to_transforms[rv]
-                )
-                pairs.append(pair)
-            elif values:
-                values[rv] = replaced(rv, values)
-        draw = Latents(self.model, []).sampler(replaced(self.vector, values), *pairs)
-        return by_rejection(draw, self.size) if draw and pairs else draw
+        return Latents(self.model, []).sampler(self.vector, is_exact=True)
 
     @cached_property
     def _function(self) -> graphs.Function:

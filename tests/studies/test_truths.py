@@ -94,13 +94,20 @@ def test_truths_follow_the_constrained_prior(arms, prior, by_hand):
     assert stats.ks_2samp(found, expected).pvalue.min() > 1e-4
 
 
-def test_a_study_draws_rates_that_only_a_transform_keeps_in_range():
-    clicks, truth = bvm.Bandit([0.5, 0.5], "bernoulli"), normal(transform=Interval(0.1, 0.11))
-    found = study(
-        clicks, "uniform", "Beta(1, 1)", truth=truth, horizon=4, replicates=8, checkpoints=1
-    )
-    information = found.eigenvalue.sum("rank") / found.step
-    np.testing.assert_allclose(information, 1 / (0.105 * 0.895), rtol=0.03)
+def test_a_bounded_hyperparameter_keeps_its_fast_method_and_covers():
+    def prior(dims):
+        return pm.Normal("theta", pm.Normal("mu", transform=Interval(lower=1)), 0.3, dims=dims)
+
+    sizes = {"horizon": 2, "checkpoints": 1, "replicates": 1000}
+    found = study(bvm.Bandit([0, 0]), "ucb", prior, truth=prior, ci_prob=0.5, **sizes)
+    assert found.method.item() == "closed form on a grid of hyperparameters"
+    np.testing.assert_allclose(found.coverage, 0.5, atol=3.5 * np.sqrt(0.25 / 1000))
+
+
+def test_rates_that_only_a_transform_keeps_in_range_are_accepted():
+    design = bvm.Bandit([0.5, 0.5], "bernoulli").design
+    draw = truth_sampler(as_prior(normal(transform=Interval(0.1, 0.2)), design), "mean")
+    np.testing.assert_allclose(draw(100, np.random.default_rng(0)), 0.15, atol=0.05)
 
 
 @pytest.mark.parametrize(
