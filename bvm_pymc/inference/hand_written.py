@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from pytensor.graph.traversal import ancestors
 
 from bvm_pymc.check.conditions import Theorem
 from bvm_pymc.check.result import Subject, Washout
-from bvm_pymc.errors import InputError, PriorError
+from bvm_pymc.errors import InputError
 from bvm_pymc.inference import bambi
 from bvm_pymc.inference.diagnostics import with_diagnostics
+from bvm_pymc.inference.flat_prior import Ranges, is_integrable
 from bvm_pymc.inference.modes import all_peaks
 from bvm_pymc.inference.own_likelihood import OwnLikelihood
 from bvm_pymc.integration.grid import Unresolved
@@ -28,13 +29,13 @@ from bvm_pymc.posteriors.classification import MAX_COUPLED
 from bvm_pymc.posteriors.density.one_log import JointPosterior
 from bvm_pymc.posteriors.estimated import drawn_prior
 from bvm_pymc.posteriors.one_log import posterior_density
-from bvm_pymc.posteriors.propriety import require_integrable
+from bvm_pymc.posteriors.propriety import has_run_away
 from bvm_pymc.posteriors.references import NormalReference
 from bvm_pymc.posteriors.sampled import SampledComparison
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, replaced
 from bvm_pymc.priors.structure import Structure
-from bvm_pymc.support.arrays import Floats
+from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.support.wording import counted, listed
 
 _OUTSIDE = (
@@ -72,12 +73,18 @@ def check_model(
         labels = [f"{x} (centred)" if i in centred else x for i, x in enumerate(labels)]
         notes.append(bambi.CENTRED)
     start = starts[likelihood(starts).argmax()]
-    nearest = likelihood.maximum(start, spread, labels)
+    ranges = Ranges.of(structure)
+    nearest = likelihood.maximum(start, spread, labels, preferred=ranges)
     ends = structure.latent.draw_theta(16, rng)
     ends = np.vstack([np.median(draws, axis=1), *([] if ends is None else ends)])
     mle, root, elsewhere, flat_elsewhere = all_peaks(
-        likelihood, structure.conditional, *nearest, ends, rng
+        likelihood, structure.conditional, ranges, *nearest, ends, rng
     )
+    if outside := list(compress(labels, ~ranges.contain(mle))):
+        notes.append(
+            f"The likelihood peaks outside the range of {listed(outside)}. The normal is centred "
+            "there, and its mass outside the range counts in full."
+        )
 
     kept = np.arange(likelihood.compared_size)
     guess = Mixture.normal(*nearest)
@@ -89,11 +96,14 @@ def check_model(
         quick, *nearest, min(likelihood.rows, 400) if is_quick else likelihood.rows
     )
     posterior = posterior_density(rows, structure, kept, rng)
+    # A log likelihood that is off by ε moves the normalised density's log by at most 2ε.
     posterior.doubt(2 * misfit + elsewhere)
-    flat = None
-    with suppress(PriorError, Unresolved):
-        require_integrable(likelihood, mle, root.T)
-        flat = JointPosterior(Target(quick, Mixture.normal(mle, root)), kept, 2 * rows.cost, rng)
+    flat, top = None, mle.clip(*ranges)
+    if is_integrable(ranges.cut(likelihood), top, root):
+        flat = _flat_posterior(
+            Target(ranges.cut(quick), Mixture.normal(top, root)), rows.cost, kept, rng
+        )
+    if flat:
         flat.doubt(2 * misfit + flat_elsewhere)
     normal = NormalReference(mle[kept], root[kept])
     prior_law = partial(drawn_prior, structure.latent, (-np.inf, np.inf))
@@ -116,12 +126,23 @@ def check_model(
     return Washout(subject, comparison, threshold)
 
 
+def _flat_posterior(
+    target: Target, cost: float, kept: Ints, rng: np.random.Generator
+) -> JointPosterior | None:
+    with suppress(Unresolved):
+        flat = JointPosterior(target, kept, 2 * cost, rng)
+        # Draws can follow a curved ridge that no ray does.
+        if not has_run_away(flat.integral, target):
+            return flat
+    return None
+
+
 def _in_models_order(idata: xr.DataTree, model: Any) -> xr.DataTree:
     """Undo any sorting by label, as draws meet the model's variables by position."""
     for dim, given in idata["posterior"].indexes.items():
-        own = list(model.coords.get(dim) or ())
-        if own != list(given) and len(own) == len(set(own)) and set(own) == set(given):
-            idata = idata.sel({dim: own})
+        labels = list(model.coords.get(dim) or ())
+        if labels != list(given) and len(labels) == len(set(labels)) and set(labels) == set(given):
+            idata = idata.sel({dim: labels})
     return idata
 
 
@@ -179,11 +200,11 @@ def _require_own_draws(
 def _differs(values: Any, name: str, idata: xr.DataTree, group: str) -> bool:
     if group not in idata.children or name not in idata[group]:
         return False
-    own, recorded = (
+    current, recorded = (
         np.ravel(graphs.evaluated([values])[0]),
         idata[group].dataset[name].values.ravel(),
     )
-    return not np.array_equal(own, recorded, equal_nan=True)
+    return not np.array_equal(current, recorded, equal_nan=True)
 
 
 def _log_density_differs(idata: xr.DataTree, model: Any) -> bool:
@@ -213,9 +234,11 @@ def _log_density_differs(idata: xr.DataTree, model: Any) -> bool:
     }
     with graphs.interpreted():
         function = graphs.numeric([vector], [replaced(model.logp(), values)])
-    own = np.array([function(point)[0] for point in points])
+    current = np.array([function(point)[0] for point in points])
     # Samplers differ on the sign.
     spread = (
-        min(np.ptp(own - recorded), np.ptp(own + recorded)) if np.isfinite(own).all() else np.inf
+        min(np.ptp(current - recorded), np.ptp(current + recorded))
+        if np.isfinite(current).all()
+        else np.inf
     )
     return bool(spread > 1e-4 + 1e-9 * np.abs(recorded).max())

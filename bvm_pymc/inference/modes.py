@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.inference.flat_prior import Ranges
 from bvm_pymc.inference.own_likelihood import OwnLikelihood
 from bvm_pymc.priors import variables
 from bvm_pymc.priors.conditional import Conditional
@@ -29,28 +30,30 @@ class Peaks(NamedTuple):
 def all_peaks(
     likelihood: OwnLikelihood,
     prior: Conditional | None,
-    own: Floats,
+    ranges: Ranges,
+    nearest: Floats,
     root: Floats,
     ends: Floats,
     rng: np.random.Generator,
 ) -> Peaks:
-    """Weigh the draws' `own` peak against others, which are sought in the direction of `ends`.
+    """Weigh the peak `nearest` the draws against others, which are sought towards `ends`.
 
     Peaks that the prior rules out do not count.
     """
-    spread, found, roots = np.linalg.norm(root, axis=1), [own], [root]
-    for start in _beyond_valleys(likelihood, own, spread, ends):
+    spread, found, roots = np.linalg.norm(root, axis=1), [nearest], [root]
+    for start in _beyond_valleys(likelihood, nearest, spread, ends):
         with suppress(InputError):
-            peak, its_root = likelihood.maximum(start, spread, [""] * len(own))
+            peak, its_root = likelihood.maximum(start, spread, [""] * len(start), preferred=ranges)
             # Only a difference in the compared parameters matters.
-            if (np.abs(peak - found) > spread)[:, : likelihood.compared_size].any(axis=1).all():
+            differs = (np.abs(peak - found) > spread)[:, : likelihood.compared_size].any(axis=1)
+            if differs.all() and ranges.contain(peak).all():
                 found.append(peak)
                 roots.append(its_root)
     if len(found) == 1:
-        return Peaks(own, root, 0.0, 0.0)
+        return Peaks(nearest, root, 0.0, 0.0)
     heights, log_prior = likelihood(np.array(found)), np.zeros(len(found))
     if prior:
-        hyper = prior.plausible_hyper(own, spread, _HYPER_DRAWS, rng)
+        hyper = prior.plausible_hyper(nearest, spread, _HYPER_DRAWS, rng)
         log_prior += [prior.log_joint(np.c_[[x] * _HYPER_DRAWS, hyper]).max() for x in found]
     heights[1:][log_prior[1:] == -np.inf] = -np.inf
     # Of mirror images, the draws' own is the one to compare with.

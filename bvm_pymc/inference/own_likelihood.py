@@ -1,6 +1,7 @@
 """The likelihood of a hand-written model: its parameters, its MLE and its information."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,11 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import walk
 
 from bvm_pymc.errors import InputError
+from bvm_pymc.inference.flat_prior import Ranges
 from bvm_pymc.inference.merged_rows import merged_rows
 from bvm_pymc.internals.pymc import rewrite_pregrad
 from bvm_pymc.internals.pytensor import Shape, Shape_i
+from bvm_pymc.likelihood import LogLikelihood
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import finite, replaced, total
 from bvm_pymc.support.arrays import Floats
@@ -79,8 +82,23 @@ class OwnLikelihood:
         """Return the log likelihood of one point, which needs no merging of rows first."""
         return float(graphs.numeric([self.vector], [total(self._terms)])(point)[0])
 
-    def maximum(self, start: Floats, spread: Floats, labels: list[str]) -> tuple[Floats, Floats]:
-        """Return the MLE and a root of the inverse observed information, by Newton's method."""
+    def maximum(
+        self, start: Floats, spread: Floats, labels: list[str], *, preferred: Ranges
+    ) -> tuple[Floats, Floats]:
+        """Return the MLE and a root of the inverse observed information, by Newton's method.
+
+        A peak outside the ranges serves only if none is found within: a step can land on the
+        mirror image of a scale that enters squared.
+        """
+        found = self._climb(start, spread, labels, self)
+        if not preferred.contain(found[0]).all():
+            with suppress(InputError):
+                return self._climb(start, spread, labels, preferred.cut(self))
+        return found
+
+    def _climb(
+        self, start: Floats, spread: Floats, labels: list[str], height_of: LogLikelihood
+    ) -> tuple[Floats, Floats]:
         point, [height] = start, self(start[None])
         for _ in range(_NEWTON_STEPS):
             gradient, information = self._derivatives(point)
@@ -108,7 +126,7 @@ class OwnLikelihood:
                     return point + root @ pull, root
                 raise _no_mle(np.abs(axes[:, flat]).max(axis=1) > 0.1, labels)
             trials = point + 0.5 ** np.arange(0, 40, 1.5)[:, None] * (root @ pull)
-            heights = self(trials)
+            heights = height_of(trials)
             best = int(np.argmax(heights >= heights.max() - 1e-13 * abs(height)))
             point, height = trials[best], heights[best]
         raise _no_mle(np.abs(np.nan_to_num(gradient * spread, nan=1)) > 1e-3, labels)
@@ -156,7 +174,9 @@ def _fewest_parameters(model: Any, named: list[Any]) -> list[Any]:
 
 
 def _no_mle(involved: np.ndarray, labels: list[str]) -> InputError:
-    names = listed([label for label, own in zip(labels, involved, strict=True) if own] or labels)
+    names = listed(
+        [label for label, is_in in zip(labels, involved, strict=True) if is_in] or labels
+    )
     return InputError(
         f"The MLE cannot be found: the likelihood has no single smooth peak in {names}. "
         "It may lie on a boundary or at infinity, as with an arm that has no successes; the "

@@ -83,11 +83,11 @@ def _support(prior: Prior) -> tuple[Floats, Floats]:
         has_mass = mesh.log_mass > -np.inf
         least = mesh.breaks[:, :-1].min(axis=1, where=has_mass, initial=np.inf)
         return least[row], mesh.breaks[:, 1:].max(axis=1, where=has_mass, initial=-np.inf)[row]
-    return _reach(structure_of(prior))
+    return reach(structure_of(prior))
 
 
 @lru_cache(16)
-def _reach(structure: Structure) -> tuple[Floats, Floats]:
+def reach(structure: Structure) -> tuple[Floats, Floats]:
     """Push the prior's unconstrained variables far out, where only its bounds hold θ back."""
     latent, rng = structure.latent, np.random.default_rng(0)
     free, shape = latent.latents, (len(_PUSHES), latent.latents.size)

@@ -199,3 +199,58 @@ def test_an_intercept_that_bambi_has_moved_in_the_draws():
     check = bvm.tv_distance(moved, model=model)
     intercept, slope = check.summary().loc[["Intercept (centred)", "year"], "mle"]
     assert np.exp(intercept + slope * (years - 2005)).sum() == pytest.approx(counts.sum())
+
+
+@pytest.mark.parametrize(
+    ("prior", "clicks", "upper"),
+    [
+        (lambda: pm.Uniform("p", 0, 1), 9, 1),
+        (lambda: pm.Deterministic("p", pm.math.sigmoid(pm.Logistic("odds"))), 9, 1),
+        (lambda: pm.Beta("p", 1, 1), 4, 1),
+        (lambda: pm.Uniform("p", 0, 0.02), 9, 0.02),
+    ],
+    ids=["uniform", "deterministic", "peak outside", "a bound that is a belief"],
+)
+def test_the_flat_prior_keeps_to_a_probabilitys_range(prior, clicks, upper):
+    with pm.Model() as model:
+        p = prior()
+        pm.Binomial("y", 300, 0.85 * p + 0.02 * (1 - p), observed=clicks)
+    check = bvm.tv_distance(rough_draws(p=0.01, odds=-4), model=model, var_names="p")
+    grid = np.linspace(-0.1, 0.2, 30_001)[:-1] + 5e-6
+    flat = np.where(grid > 0, stats.binom.pmf(clicks, 300, 0.02 + 0.83 * grid), 0)
+    flat, rate = flat / flat.sum(), clicks / 300
+    normal = stats.norm((rate - 0.02) / 0.83, (rate * (1 - rate) / 300) ** 0.5 / 0.83)
+    shape = 1 - np.minimum(flat, normal.pdf(grid) * 1e-5).sum()
+    effect = flat[grid > upper].sum()
+    assert_brackets(check.prior_effect, check.prior_effect_error, effect, 1e-5, 3e-3)
+    assert_brackets(check.likelihood_shape, check.likelihood_shape_error, shape, 1e-5, 3e-3)
+    assert any("peaks outside the range" in x for x in check.notes) == (rate < 0.02)
+
+
+@pytest.mark.parametrize("studies", [8, 2])
+def test_a_meta_analysis_has_a_flat_prior_on_positive_spreads(studies):
+    effects = np.array([0.9, -0.4, 0.3, 0.1, 0.6, -0.2, 0.5, 0.0])[:studies]
+    with pm.Model() as model:
+        # With two studies the mean's width cancels the spread's decay, so flat priors are improper.
+        spread = pm.HalfFlat("tau") if studies > 2 else pm.HalfNormal("tau")
+        pm.Normal("y", pm.Flat("mu"), pm.math.sqrt(spread**2 + 0.09), observed=effects)
+    check = bvm.tv_distance(rough_draws(mu=0.2, tau=1.0), model=model)
+    assert check.summary()["mle"]["tau"] == pytest.approx(np.sqrt(effects.var() - 0.09))
+    if studies > 2:
+        assert_brackets(check.prior_effect, check.prior_effect_error, 0, 0, 5e-3)
+    else:
+        assert check.prior_effect is None
+
+
+@pytest.mark.parametrize("kind", ["negative binomial", "beta-binomial"])
+def test_a_likelihood_that_levels_off_has_no_flat_prior_posterior(kind):
+    y = np.random.default_rng(0).negative_binomial(2, 0.2, 30)
+    with pm.Model() as model:
+        a, b = pm.Gamma("a", 2, 0.2), pm.Gamma("b", 2, 0.2)
+        if kind == "beta-binomial":
+            pm.BetaBinomial("y", n=40, alpha=a, beta=b, observed=y)
+        else:
+            pm.NegativeBinomial("y", mu=b, alpha=a, observed=y)
+    check = bvm.tv_distance(rough_draws(a=2, b=8), model=model)
+    assert (check.prior_effect, check.likelihood_shape) == (None, None)
+    assert check.tv_error < 2e-3
