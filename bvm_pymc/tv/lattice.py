@@ -58,10 +58,10 @@ class LatticeMasses(NamedTuple):
 def law_of_rows(p: Floats, q: Floats, starts: Ints, rows: Ints, lattice: Lattice) -> LatticeMasses:
     """Return the law of the sum over some rows, given both densities on every row's panels."""
 
-    def short_sums(own: Ints) -> Iterator[LatticeMasses]:
-        while len(own):
-            taken, masses, first, infinite = _short_sum(p, q, starts, own, *lattice, *_RULES)
-            own = own[taken:]
+    def short_sums(left: Ints) -> Iterator[LatticeMasses]:
+        while len(left):
+            taken, masses, first, infinite = _short_sum(p, q, starts, left, *lattice, *_RULES)
+            left = left[taken:]
             yield LatticeMasses(masses, first, infinite)
 
     def of_part(first: int) -> LatticeMasses:
@@ -118,14 +118,14 @@ def _short_sum(
     for taken in range(len(rows)):
         start, stop = starts[rows[taken]], starts[rows[taken] + 1]
         cells = _cells(p[start:stop], q[start:stop], step, reach, tail, at, up_to)
-        own, own_first, own_infinite = _binned(cells, step, reach, tail)
-        own, own_first = _trimmed(own, own_first, own_infinite, step, reach, tail)
+        term, term_first, term_infinite = _binned(cells, step, reach, tail)
+        term, term_first = _trimmed(term, term_first, term_infinite, step, reach, tail)
         if not taken:
-            masses, first, infinite = own, own_first, own_infinite
+            masses, first, infinite = term, term_first, term_infinite
         else:
-            infinite = _infinite_in_sum(masses, infinite, own, own_infinite)
-            masses = _convolved_directly(masses, own)
-            masses, first = _trimmed(masses, first + own_first, infinite, step, reach, tail)
+            infinite = _infinite_in_sum(masses, infinite, term, term_infinite)
+            masses = _convolved_directly(masses, term)
+            masses, first = _trimmed(masses, first + term_first, infinite, step, reach, tail)
         if masses.shape[1] > _SHORT:
             break
     return taken + 1, masses, first, infinite

@@ -20,6 +20,6 @@ def against_standard(mean: Floats, sd: Floats) -> Pair:
         return -0.5 * np.stack([points / sd[row, None], standard]) ** 2
 
     alike = (np.abs(mean) < 0.5) & (np.abs(sd - 1) < 0.05)
-    own = np.where(alike[:, None], np.nan, sd[:, None] * NORMAL_BREAKS)
-    mesh = integrate(log_densities, np.hstack([own, NORMAL_BREAKS - mean[:, None]]))
+    breaks = np.where(alike[:, None], np.nan, sd[:, None] * NORMAL_BREAKS)
+    mesh = integrate(log_densities, np.hstack([breaks, NORMAL_BREAKS - mean[:, None]]))
     return Pair(mesh, *mesh.values)

@@ -71,8 +71,8 @@ def by_importance(
         tv = 1.0
         if data.normal.exists.all():
             normal = NormalReference.of(data)
-            own = normal.draw(0, max(_TV_POINTS, 2 * question.pairs), rng)
-            ratio = log_density(own) - log_total - normal.log_density(own, rng)[0]
+            from_normal = normal.draw(0, max(_TV_POINTS, 2 * question.pairs), rng)
+            ratio = log_density(from_normal) - log_total - normal.log_density(from_normal, rng)[0]
             tv = -np.expm1(np.minimum(ratio, 0)).mean()
         errors = (points - truth) @ weights.T
         widths = question.widths(errors, shares) if question.measures_widths else errors[0] * np.nan
@@ -86,8 +86,8 @@ def by_importance(
             if question.stop.is_set():
                 break
             data = Data(question.design, cases.statistics[case], question.scale)
-            if (own := measure(question, data, weights, cases.truth[case], rng)) is not None:
-                found[case] = own
+            if (row := measure(question, data, weights, cases.truth[case], rng)) is not None:
+                found[case] = row
         figures = Figures(found[:, 0], np.zeros(len(cases)), *np.hsplit(found[:, 1:], 2))
         if len(unresolved := np.flatnonzero(np.isnan(found[:, 0]))):
             figures.put(unresolved, fallback(cases.take(unresolved), rng))

@@ -26,6 +26,8 @@ _MOST_POINTS, _POINTS_PER_SD = 1200, 4
 _ARMS_AT_ONCE = 256
 _CONTRAST_DRAWS = 2048
 _TOLERANCE = 0.03
+#: How far the grid reaches in a log or log-odds: to 1e-13 of a bound, near the precision of floats.
+_LOG_REACH = 30
 #: Building the grids costs about as much as this many cases cost the fallback.
 _FEWEST_CASES = 2
 
@@ -73,11 +75,15 @@ class _Grid(NamedTuple):
         within, (peak, sd) = likelihoods.range, likelihoods.bulk
         place = unbounded(peak, within)
         spread = (unbounded(peak + 1e-4 * sd, within) - place) * 1e4
-        is_bounded = np.isfinite(within).any()
         centre = np.median(place)
         unit = 2 * max(np.subtract(*np.quantile(place, [0.9, 0.1])), 2 * np.quantile(spread, 0.2))
         step = np.min(spread / np.hypot(unit, np.abs(place - centre) + 2 * spread)) / _POINTS_PER_SD
-        ends = np.array([-30, 30]) if is_bounded else centre + 300 * unit * np.array([-1, 1])
+        ends = centre + np.array([-1, 1]) * (
+            _LOG_REACH if np.isfinite(within).any() else 300 * unit
+        )
+        if np.isfinite(within).any() and not np.isin(np.abs(within), [0, np.inf]).all():
+            # Floats run out beside a bound that is not 0, which also means there are no units.
+            ends = np.array([-_LOG_REACH, _LOG_REACH])
         lower, upper = np.arcsinh((ends - centre) / unit)
         count = int(np.clip((upper - lower) / step, 150, _MOST_POINTS))
         cuts, step = np.linspace(lower, upper, count + 1, retstep=True)
@@ -123,7 +129,11 @@ def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tupl
     usable = np.flatnonzero(likelihoods.is_bounded.reshape(count, arms).all(axis=1))
     if not len(usable):
         return figures, resolved
-    grid = _Grid.covering(likelihoods)
+    # An arm without pulls has no place or width, in any units.
+    pulled = np.flatnonzero(likelihoods.is_bounded & (likelihoods.weight > 0))
+    if not len(pulled):
+        return figures, resolved
+    grid = _Grid.covering(likelihoods.take(pulled))
 
     def heights(chosen: Ints) -> Floats:
         """Return ``(arms, cases, points)`` likelihoods."""
@@ -132,7 +142,12 @@ def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tupl
         return np.where(logs > -200, np.exp(logs), 0).reshape(arms, len(chosen), -1)
 
     pilot = heights(rng.permutation(usable)[: max(min(_PILOT_CASES, 4 * _ARMS_AT_ONCE // arms), 1)])
-    nodes, log_weight = prior.draw(_PILOT_NODES, rng)[:, arms:].clip(-1e3, 1e3), np.zeros(1)
+    # These only place the next nodes. Heavy tails, and scales that round to 0, would scatter those.
+    nodes, log_weight = prior.draw(_PILOT_NODES, rng)[:, arms:], np.zeros(1)
+    nodes = nodes[np.isfinite(nodes).all(axis=1)]
+    if not len(nodes):
+        return figures, resolved
+    nodes = nodes.clip(*np.quantile(nodes, [0.002, 0.998], axis=0))
     for size in (_PILOT_NODES, _NODES):
         weights = _posterior(log_weight, _product(pilot, grid.masses(prior, nodes)[0].T))[0]
         nodes, log_weight = _nodes_around(
@@ -145,10 +160,10 @@ def _figures(prior: Conditional, cases: Cases, rng: np.random.Generator) -> tupl
     for chosen in np.array_split(usable, -(-len(usable) // max(_ARMS_AT_ONCE // arms, 1))):
         if question.stop.is_set():
             break
-        own, resolved[chosen] = _of_cases(
+        part, resolved[chosen] = _of_cases(
             cases.take(chosen), grid, heights(chosen), masses, log_weight, rng
         )
-        figures.put(chosen, own)
+        figures.put(chosen, part)
     return figures, resolved
 
 
@@ -246,11 +261,11 @@ def _draws(
     nodes = np.searchsorted(np.cumsum(weights), (np.arange(count) + rng.random()) / count)
     nodes, columns = nodes.clip(0, len(weights) - 1), []
     prior = masses[nodes]
-    for own in heights:
+    for likelihood in heights:
         # Offset by node, one search serves all.
-        below = np.cumsum(prior * own, axis=1)
+        below = np.cumsum(prior * likelihood, axis=1)
         below = below / below[:, -1:] + np.arange(count)[:, None]
         levels = np.repeat(np.arange(count), 8) + rng.random(8 * count)
-        cell = np.searchsorted(below.ravel(), levels) % len(own)
+        cell = np.searchsorted(below.ravel(), levels) % len(likelihood)
         columns.append(grid.edges[cell] + np.diff(grid.edges)[cell] * rng.random(len(cell)))
     return np.column_stack(columns)

@@ -62,8 +62,11 @@ class ArmPosteriors:
         for first in range(0, len(proper), _ROWS_AT_ONCE):
             if self._question.stop.is_set():
                 return
-            own = proper[first : first + _ROWS_AT_ONCE]
-            yield own, self._mesh(likelihoods.take(own), prior_row[own], *(x[own] for x in cuts))
+            rows = proper[first : first + _ROWS_AT_ONCE]
+            yield (
+                rows,
+                self._mesh(likelihoods.take(rows), prior_row[rows], *(x[rows] for x in cuts)),
+            )
 
 
 class TabulatedArms(ArmPosteriors):
@@ -130,17 +133,17 @@ class TabulatedArms(ArmPosteriors):
         """Return each log normaliser, and the posterior probability below the truth."""
         distinct, back = _distinct(likelihoods, prior_row, truth)
         (log_total, below), truth = np.full((2, len(distinct)), np.nan), truth[distinct]
-        for own, mesh in self._meshes(likelihoods.take(distinct), prior_row[distinct], truth):
-            log_total[own] = mesh.log_total[0]
-            is_below = mesh.upper <= truth[own][mesh.row]
-            below[own] = mesh.per_row(mesh.values[0] @ WEIGHTS * is_below)
+        for rows, mesh in self._meshes(likelihoods.take(distinct), prior_row[distinct], truth):
+            log_total[rows] = mesh.log_total[0]
+            is_below = mesh.upper <= truth[rows][mesh.row]
+            below[rows] = mesh.per_row(mesh.values[0] @ WEIGHTS * is_below)
         return log_total[back], below[back]
 
     def _quantiles(self, likelihoods: ArmLikelihoods, prior_row: Ints, scores: Floats) -> Floats:
         distinct, back = _distinct(likelihoods, prior_row)
         quantiles = np.full((len(distinct), len(scores)), np.nan)
-        for own, mesh in self._meshes(likelihoods.take(distinct), prior_row[distinct]):
-            quantiles[own] = mesh.quantiles(0, scores)
+        for rows, mesh in self._meshes(likelihoods.take(distinct), prior_row[distinct]):
+            quantiles[rows] = mesh.quantiles(0, scores)
         return quantiles[back]
 
     def _contrasts(
@@ -210,10 +213,10 @@ def _sums(terms: Floats, places: Floats) -> Floats:
     sums = np.zeros((len(terms), places.shape[1]))
     for case in range(len(terms)):
         for term in range(len(places)):
-            own = terms[case, term]
+            ends = terms[case, term]
             for point, place in enumerate(places[term]):
                 below = int(place)
-                sums[case, point] += own[below] + (place - below) * (own[below + 1] - own[below])
+                sums[case, point] += ends[below] + (place - below) * (ends[below + 1] - ends[below])
     return sums
 
 

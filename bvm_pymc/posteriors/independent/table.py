@@ -175,8 +175,8 @@ def _evaluate(
 ) -> None:
     basis = np.ones(_X_ORDER * _Y_ORDER)
     for i, point in enumerate(chosen):
-        own = coefficients[cell[i]]
-        if np.isnan(own[0, 0]):
+        series = coefficients[cell[i]]
+        if np.isnan(series[0, 0]):
             continue
         # Chebyshev's recurrence, along x and then a whole row at a time along y.
         across, up = u[i], v[i]
@@ -189,13 +189,13 @@ def _evaluate(
             basis[k] = 2 * up * basis[k - _X_ORDER] - basis[k - 2 * _X_ORDER]
         height = lower = upper = 0.0
         for k in range(_X_ORDER * _Y_ORDER):
-            height += own[0, k] * basis[k]
-            lower += own[1, k] * basis[k]
-            upper += own[2, k] * basis[k]
+            height += series[0, k] * basis[k]
+            lower += series[1, k] * basis[k]
+            upper += series[2, k] * basis[k]
         found[0, point], found[1, point], found[2, point] = height, lower, upper
-        found[3, point] = own[3, 0]
-        for figure in range(4, len(own)):
+        found[3, point] = series[3, 0]
+        for figure in range(4, len(series)):
             total = 0.0
             for k in range(_X_ORDER * _Y_ORDER):
-                total += own[figure, k] * basis[k]
+                total += series[figure, k] * basis[k]
             found[figure, point] = total

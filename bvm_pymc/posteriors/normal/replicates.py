@@ -94,9 +94,9 @@ def _figures(prior: NormalPriors, cases: Cases, rng: np.random.Generator) -> tup
     # Each target's distance to the truth and its sd, as ``(targets, components, cases)``.
     misses, sds = ([x.swapaxes(0, 1).reshape(-1, components, len(cases))] for x in (miss, sd))
     for weights in question.contrasts:
-        own = by_group(weights[None])
-        sds.append(np.sqrt((_times(spread.swapaxes(0, 1), own) ** 2).sum(axis=(0, 1)))[None])
-        misses.append((own * miss).sum(axis=(0, 1))[None])
+        grouped = by_group(weights[None])
+        sds.append(np.sqrt((_times(spread.swapaxes(0, 1), grouped) ** 2).sum(axis=(0, 1)))[None])
+        misses.append((grouped * miss).sum(axis=(0, 1))[None])
     miss, sd = np.concatenate(misses), np.concatenate(sds)
     below = (special.ndtr(miss / sd) * weight).sum(axis=1).T
     widths = np.full(below.shape, np.nan)
@@ -130,11 +130,11 @@ def mixture_widths(question: Question, mean: Floats, sd: Floats, weight: Floats)
 
 def _quantile(mean: Floats, sd: Floats, weight: Floats, level: float) -> Floats:
     """Return a quantile of each mixture. It lies among its components'."""
-    own = mean + sd * special.ndtri(level)
-    lower, upper = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
+    each = mean + sd * special.ndtri(level)
+    lower, upper = each.min(axis=1, keepdims=True), each.max(axis=1, keepdims=True)
     # Components of next to no weight may be far wider than the mixture.
     bound = (weight * sd).sum(axis=1, keepdims=True)
-    while own.shape[1] > 1 and (upper - lower > 1e-5 * bound + 1e-15 * np.abs(upper)).any():
+    while each.shape[1] > 1 and (upper - lower > 1e-5 * bound + 1e-15 * np.abs(upper)).any():
         middle = (lower + upper) / 2
         is_low = (special.ndtr((middle - mean) / sd) * weight).sum(axis=1, keepdims=True) < level
         lower, upper = np.where(is_low, middle, lower), np.where(is_low, upper, middle)

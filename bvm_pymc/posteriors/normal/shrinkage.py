@@ -18,6 +18,8 @@ from bvm_pymc.support.arrays import Bools, Floats
 
 _STEP, _MOST_NODES, _MOST_NORMALS = 1 / 8, 600, 1200
 _TOLERANCE = 1e-3
+#: A share of the mean. A thinner normal's sd is lost in the subtraction that finds it.
+_THINNEST = 1e-7
 _CONTRAST_NODES, _DRAWS_PER_NODE = 128, 32
 
 
@@ -64,8 +66,7 @@ def scales_of(form: GaussianForm, arms: int) -> Scales | None:
     ):
         return None
     mean, sd, logs = alike(shared[:, None], local)
-    # Subtraction has left the thinnest normals inexact, but no likelihood tells those apart.
-    sd = np.abs(sd).clip(1e-7 * abs(mean[0, 0]) + 1e-100)
+    sd = np.abs(sd).clip(_THINNEST * abs(mean[0, 0]) + 1e-100)
     _, first, normal = np.unique(np.log(sd).round(5), return_index=True, return_inverse=True)
     weights = special.softmax(logs, axis=1)
     is_resolved = np.abs(weights @ (-1.0) ** np.arange(len(local))).max() < 1e-6
@@ -111,6 +112,8 @@ def _figures(prior: Scales, cases: Cases, rng: np.random.Generator) -> tuple[Fig
     doubt = np.abs(posterior @ (-1.0) ** np.arange(posterior.shape[1]))
     doubt += 10 * posterior[:, [0, -1]].sum(axis=1)
     doubt += 10 * ((ratios @ prior.at_ends) * heights).sum(axis=(1, 2))
+    # Only a likelihood that is nearly as thin tells the thinnest normals from what they stand for.
+    doubt += (precision * (_THINNEST * prior.mean) ** 2).sum(axis=(1, 2))
 
     arms = cases.truth.shape[1]
     below, width = np.full((2, len(cases), arms + len(question.contrasts)), np.nan)
@@ -121,8 +124,8 @@ def _figures(prior: Scales, cases: Cases, rng: np.random.Generator) -> tuple[Fig
         nodes = resample(posterior[case], _CONTRAST_NODES, rng)
         errors = np.zeros((_CONTRAST_NODES * _DRAWS_PER_NODE, len(question.contrasts)))
         for arm in np.flatnonzero(question.contrasts.any(axis=0)):
-            own = prior.weights[nodes] * heights[case, arm] / integrals[case, arm, nodes, None]
-            chosen = resample(own.ravel(), len(errors), rng) % len(variance)
+            odds = prior.weights[nodes] * heights[case, arm] / integrals[case, arm, nodes, None]
+            chosen = resample(odds.ravel(), len(errors), rng) % len(variance)
             chosen = rng.permuted(chosen.reshape(len(nodes), -1), axis=1).ravel()
             drawn = rng.normal(centre[case, arm, chosen], sd[case, arm, chosen])
             errors += np.outer(drawn, question.contrasts[:, arm])

@@ -50,8 +50,8 @@ class OneSigma(ArmPosteriors):
         # Without an estimate of σ there is no posterior, and so no interval.
         if len(usable := np.flatnonzero(cases.normal.sigma[:, 0] > 0)):
             with np.errstate(all="ignore"):
-                own, resolved[usable] = self._figures(cases.take(usable), rng)
-            figures.put(usable, own)
+                part, resolved[usable] = self._figures(cases.take(usable), rng)
+            figures.put(usable, part)
         return figures, resolved
 
     def _figures(self, cases: Cases, rng: np.random.Generator) -> tuple[Figures, Bools]:
@@ -61,8 +61,8 @@ class OneSigma(ArmPosteriors):
             # A prior that conflicts with one arm raises σ for all the others.
             if len(again := np.flatnonzero(found.effective < _NEARLY_ALL)):
                 better = self._weighted(cases.take(again), found.excess[again], rng)
-                for whole, own in zip(found, better, strict=True):
-                    whole[again] = own
+                for whole, part in zip(found, better, strict=True):
+                    whole[again] = part
         errors = values_of(found.theta - cases.truth[:, None], question.contrasts)
         below = (found.shares[:, None] @ (errors <= 0))[:, 0]
         resolved, widths = found.effective > _ENOUGH, np.full(below.shape, np.nan)
