@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from threading import Event
 from typing import NamedTuple, Self
 
@@ -79,7 +79,7 @@ class Cases:
 
     @cached_property
     def has_normal(self) -> Bools:
-        return self.normal.exists.all(axis=-1)
+        return across(np.logical_and, self.normal.exists)
 
     @cached_property
     def arms(self) -> ArmLikelihoods:
@@ -129,10 +129,10 @@ class NormalDraws:
         logs = arms.log_density(theta, np.arange(len(theta)), self._rounding)
         # The normal's mass outside the range counts in full.
         logs[~((theta > arms.range[0]) & (theta < arms.range[1]))] = -np.inf
-        return (logs.T.reshape(self.scores.shape) + self.scores**2 / 2).sum(axis=-1)
+        return across(np.add, logs.T.reshape(self.scores.shape) + self.scores**2 / 2)
 
     def _log_shape_of_one_sigma(self) -> Floats:
-        statistics, squares = self._cases.statistics, (self.scores**2).sum(axis=-1)
+        statistics, squares = self._cases.statistics, across(np.add, self.scores**2)
         share = self._cases.normal.sigma[:, 0] ** 2 / statistics.rss.sum(axis=1)
         return squares / 2 - statistics.rows.sum(axis=1) / 2 * np.log1p(share * squares)
 
@@ -184,3 +184,10 @@ def in_parts(
         return whole
 
     return method
+
+
+def across(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """Reduce the last axis. NumPy is several times slower at that when the axis is short."""
+    if values.shape[-1] > 8:
+        return ufunc.reduce(values, axis=-1)
+    return reduce(ufunc, np.moveaxis(values, -1, 0))

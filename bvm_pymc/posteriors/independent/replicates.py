@@ -9,7 +9,7 @@ from scipy import special
 
 from bvm_pymc.integration.points import normals
 from bvm_pymc.likelihood import ArmLikelihoods
-from bvm_pymc.posteriors.cases import Cases, Figures, NormalDraws, Question
+from bvm_pymc.posteriors.cases import Cases, Figures, NormalDraws, Question, across
 from bvm_pymc.posteriors.independent import quadrature
 from bvm_pymc.posteriors.independent.table import SCORES, Entries, PosteriorTable
 from bvm_pymc.priors.marginals import Marginals
@@ -89,11 +89,11 @@ class TabulatedArms(ArmPosteriors):
                 likelihoods.take(rest), prior_row[rest], truth[rest]
             )
             log_scaled[rest] = log_total - np.log(sd[rest])
-        offset = (0.5 * np.log(2 * np.pi) - log_scaled.reshape(shape)).sum(axis=-1)
+        offset = across(np.add, 0.5 * np.log(2 * np.pi) - log_scaled.reshape(shape))
 
         def log_ratio(draws: NormalDraws) -> Floats:
             log_prior = self._prior_mesh.log_density(draws.of_arms, prior_row).T.reshape(-1, *shape)
-            logs = draws.log_shape + log_prior.sum(axis=-1) + offset
+            logs = draws.log_shape + across(np.add, log_prior) + offset
             return np.where(logs < np.inf, logs, -np.inf)
 
         found = np.full((2, len(cases), shape[1] + len(question.contrasts)), np.nan)
