@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 import bvm_pymc as bvm
 from benchmarks import baselines
@@ -29,6 +30,13 @@ def correlated(dims):
     return pm.MvNormal("theta", np.zeros(size), 0.5 + 0.5 * np.eye(size), dims=dims)
 
 
+def gaussian_process(dims):
+    dose = np.arange(len(pm.modelcontext(None).coords[dims[0]]), dtype=float)
+    near = pt.exp(-(((dose[:, None] - dose) / pm.LogNormal("length", 0, 0.5)) ** 2) / 2)
+    root = pt.linalg.cholesky(near + 1e-4 * np.eye(len(dose)))
+    return pt.sigmoid(root @ pm.Normal("z", dims=dims))
+
+
 PRIORS = {
     "normal": lambda: pm.Normal.dist(0, 1),
     "Student-t": partial(example, "robust"),
@@ -36,6 +44,7 @@ PRIORS = {
     "log-normal": lambda: pm.LogNormal.dist(1, 0.5),
     "Pareto": lambda: pm.Pareto.dist(1, 1),
     "correlated normal": lambda: correlated,
+    "Gaussian process": lambda: gaussian_process,
     "spike and slab": partial(example, "spike_and_slab"),
     "local scales": lambda: local_scales,
     "lasso": lambda: lasso,
@@ -79,6 +88,7 @@ ROWS = [
     on_arms("spike and slab", 80),
     on_arms("local scales", 80),
     on_arms("correlated normal", 80),
+    on_arms("Gaussian process", 3, "bernoulli"),
     on_arms("pooled means", 2),
     on_arms("pooled means", 80),
     on_arms("pooled means", 80, sigma=None),

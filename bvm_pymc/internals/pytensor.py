@@ -11,11 +11,10 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph as OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable as SharedVariable
 from pytensor.graph.op import HasInnerGraph as HasInnerGraph
-from pytensor.graph.rewriting.basic import dfs_rewriter as dfs_rewriter
 from pytensor.tensor.elemwise import CAReduce as CAReduce
 from pytensor.tensor.random.op import RandomVariable as RandomVariable
 
-from bvm_pymc.internals.lookup import find_class, find_function, op_name
+from bvm_pymc.internals.lookup import find, find_class, find_function, op_name
 
 
 def _op(path: str, example: Callable[[Any], Any]) -> Any:
@@ -59,8 +58,8 @@ FromFunctionOp = _op(
 Cast = _scalar_op("Cast", lambda x: x.astype("int64"))
 Exp = _scalar_op("Exp", pt.exp)
 Second = _scalar_op("Second", lambda x: pt.fill(x, x))
-Switch = _scalar_op("Switch", lambda x: pt.switch(x > 0, x, 0))
 # These are matched by name. One that went unrecognised would pass for smooth.
+_scalar_op("Switch", lambda x: pt.switch(x > 0, x, 0))
 _scalar_op("Maximum", lambda x: pt.maximum(x, 0))
 _scalar_op("Minimum", lambda x: pt.minimum(x, 0))
 _scalar_op("Clip", lambda x: pt.clip(x, 0, 1))
@@ -88,6 +87,12 @@ BernoulliRV = _draw("BernoulliRV", lambda: pm.Bernoulli.dist(0.5))
 CategoricalRV = _draw("CategoricalRV", lambda: pm.Categorical.dist(pt.ones(2) / 2))
 
 inline_ofg_node = find_function("pytensor.compile.rewriting.inline_ofg_node")
+
+
+def followed_by(query: Any, *rewrites: Any) -> Any:
+    """Return a query that ends with rewrites which only save time, and so can be left out."""
+    walker = find("pytensor.graph.rewriting.basic.dfs_rewriter")
+    return query.register((walker(*rewrites), 1000)) if walker else query
 
 
 def core_name(op: Any) -> str:

@@ -17,9 +17,8 @@ from bvm_pymc.internals.pytensor import (
     Elemwise,
     Max,
     Sum,
-    Switch,
     core_name,
-    dfs_rewriter,
+    followed_by,
 )
 
 _REWRITES = RewriteDatabaseQuery(
@@ -61,35 +60,6 @@ def _unrolled(fgraph: Any, node: Any) -> list[Variable] | None:
     return [reduce(pt.add if isinstance(node.op, Sum) else pt.maximum, columns)]
 
 
-class _Where(Op):
-    """A switch that does no work if it goes one way throughout, as a density's checks mostly do.
-
-    It may return an input itself, which is safe as this mode overwrites nothing.
-    """
-
-    __props__ = ("output",)
-
-    def __init__(self, output: Any) -> None:
-        self.output = output
-
-    def make_node(self, *inputs: Any) -> Apply:
-        return Apply(self, inputs, [self.output()])
-
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        condition, first, second = inputs
-        chosen = first if condition.all() else None if condition.any() else second
-        if chosen is None or chosen.shape != np.broadcast(*inputs).shape:
-            chosen = np.where(*inputs)
-        outputs[0][0] = np.asarray(chosen, self.output.dtype)
-
-
-@node_rewriter([Elemwise])
-def _lazy_switch(fgraph: Any, node: Any) -> list[Variable] | None:
-    if not isinstance(node.op.scalar_op, Switch):
-        return None
-    return [_Where(node.outputs[0].type)(*node.inputs)]
-
-
 class _Cholesky(Op):
     """Lower roots of many small matrices at once, with NaN where there is none."""
 
@@ -120,10 +90,4 @@ def _batched_cholesky(fgraph: Any, node: Any) -> list[Variable] | None:
 
 
 # Last of all, so that no rewrite puts them together again.
-MODE = Mode(
-    "py",
-    _REWRITES.register(
-        (dfs_rewriter(_as_ufuncs, _unrolled, _batched_cholesky), 1000),
-        (dfs_rewriter(_lazy_switch), 1001),
-    ),
-)
+MODE = Mode("py", followed_by(_REWRITES, _as_ufuncs, _unrolled, _batched_cholesky))
