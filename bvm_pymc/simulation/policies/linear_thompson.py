@@ -14,7 +14,7 @@ from bvm_pymc.support.arguments import number
 from bvm_pymc.support.arrays import Floats
 
 
-class _Beliefs(NamedTuple):
+class _Ridges(NamedTuple):
     noise: Floats
     ridge: Floats
     mode: int
@@ -35,9 +35,9 @@ class LinearThompson(Sampling):
         super().__post_init__()
         number("prior_sd", self.prior_sd, 1e-100, 1e100)
 
-    def settings(self, environment: Environment) -> _Beliefs:
+    def settings(self, environment: Environment) -> _Ridges:
         noise = environment.sigma**2
-        return _Beliefs(noise, noise / self.prior_sd**2, self.mode(environment))
+        return _Ridges(noise, noise / self.prior_sd**2, self.mode(environment))
 
     def memory(self, environment: Environment) -> int:
         return ridge_memory(environment)
