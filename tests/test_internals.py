@@ -88,6 +88,7 @@ def test_numba_still_compiles_without_its_private_names(monkeypatch):
     double = numba.njit(**found["NOT_ALLOCATING"])(lambda x: 2 * x)
     found["keep_on_disk"](double)
     assert (double(2), found["ALLOCATING"], found["newly_kept_in"](double)) == (4, {}, None)
+    assert not found["can_step_sfc64"]()
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ class Family(ABC):
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
         """Return one total of `trials` rewards. Only simulation needs it, and compiles it.
 
-        Take Poisson draws from `randomness`, as a compiled `rng.poisson` allocates.
+        Take Poisson draws from `randomness`, whose uniform and normal are also faster.
         """
         raise NotImplementedError
 

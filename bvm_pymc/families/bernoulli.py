@@ -8,6 +8,7 @@ import scipy
 
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import BeliefKind, Conjugate
+from bvm_pymc.families.randomness import uniform
 from bvm_pymc.families.stirling import log_gamma_ratio
 from bvm_pymc.support.arrays import Bools, Floats
 
@@ -46,7 +47,7 @@ class Bernoulli(Family):
     @staticmethod
     def draw(rng: np.random.Generator, constants: Floats, trials: int) -> float:
         if trials == 1:
-            return 1.0 * (rng.random() < constants[0])
+            return 1.0 * (uniform(rng) < constants[0])
         return float(rng.binomial(trials, constants[0]))
 
     def conjugate(self, sigma: Floats) -> Conjugate:

@@ -8,7 +8,7 @@ import scipy
 
 from bvm_pymc.families.base import Family
 from bvm_pymc.families.conjugate import BeliefKind, Conjugate
-from bvm_pymc.families.randomness import poisson
+from bvm_pymc.families.randomness import poisson, uniform
 from bvm_pymc.families.stirling import log_gamma_ratio
 from bvm_pymc.support.arrays import Bools, Floats
 
@@ -55,7 +55,7 @@ class Poisson(Family):
         mean = constants[0]
         if trials > 1 or mean > _LARGEST_INVERTED:
             return float(poisson(rng, trials * mean))
-        level, events = rng.random(), 0
+        level, events = uniform(rng), 0
         # First the quarter of the table, and then the place in it.
         for index in range(4, _TABULATED, 4):
             events += 4 * int(level >= constants[index])

@@ -1,4 +1,7 @@
-"""Single random numbers for `Family.draw`, in forms that simulation compiles well."""
+"""Single random numbers for `Family.draw`, in forms that simulation compiles well.
+
+Through a Generator, a compiled draw costs more than the rest of a bandit's step.
+"""
 
 import math
 
@@ -24,14 +27,23 @@ _WIDTHS = _layer_widths()
 _HEIGHTS, _STEPS = np.exp(-(_WIDTHS**2) / 2), _WIDTHS / 2**44
 
 
+def digits(rng: np.random.Generator) -> int:
+    """Return the 53 binary digits of a uniform."""
+    return int(rng.random() * 2.0**53)
+
+
+def uniform(rng: np.random.Generator) -> float:
+    return digits(rng) * 2.0**-53
+
+
 def normal(rng: np.random.Generator) -> float:
     layer, x = candidate(rng)
     return accepted(rng, layer, x) if abs(x) >= _WIDTHS[layer + 1] else x
 
 
 def candidate(rng: np.random.Generator) -> tuple[int, float]:
-    """Return a layer, from the first 8 of 53 bits, and a place across it, from the others."""
-    drawn = int(rng.random() * 2.0**53)
+    """Return a layer, from the first 8 digits, and a place across it, from the others."""
+    drawn = digits(rng)
     layer = (drawn >> 45) & (_LAYERS - 1)
     return layer, ((drawn & (2**45 - 1)) - 2**44) * _STEPS[layer]
 
@@ -44,7 +56,7 @@ def accepted(rng: np.random.Generator, layer: int, x: float) -> float:
             if 2 * rng.standard_exponential() > excess**2:
                 return math.copysign(_TAIL + excess, x)
         low, high = _HEIGHTS[layer], _HEIGHTS[layer + 1]
-        if low + rng.random() * (high - low) < math.exp(-x * x / 2):
+        if low + uniform(rng) * (high - low) < math.exp(-x * x / 2):
             break
         layer, x = candidate(rng)
     return x

@@ -1,13 +1,19 @@
-"""numba's reference counting and its cache. Without either, the same code is only slower."""
+"""numba's reference counting, cache and random generators. Without them, code is only slower."""
 
+import ctypes
 from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
 from bvm_pymc.internals.lookup import find
 
 _FunctionCache = find("numba.core.caching.FunctionCache")
+_struct_proxy = find("numba.core.cgutils.create_struct_proxy")
 #: Options for a function that may allocate arrays, at the price of counting references, and for one
 #: that may not. A function with neither inherits its caller's.
 ALLOCATING, NOT_ALLOCATING = (
@@ -53,3 +59,32 @@ def newly_kept_in(dispatcher: Any) -> Path | None:
 
 def option_names(dispatcher: Any) -> list[str]:
     return sorted(dispatcher.targetoptions)
+
+
+def can_step_sfc64() -> bool:
+    """Return whether `sfc64_digits` can reach the state, and NumPy lays it out as expected."""
+    bits = np.random.SFC64(0)
+    words = (ctypes.c_uint64 * 4).from_address(bits.ctypes.state_address)
+    return bool(_struct_proxy) and list(words) == list(bits.state["state"]["state"])
+
+
+@intrinsic
+def _state_of(context: Any, bits: Any) -> Any:
+    pointer = numba.types.CPointer(numba.uint64)
+
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        fields = _struct_proxy(bits)(target, builder, arguments[0])
+        return builder.inttoptr(fields.state_address, target.get_value_type(pointer))
+
+    return pointer(bits), generate
+
+
+def sfc64_digits(rng: Any) -> Any:
+    """Step a generator on SFC64 in compiled code, without the call through a pointer."""
+    word = np.uint64
+    state = _state_of(rng.bit_generator)
+    a, b, c, counter = state[0], state[1], state[2], state[3]
+    drawn = a + b + counter
+    state[0], state[1] = b ^ (b >> word(11)), c + (c << word(3))
+    state[2], state[3] = ((c << word(24)) | (c >> word(40))) + drawn, counter + word(1)
+    return np.int64(drawn >> word(11))

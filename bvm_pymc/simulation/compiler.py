@@ -20,6 +20,7 @@ import numpy as np
 from cachetools import LRUCache
 from numba.extending import is_jitted, register_jitable
 
+from bvm_pymc.internals import numba as numba_internals
 from bvm_pymc.internals.numba import ALLOCATING, NOT_ALLOCATING, newly_kept_in, option_names
 from bvm_pymc.simulation import loop, streams
 from bvm_pymc.support import jit
@@ -28,7 +29,7 @@ from bvm_pymc.support.digest import Digest, function_parts, is_from_a_library, o
 #: Code from these is known by their versions.
 _VERSIONED = ("builtins", "math", "numba", "numpy")
 #: The source of the files that set the compiler's options.
-_OPTIONS = [inspect.getsource(x) for x in (jit, streams, sys.modules[__name__])]
+_OPTIONS = [inspect.getsource(x) for x in (numba_internals, jit, streams, sys.modules[__name__])]
 #: Copies of users' functions, each with the objects whose ids are in its key.
 _copies: LRUCache[tuple[Any, ...], tuple[Any, list[Any]]] = LRUCache(32)
 _lock = threading.Lock()

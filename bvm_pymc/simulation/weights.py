@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bvm_pymc.families.randomness import uniform
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.jit import inlined
@@ -85,7 +86,7 @@ def settle(arm: int, weights: Floats, rng: np.random.Generator) -> tuple[int, fl
         return arm, np.nan
     if arm != IN_ACTION:
         return DRAWN - arm, weights[DRAWN - arm]
-    left = rng.random()
+    left = uniform(rng)
     for candidate in range(len(weights)):
         if weights[candidate] > 0:
             arm, left = candidate, left - weights[candidate]

@@ -7,7 +7,7 @@ import numpy as np
 
 from bvm_pymc.errors import InputError
 from bvm_pymc.families.conjugate import BeliefKind
-from bvm_pymc.families.randomness import normal
+from bvm_pymc.families.randomness import normal, uniform
 from bvm_pymc.simulation.best_arm import GAMMA, NORMAL, chances_of_being_best
 from bvm_pymc.simulation.environments.base import Environment
 from bvm_pymc.simulation.history import DRAWN, IN_ACTION, History
@@ -149,4 +149,4 @@ def _gamma(shape: float, rng: np.random.Generator) -> tuple[float, float]:
     """Draw a gamma as one factor and the log of another, as it underflows for small shapes."""
     is_small = shape < 0.5
     factor = rng.standard_gamma(shape + is_small)
-    return factor, np.log1p(-rng.random()) / shape if is_small else 0.0
+    return factor, np.log1p(-uniform(rng)) / shape if is_small else 0.0
