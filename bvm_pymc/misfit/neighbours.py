@@ -37,12 +37,12 @@ def dependence(sample: Sample) -> Dependence | None:
     by_arm = np.argsort(block.astype(np.int16), kind="stable")
     if not (_is_clear(residual, block) or _is_clear(residual[by_arm], block[by_arm])):
         return None
-    adjacent, own = _correlation(residual), _correlation(residual[by_arm])
+    adjacent, in_arm = _correlation(residual), _correlation(residual[by_arm])
     is_switch = block[1:] != block[:-1]
     across = (residual[1:] * residual[:-1])[is_switch].sum() / max(is_switch.sum(), _STRETCH / 4)
     rows_per_pull = len(block) ** 2 / (np.bincount(block) ** 2).sum()
-    span = max(_span(adjacent), _span(own) * rows_per_pull if own > adjacent else 0)
-    return Dependence(max(own, adjacent), own > adjacent, span, across)
+    span = max(_span(adjacent), _span(in_arm) * rows_per_pull if in_arm > adjacent else 0)
+    return Dependence(max(in_arm, adjacent), in_arm > adjacent, span, across)
 
 
 def is_sorted_by_reward(sample: Sample) -> bool:
