@@ -15,7 +15,8 @@ from scipy import linalg
 
 from bvm_pymc.families.ranges import unbounded
 from bvm_pymc.integration.grid import Unresolved
-from bvm_pymc.integration.inversion import SAME, Inversion, Solution
+from bvm_pymc.integration.inversion import Inversion, Solution, grouped
+from bvm_pymc.integration.newton import SAME
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import GROUPS, resample, sampling_error
@@ -144,7 +145,7 @@ class GeneralPosterior(Density):
         outputs, log_slope = self._linked(points)
         halves = 1 if self._is_exact else 2
         found = np.full((halves, len(points)), -np.inf)
-        inside = np.flatnonzero(np.isfinite(log_slope) & bool(self._inversion.charts))
+        inside = np.flatnonzero(np.isfinite(log_slope) & bool(self._inversion.carriers))
         for rows in np.array_split(inside, len(inside) * self._copies // _CHUNK + 1):
             for half in range(halves * bool(len(rows))):
                 found[half, rows] = self._log_mean(outputs[rows], rng) + log_slope[rows]
@@ -198,12 +199,14 @@ class GeneralPosterior(Density):
     def _weighted(self, count: int, rng: np.random.Generator) -> _Points:
         """Draw from both proposals, and weight each point by the chance that either gives it."""
         proposals, inversion, size = self._proposals, self._inversion, len(self._kept)
-        own = int(count * proposals.share) if inversion.charts else count
+        own = int(count * proposals.share) if inversion.carriers else count
         inputs = proposals.of_inputs.draw(own, rng)
         outputs, outcomes = self._unforced(inputs), inversion.outcomes(inputs)
         solution = inversion.solve(outputs, inputs, outcomes)
         is_same = (np.abs(solution.inputs - inputs) < SAME * (1 + np.abs(inputs))).all(axis=1)
-        solution = Solution(inputs, np.where(is_same, solution.log_volume, -np.inf), solution.chart)
+        solution = Solution(
+            inputs, np.where(is_same, solution.log_volume, -np.inf), solution.carried_by
+        )
         if own < count:
             drawn = proposals.of_outputs.draw(count - own, rng)
             solved, forced = self._solved(drawn, rng)
@@ -240,10 +243,10 @@ class GeneralPosterior(Density):
         """Return the log density with which solving proposes these inputs."""
         proposals, inversion, size = self._proposals, self._inversion, len(self._kept)
         logs = np.full(len(outputs), -np.inf)
-        for chart, rows in inversion.by_chart(
-            np.where(solution.log_volume > -np.inf, solution.chart, -1)
+        for index, rows in grouped(
+            np.where(solution.log_volume > -np.inf, solution.carried_by, -1)
         ):
-            given = np.flatnonzero(~np.isin(inversion.others, chart.carriers))
+            given = np.flatnonzero(~np.isin(inversion.others, inversion.carriers[index]))
             margin = proposals.of_outputs.margin(tuple(np.r_[:size, size + given]))
             points = np.hstack(
                 [outputs[rows], solution.inputs[np.ix_(rows, inversion.others[given])]]

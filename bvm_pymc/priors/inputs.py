@@ -52,13 +52,14 @@ class Inputs:
 
         A gap is positive where the comparison itself says 1, and moves with what it compares.
         """
-        theta, *gaps = self._with_gaps(*self._arguments(x, forced))
+        # NumPy's loops then run along the many rows, and not the few columns.
+        theta, *gaps = self._with_gaps(*map(np.asfortranarray, self._arguments(x, forced)))
         return theta, np.hstack([np.empty((len(x), 0)), *gaps])
 
     def evaluate(self, x: Floats) -> tuple[Floats, Floats]:
         """Return θ and the log density."""
         forced = np.full((len(x), self.branches), UNFORCED)
-        theta, logs = self._with_density(*self._arguments(x, forced))
+        theta, logs = self._with_density(*map(np.asfortranarray, self._arguments(x, forced)))
         return theta, finite(logs)
 
     def _arguments(self, x: Any, forced: Any) -> list[Any]:
