@@ -21,8 +21,8 @@ from bvm_pymc.posteriors.laws import Law, Normals, independent_prior
 from bvm_pymc.posteriors.normal.collapsed import CollapsedNormal
 from bvm_pymc.posteriors.normal.enumerated import EnumeratedMixture
 from bvm_pymc.posteriors.normal.one_log import TwoNormals
+from bvm_pymc.posteriors.on_inputs.one_log import PosteriorOnInputs
 from bvm_pymc.posteriors.one_sigma.one_log import SharedSigma
-from bvm_pymc.posteriors.own_inputs import GeneralPosterior
 from bvm_pymc.posteriors.propriety import require_proper_scales
 from bvm_pymc.posteriors.references import NormalReference, StudentReference
 from bvm_pymc.posteriors.sampled import ExactShape, SampledComparison, Sampler
@@ -158,7 +158,7 @@ def _in_general(
     # Only a Potential can make it improper, and the probe takes Gamma(0.01, 0.01) for 1/τ itself.
     if latent.potentials and has_tame_draws(latent) and structure.conditional:
         require_proper_scales(structure.conditional, likelihood, guess)
-    return GeneralPosterior(structure.inputs, likelihood, guess, kept, rng)
+    return PosteriorOnInputs(structure.strata, likelihood, guess, kept, rng)
 
 
 def _around_mle(likelihood: Likelihood, prior: Classified, rng: np.random.Generator) -> Mixture:

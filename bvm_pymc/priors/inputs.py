@@ -6,12 +6,13 @@ The function is smooth but for its *branches*: the comparisons behind `maximum`,
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from scipy import special
 
 from bvm_pymc.errors import PriorError
@@ -21,6 +22,7 @@ from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Ma
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 from bvm_pymc.priors.standard_forms import FORMS, Form
+from bvm_pymc.priors.tame import is_tame
 from bvm_pymc.support.arrays import Floats
 
 #: A branch with this setting goes the way that its comparison says.
@@ -29,22 +31,62 @@ UNFORCED = -1.0
 #: smooth hierarchy has an error of 0.04.
 MOST_PARAMETERS = 8
 _COMPARISONS = {"GT": 1, "GE": 1, "LT": -1, "LE": -1}
+_MOST_STRATA = 4
+
+
+class _Input(NamedTuple):
+    x: Any
+    log_density: Any
+    #: Roughly that of x, which lies around 0.
+    scale: float
+    #: Whether a transform may cut off some of its mass.
+    is_restricted: bool = False
+
+
+def strata_of(prior: LatentPrior) -> list["Inputs"]:
+    """Return the prior given each value of its scalar indicators, if those have few values.
+
+    One such indicator can choose between whole models, which no single proposal would fit.
+    """
+    options: dict[Any, int] = {}
+    for rv in prior.rvs:
+        if rv.ndim == 0 and isinstance(rv.owner.op, BernoulliRV | CategoricalRV):
+            count = variables.shape_of(_chances(rv))[-1]
+            if prod(options.values()) * count <= _MOST_STRATA and len(options) + 1 < len(prior.rvs):
+                options[rv] = count
+    return [
+        Inputs(prior, dict(zip(options, x, strict=True))) for x in np.ndindex(*options.values())
+    ]
 
 
 class Inputs:
-    """θ and the log density of a vector of inputs, `Potential`s included."""
+    """θ and the log density of a vector of inputs, with `Potential`s and any given indicators."""
 
-    def __init__(self, prior: LatentPrior) -> None:
+    def __init__(self, prior: LatentPrior, given: dict[Any, int]) -> None:
         with graphs.keeping_flags():
-            built = _Builder(prior)
+            built = _Builder(prior, given)
             theta = built.rebuilt(prior.vector)
-            potentials = [replaced(x, built.values) for x in prior.potentials]
-        self.centre, self.scale = (np.concatenate(x) for x in zip(*built.placings, strict=True))
-        self.size, self.branches = len(self.centre), sum(map(variables.size_of, built.settings))
+            terms = [*built.given_terms, *(replaced(x, built.values) for x in prior.potentials)]
+        self.is_tame = is_tame(prior)
+        # A variable that nothing here depends on integrates to 1. Children come after parents.
+        inputs: list[_Input] = []
+        used = set(ancestors([theta, *terms]))
+        for candidate in reversed(built.inputs):
+            if (
+                candidate.x in used
+                or candidate.is_restricted
+                or (not inputs and candidate is built.inputs[0])
+            ):
+                inputs.insert(0, candidate)
+                used.update(ancestors([candidate.log_density]))
+        branches = {setting: gap for setting, gap in built.gaps.items() if setting in used}
+        self.scale = np.concatenate([np.full(variables.size_of(x.x), x.scale) for x in inputs])
+        self.size, self.branches = len(self.scale), sum(map(variables.size_of, branches))
         self._x, self._forced = pt.tensor(shape=(self.size,)), pt.tensor(shape=(self.branches,))
-        parts = variables.unstacked(self._x, built.inputs)
-        parts |= variables.unstacked(self._forced, built.settings)
-        outputs = [theta, total([*built.terms, *potentials]), *(x.ravel() for x in built.gaps)]
+        parts = variables.unstacked(self._x, [x.x for x in inputs])
+        parts |= variables.unstacked(self._forced, list(branches))
+        log_density = total([*terms, *(x.log_density for x in inputs)])
+        outputs = [theta, log_density, *(gap.ravel() for gap in branches.values())]
         self._theta, self._log_density, *self._gaps = graph_replace(outputs, parts, strict=False)
 
     def theta(self, x: Floats, forced: Floats) -> tuple[Floats, Floats]:
@@ -80,18 +122,21 @@ class Inputs:
 class _Builder:
     """Gives each random variable in turn its inputs, and rewrites what is computed from them."""
 
-    def __init__(self, prior: LatentPrior) -> None:
+    def __init__(self, prior: LatentPrior, given: dict[Any, int]) -> None:
         self._model = prior.model
         self.values: dict[Any, Any] = {}
-        self.inputs: list[Any] = []
-        #: About where each input lies: centres and scales.
-        self.placings: list[tuple[Floats, Floats]] = []
-        self.terms: list[Any] = []
-        self.settings: list[Any] = []
-        self.gaps: list[Any] = []
+        self.inputs: list[_Input] = []
+        #: The log chances of the given indicators.
+        self.given_terms: list[Any] = []
+        #: Each branch's gap, by its setting.
+        self.gaps: dict[Any, Any] = {}
         self._rebuilt: dict[Any, Any] = {}
         for rv in prior.rvs:
-            value = pt.specify_shape(self._value(rv), variables.shape_of(rv))
+            if rv in given:
+                value = pt.constant(given[rv], dtype=rv.dtype)
+                self.given_terms.append(pt.log(self.rebuilt(_chances(rv))[given[rv]]))
+            else:
+                value = pt.specify_shape(self._value(rv), variables.shape_of(rv))
             self.values[rv] = self._rebuilt[rv] = value
 
     def rebuilt(self, expression: Any) -> Any:
@@ -110,9 +155,9 @@ class _Builder:
     def _value(self, rv: Any) -> Any:
         op = rv.owner.op
         if isinstance(op, BernoulliRV | CategoricalRV):
-            [chance] = map(self.rebuilt, op.dist_params(rv.owner))
-            chances = pt.stack([1 - chance, chance], -1) if isinstance(op, BernoulliRV) else chance
-            return self._category(chances, variables.shape_of(rv)).astype(rv.dtype)
+            return self._category(self.rebuilt(_chances(rv)), variables.shape_of(rv)).astype(
+                rv.dtype
+            )
         if variables.has_custom_transform(self._model, rv) or not _has_form(rv):
             return self._as_pymc_holds_it(rv)
         free = Latents(self._model, [rv]).sizes[0]
@@ -121,17 +166,20 @@ class _Builder:
             # A zero sum has one entry fewer along each of its axes.
             shape = (*shape[: -op.ndim_supp], *(x - 1 for x in shape[-op.ndim_supp :]))
         x = pt.tensor(shape=shape)
-        form = self._mixture(rv, x) if isinstance(op, MixtureRV) else self._form(rv, x)
-        self._add(x, form.log_density, scale=form.scale)
+        form = self._form(rv, x)
+        self.inputs.append(_Input(x, form.log_density, form.scale))
         return form.value
 
     def _form(self, rv: Any, x: Any) -> Form:
         op = rv.owner.op
         if op_name(op) in FORMS:
             return FORMS[op_name(op)](x, *map(self.rebuilt, op.dist_params(rv.owner)))
-        return self._transformed(
-            rv, x + pt.zeros(variables.shape_of(rv)), variables.default_transform(rv)
-        )
+        if _has_form(rv):
+            return self._mixture(rv, x + pt.zeros(variables.shape_of(rv)))
+        transform = variables.default_transform(rv)
+        centre, scale = _placing(rv, transform)
+        form = self._transformed(rv, centre + scale * x, transform)
+        return form._replace(log_density=form.log_density + np.log(scale))
 
     def _transformed(self, rv: Any, x: Any, transform: Any) -> Form:
         given = replaced(rv, self.values)
@@ -150,12 +198,14 @@ class _Builder:
 
     def _as_pymc_holds_it(self, rv: Any) -> Any:
         """Use the unconstrained value, standardised by the prior's draws."""
-        free = Latents(self._model, [rv])
-        centre, scale = _placing(free)
-        x = pt.tensor(shape=(free.size,))
-        [shaped] = variables.unstacked(centre + scale * x, free.unconstrained).values()
-        form = self._transformed(rv, shaped, self._model.rvs_to_transforms[rv])
-        self._add(x, form.log_density.sum() + np.log(scale).sum())
+        transform = self._model.rvs_to_transforms[rv]
+        centre, scale = _placing(rv, transform)
+        x = pt.tensor(shape=centre.shape)
+        form = self._transformed(rv, centre + scale * x, transform)
+        is_restricted = variables.has_custom_transform(self._model, rv)
+        self.inputs.append(
+            _Input(x, form.log_density.sum() + np.log(scale).sum(), 1.0, is_restricted)
+        )
         return form.value
 
     def _mixture(self, rv: Any, x: Any) -> Form:
@@ -181,19 +231,12 @@ class _Builder:
             pt.zeros(shape, "int64"),
         )
         chance = _choose(chosen, [chances[..., k] for k in range(count)])
-        self._add(x, pt.log(count * chance) - (x**2 + np.log(2 * np.pi)) / 2)
+        self.inputs.append(_Input(x, pt.log(count * chance) - (x**2 + np.log(2 * np.pi)) / 2, 1.0))
         return chosen
-
-    def _add(self, x: Any, log_density: Any, scale: float = 1.0) -> None:
-        size = variables.size_of(x)
-        self.inputs.append(x)
-        self.placings.append((np.zeros(size), np.full(size, scale)))
-        self.terms.append(log_density)
 
     def _branch(self, holds: Any, gap: Any) -> Any:
         setting = pt.tensor(shape=variables.shape_of(holds))
-        self.settings.append(setting)
-        self.gaps.append(pt.switch(holds, 1, -1) * (pt.abs(gap) + 1e-300))
+        self.gaps[setting] = pt.switch(holds, 1, -1) * (pt.abs(gap) + 1e-300)
         return pt.switch(setting < 0, holds, setting > 0)
 
     def _branched(self, node: Any, operands: list[Any]) -> Any:
@@ -204,6 +247,8 @@ class _Builder:
         if not any(x.dtype.startswith("float") for x in operands):
             return None
         name = op_name(op.scalar_op) if isinstance(op, Elemwise) else ""
+        if name == "Switch" and not graphs.has_unknowns([first]):
+            return _if_one_way(node, operands)
         is_short = not name and first.ndim == 1
         is_short = is_short and variables.size_of(node.inputs[0]) <= MOST_PARAMETERS
         if name == "Pow" and not graphs.has_unknowns([node.inputs[1]]):
@@ -241,10 +286,24 @@ class _Builder:
         return pt.stack(entries)
 
 
+def _chances(rv: Any) -> Any:
+    [chance] = rv.owner.op.dist_params(rv.owner)
+    return pt.stack([1 - chance, chance], -1) if isinstance(rv.owner.op, BernoulliRV) else chance
+
+
 def _has_form(rv: Any) -> bool:
     if isinstance(rv.owner.op, MixtureRV):
         return rv.owner.op.ndim_supp == 0 and rv.dtype.startswith("float")
     return op_name(rv.owner.op) in FORMS
+
+
+def _if_one_way(node: Any, operands: list[Any]) -> Any:
+    """Return the side that a switch always takes, which frees the other's variables; or None."""
+    [condition], [output] = graphs.evaluated(operands[:1]), node.outputs
+    if np.any(condition) != np.all(condition):
+        return None
+    chosen = operands[1 if np.all(condition) else 2]
+    return chosen.astype(output.dtype) + np.zeros(variables.shape_of(output), output.dtype)
 
 
 def _choose(index: Any, options: Sequence[Any]) -> Any:
@@ -255,14 +314,17 @@ def _choose(index: Any, options: Sequence[Any]) -> Any:
     )
 
 
-def _placing(free: Latents) -> tuple[Floats, Floats]:
+def _placing(rv: Any, transform: Any) -> tuple[Floats, Floats]:
     """Return the centre and the scale of a variable's unconstrained draws, or 0 and 1."""
-    draw = free.sampler()
+    free = rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+    shape, draw = variables.shape_of(free), variables.sampler([free], 64)
     if draw is None:
-        return np.zeros(free.size), np.ones(free.size)
-    draws = draw(64, np.random.default_rng(0))
+        return np.zeros(shape), np.ones(shape)
+    draws = draw(np.random.default_rng(0))[0].reshape(64, -1)
     # A transform such as `ordered` has no value for a draw that it does not allow.
     draws = np.where(np.isfinite(draws), draws, np.nan)
     draws = np.where(np.isfinite(draws).sum(axis=0) > 8, draws, np.linspace(-2, 2, 64)[:, None])
     low, high = np.nanquantile(draws, [0.16, 0.84], axis=0)
-    return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
+    return (low + high).reshape(shape) / 2, np.where(high > low, (high - low) / 2, 1.0).reshape(
+        shape
+    )

@@ -10,7 +10,7 @@ from bvm_pymc.priors.conditional import Conditional, conditional_prior
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.gaussian_form import GaussianForm, gaussian_form
 from bvm_pymc.priors.global_local import GlobalLocal, global_local
-from bvm_pymc.priors.inputs import Inputs
+from bvm_pymc.priors.inputs import Inputs, strata_of
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.local import integrated_marginals
 from bvm_pymc.priors.marginals import Marginals, marginals_of
@@ -37,8 +37,8 @@ class Structure:
         return global_local(form) if form else None
 
     @cached_property
-    def inputs(self) -> Inputs:
-        return Inputs(self.latent)
+    def strata(self) -> list[Inputs]:
+        return strata_of(self.latent)
 
     def marginals(self, within: Range) -> Marginals | None:
         if within not in self._marginals:

@@ -18,7 +18,7 @@ from bvm_pymc.tv.levels import OnLevels
 
 #: Draws in each group: of q to begin with, and of p for the checks. Evaluation on levels is of no
 #: use at the draws of p, so each of those costs far more.
-_FIRST_DRAWS, _CHECKS, _CHECKS_ON_LEVELS = 256, 256, 16
+_FIRST_DRAWS, _CHECKS_ON_LEVELS = 256, 16
 #: Sobol points' error falls about as this power of their number. It only plans the next round.
 _CONVERGENCE = 5 / 9
 #: How often a check may reject right normalisers, which costs only a wider error.
@@ -53,6 +53,8 @@ class Density(ABC):
     target = 6e-4
     #: How many evaluations in each group are affordable.
     most_points = 2**15
+    #: At how many of its own draws in each group it is checked.
+    checks = 256
     #: If set, evaluation is far cheaper where each coordinate takes only this many values.
     levels: int | None = None
     #: Whether an evaluation depends on those before it, so that they cannot run side by side.
@@ -106,7 +108,7 @@ class Density(ABC):
 def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     """Return TV, from draws of q, checked against draws of p."""
     at_q, gap = _enough_log_ratios(p, q, rng)
-    checks = min(at_q.shape[1], _CHECKS_ON_LEVELS if p.levels or q.levels else _CHECKS)
+    checks = min(at_q.shape[1], _CHECKS_ON_LEVELS if p.levels or q.levels else p.checks)
     drawn = (p.at_own_draws(group, checks, rng) for group in range(GROUPS))
     at_p = np.stack([_averaged(_less(logs, q.log_density(x, rng))) for x, logs in drawn])
     # Each of these is a share of mass that the average misplaces, and its terms are at most 1.

@@ -1,0 +1,1 @@
+"""Any proper prior, by importance sampling on its own inputs."""

@@ -1,0 +1,269 @@
+"""One stratum of a posterior on the prior's inputs, and two proposals that cover it.
+
+They share each point by the balance heuristic (Veach and Guibas, 1995). One draws the inputs, where
+a ridge, an atom or a funnel's neck is ordinary. The other draws the parameters and solves for the
+inputs, which suits data that outweigh the prior. A point needs only one of them to reach it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bvm_pymc.integration.grid import Unresolved
+from bvm_pymc.integration.inversion import Inversion, Solution, grouped
+from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
+from bvm_pymc.integration.newton import SAME
+from bvm_pymc.integration.particles import Particles, Target
+from bvm_pymc.integration.points import resample
+from bvm_pymc.likelihood import Likelihood
+from bvm_pymc.posteriors.on_inputs.outputs import Outputs
+from bvm_pymc.priors.inputs import Inputs
+from bvm_pymc.priors.latent import finite
+from bvm_pymc.support.arrays import Bools, Floats, Ints
+
+_PARTICLES, _TRIAL_POINTS, _FIT_POINTS = 2048, 2**13, 2048
+#: Proposals are refitted at least twice, and then while the effective points grow by this factor.
+_LEAST_ROUNDS, _MOST_ROUNDS, _PROGRESS = 2, 8, 1.25
+#: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
+_DEFENSIVE = 1 / 8
+#: Between these shares, the proposal on the inputs draws as many points as it accounts for.
+_LEAST_SHARE = 1 / 8
+
+
+class Points(NamedTuple):
+    inputs: Floats
+    theta: Floats
+    #: The posterior, unnormalised, over the mixture of both proposals.
+    log_weight: Floats
+    #: The share of that mixture which comes from solving.
+    solved_share: Floats
+    #: This point's own estimate of the unnormalised density of its θ; ∞ if solving cannot reach it.
+    log_estimate: Floats
+
+
+class _Proposals(NamedTuple):
+    of_inputs: Mixture
+    #: Of the outputs, and then the inputs that are not always solved for.
+    of_outputs: Mixture
+    #: Outcomes of the live branches, and their chances.
+    outcomes: Bools
+    chances: Floats
+    #: The share of the points that `of_inputs` draws.
+    share: float
+
+
+class Stratum:
+    """The prior with its few shared indicators given, times the likelihood."""
+
+    def __init__(
+        self,
+        prior: Inputs,
+        likelihood: Likelihood,
+        outputs: Outputs,
+        kept: Ints,
+        rng: np.random.Generator,
+    ) -> None:
+        self._prior, self._likelihood, self._outputs, self._kept = prior, likelihood, outputs, kept
+        self.size, base = (
+            prior.size,
+            Mixture.normal(np.zeros(prior.size), np.diag(1.25 * prior.scale)),
+        )
+        # A tame prior hides nothing, so its search may start where the data point.
+        particles = None if prior.is_tame else self._tempered(base, rng)
+        typical = np.vstack([base.draw(256, rng), *([] if particles is None else [particles])])
+        self._inversion = inversion = Inversion(
+            self._forced, typical, prior.branches, outputs.rounding
+        )
+        others, normal = inversion.others, outputs.normal
+        #: Whether the outputs determine the inputs, or have no density at all.
+        self.is_exact = not inversion.carriers or not (len(others) or inversion.live.any())
+        root = linalg.block_diag(normal.roots[0], base.roots[0][np.ix_(others, others)])
+        around_mle = Mixture.normal(np.r_[normal.means[0], np.zeros(len(others))], root)
+        self._defences = base.widened(), around_mle.widened()
+        self._seen = inversion.outcomes(typical)[:, inversion.live]
+        self._proposals = self._fitted(typical, *np.zeros((2, len(typical))), rng)
+        if particles is None:
+            particles = self._tempered(self._solved_start(rng) or base, rng)
+        if particles is not None:
+            self._proposals = self._fitted(particles, *np.ones((2, _PARTICLES)), rng)
+        #: Roughly the log of its mass, and the work of one weighted point, counted in inputs.
+        self.log_mass, self.cost = self._adapt(rng)
+
+    def has_density(self, inputs: Floats) -> Bools:
+        return self._inversion.has_density(inputs[:, : self.size])
+
+    def log_mean(self, outputs: Floats, copies: int, rng: np.random.Generator) -> Floats:
+        """Estimate the outputs' unnormalised density, with the other inputs integrated out."""
+        if not (self._inversion.carriers and len(outputs)):
+            return np.full(len(outputs), -np.inf)
+        drawn, log_margin = self._proposals.of_outputs.complete(outputs, copies, rng)
+        drawn = drawn.reshape(-1, drawn.shape[2])
+        solution, outcomes = self._solved(drawn, rng)
+        logs, rows = np.full(len(drawn), -np.inf), np.flatnonzero(solution.log_volume > -np.inf)
+        if len(rows):
+            solution = Solution._make(x[rows] for x in solution)
+            proposal = self._log_solving(drawn[rows, : outputs.shape[1]], solution, outcomes[rows])
+            logs[rows] = finite(self._evaluate(solution.inputs)[1] - proposal)
+        return log_sum(logs.reshape(len(outputs), -1), 1) + log_margin - np.log(copies)
+
+    def _tempered(self, start: Mixture, rng: np.random.Generator) -> Floats | None:
+        particles = Particles(Target(lambda x: self._evaluate(x)[1], start), start, _PARTICLES, rng)
+        if not particles.arrived:
+            return None
+        particles.mix(1)
+        return particles.points
+
+    def _solved_start(self, rng: np.random.Generator) -> Mixture | None:
+        """Return a normal over inputs that give parameters near the MLE, if enough do."""
+        if not self._inversion.carriers:
+            return None
+        solution = self._solved(self._defences[1].draw(_PARTICLES, rng), rng)[0]
+        inputs = solution.inputs[solution.log_volume + self._evaluate(solution.inputs)[1] > -np.inf]
+        return Mixture.fit(inputs, 1, rng) if len(inputs) > 4 * self.size else None
+
+    def _adapt(self, rng: np.random.Generator) -> tuple[float, float]:
+        effective = 0.0
+        for number in range(1, _MOST_ROUNDS + 1):
+            self._inversion.evaluations = 0
+            points = self.weighted(_TRIAL_POINTS, rng)
+            if (log_mass := log_sum(points.log_weight) - np.log(_TRIAL_POINTS)) == -np.inf:
+                break
+            weights, solved = _capped(points.log_weight), points.solved_share
+            share = float(np.clip(1 - weights @ solved, _LEAST_SHARE, 1 - _LEAST_SHARE))
+            by_inputs, by_solving = weights * np.sqrt([1 - solved, solved])
+            self._proposals = self._fitted(
+                points.inputs, by_inputs, by_solving, rng, share, _DEFENSIVE
+            )
+            before, effective = effective, 1 / (weights @ weights)
+            is_good = effective > _TRIAL_POINTS / 4 or effective < _PROGRESS * before
+            if number >= _LEAST_ROUNDS and is_good:
+                break
+        # The proposals' own densities take about as long as a dozen evaluations.
+        evaluations = self._inversion.evaluations / _TRIAL_POINTS + 12
+        return float(log_mass), self._likelihood.cost + evaluations * self.size
+
+    def weighted(self, count: int, rng: np.random.Generator) -> Points:
+        """Draw from both proposals, and weight each point by the chance that either gives it."""
+        proposals, inversion, size = self._proposals, self._inversion, len(self._kept)
+        direct = int(count * proposals.share) if inversion.carriers else count
+        inputs = proposals.of_inputs.draw(direct, rng)
+        outputs, outcomes = self._unforced(inputs), inversion.outcomes(inputs)
+        solution = inversion.solve(outputs, inputs, outcomes)
+        is_same = (np.abs(solution.inputs - inputs) < SAME * (1 + np.abs(inputs))).all(axis=1)
+        solution = Solution(
+            inputs, np.where(is_same, solution.log_volume, -np.inf), solution.carried_by
+        )
+        if direct < count:
+            drawn = proposals.of_outputs.draw(count - direct, rng)
+            solved, forced = self._solved(drawn, rng)
+            solution = Solution._make(map(np.concatenate, zip(solution, solved, strict=True)))
+            outputs, outcomes = np.vstack([outputs, drawn[:, :size]]), np.vstack([outcomes, forced])
+        theta, logs = self._evaluate(solution.inputs)
+        solving = self._log_solving(outputs, solution, outcomes)
+        logs[direct:][solving[direct:] == -np.inf] = -np.inf
+        by_inputs = np.log(direct / count) + proposals.of_inputs.log_density(solution.inputs)
+        by_solving = np.log1p(-direct / count) + solving
+        both = np.logaddexp(by_inputs, by_solving)
+        log_estimate = (
+            logs
+            - solving
+            + proposals.of_outputs.margin(tuple(range(size))).log_density(outputs)
+            + self._outputs.log_slope(theta[:, self._kept])
+        )
+        log_estimate[solving == -np.inf] = np.inf
+        shares = np.nan_to_num(np.exp(by_solving - both))
+        return Points(solution.inputs, theta, finite(logs - both), shares, log_estimate)
+
+    def _solved(self, drawn: Floats, rng: np.random.Generator) -> tuple[Solution, Bools]:
+        """Solve for rows of outputs and other inputs, each with drawn outcomes of the branches."""
+        proposals, inversion, size = self._proposals, self._inversion, len(self._kept)
+        inputs = np.zeros((len(drawn), self._prior.size))
+        inputs[:, inversion.others] = drawn[:, size:]
+        # Steps of the golden ratio spread any run of consecutive rows evenly over the outcomes.
+        levels = (rng.random() + np.arange(len(drawn)) * (np.sqrt(5) - 1) / 2) % 1
+        chosen = np.searchsorted(proposals.chances.cumsum()[:-1], levels)
+        outcomes = inversion.outcomes(inputs, proposals.outcomes[chosen])
+        return inversion.solve(drawn[:, :size], inputs, outcomes), outcomes
+
+    def _log_solving(self, outputs: Floats, solution: Solution, outcomes: Bools) -> Floats:
+        """Return the log density with which solving proposes these inputs."""
+        proposals, inversion, size = self._proposals, self._inversion, len(self._kept)
+        logs = np.full(len(outputs), -np.inf)
+        for index, rows in grouped(
+            np.where(solution.log_volume > -np.inf, solution.carried_by, -1)
+        ):
+            given = np.flatnonzero(~np.isin(inversion.others, inversion.carriers[index]))
+            margin = proposals.of_outputs.margin(tuple(np.r_[:size, size + given]))
+            points = np.hstack(
+                [outputs[rows], solution.inputs[np.ix_(rows, inversion.others[given])]]
+            )
+            logs[rows] = finite(margin.log_density(points) + solution.log_volume[rows])
+        if len(proposals.chances) > 1 or inversion.live.any():
+            known, codes = (_codes(x) for x in (proposals.outcomes, outcomes[:, inversion.live]))
+            place = np.searchsorted(known, codes).clip(max=len(known) - 1)
+            logs += np.where(known[place] == codes, np.log(proposals.chances[place]), -np.inf)
+        return logs
+
+    def _fitted(
+        self,
+        inputs: Floats,
+        by_inputs: Floats,
+        by_solving: Floats,
+        rng: np.random.Generator,
+        share: float = 0.5,
+        defence: float = 0.5,
+    ) -> _Proposals:
+        inversion, fits = self._inversion, []
+        outputs = self._unforced(inputs)
+        by_solving = by_solving * (np.abs(outputs) < 1e100).all(axis=1)
+        pairs = (inputs, by_inputs), (np.hstack([outputs, inputs[:, inversion.others]]), by_solving)
+        for (points, weights), fallback in zip(pairs, self._defences, strict=True):
+            # A covariance needs several points for each dimension.
+            if weights.sum() ** 2 > 4 * points.shape[1] * (weights @ weights) > 0:
+                fit = best_mixture(points[resample(weights, _FIT_POINTS, rng)], rng)
+                used = np.flatnonzero(weights > 1e-6 * weights.max())
+                fallback = (
+                    fit.refit(points[used], weights[used], 2).widened().beside(fallback, defence)
+                )
+            fits.append(fallback)
+        outcomes = inversion.outcomes(inputs)[:, inversion.live]
+        every = np.vstack([self._seen, outcomes[by_inputs + by_solving > 0]])
+        _, first, back = np.unique(_codes(every), True, True)
+        weights = np.r_[np.zeros(len(self._seen)), by_solving[by_inputs + by_solving > 0]]
+        self._seen = every[first]
+        chances = np.bincount(back, weights) + (weights.sum() or 1) * defence / len(first)
+        return _Proposals(fits[0], fits[1], self._seen, chances / chances.sum(), share)
+
+    def _evaluate(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """Return θ, and the log of the prior times the likelihood."""
+        theta, logs = self._prior.evaluate(inputs)
+        # A value that has rounded to the end of its range lies just inside.
+        for end, other in (self._likelihood.traits.within, self._likelihood.traits.within[::-1]):
+            if np.isfinite(end):
+                theta = np.where(
+                    theta == end, end + np.sign(other - end) * max(np.spacing(end), 1e-300), theta
+                )
+        return theta, finite(logs + self._likelihood(theta))
+
+    def _forced(self, inputs: Floats, settings: Floats) -> tuple[Floats, Floats]:
+        theta, gaps = self._prior.theta(inputs, settings)
+        return self._outputs.of(theta[:, self._kept]), gaps
+
+    def _unforced(self, inputs: Floats) -> Floats:
+        return self._forced(inputs, np.full((len(inputs), self._prior.branches), -1.0))[0]
+
+
+def _capped(logs: Floats) -> Floats:
+    """Return weights that add up to 1, with the largest few levelled so as not to rule a fit."""
+    cap = np.sort(logs)[-int(np.sqrt(len(logs)))]
+    if logs.max() == -np.inf:
+        raise Unresolved
+    weights = np.exp(np.minimum(logs - max(cap, logs.max() - 700), 0))
+    return weights / weights.sum()
+
+
+def _codes(outcomes: Bools) -> np.ndarray:
+    return outcomes @ np.random.default_rng(0).integers(
+        2**63, size=outcomes.shape[1], dtype=np.uint64
+    )
