@@ -206,7 +206,7 @@ class Inversion:
         return None
 
     def _rises(self, starts: Floats, outcomes: Bools, ends: Floats) -> tuple[Floats, Floats]:
-        """Return ``(rows, inputs, any)``: how outputs and gaps rise as each input goes to its end."""
+        """Return ``(rows, inputs, any)``: how outputs and gaps rise as each input moves alone."""
         rows, width = starts.shape
         each = np.where(np.eye(width + 1, width, -1, bool), ends[:, None], starts[:, None])
         outputs, gaps = self._function(each.reshape(-1, width), 1.0 * outcomes.repeat(width + 1, 0))

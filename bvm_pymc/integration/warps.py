@@ -1,7 +1,7 @@
 """Coordinates in which a function is linear, so that Newton's method needs a single step.
 
 A prior's input mostly enters through exp, sinh or a sigmoid, and linearly after that. A warp is the
-Box–Cox transform expm1(rate · t) / rate of t = x, sinh x or sigmoid x. It is found from the numbers.
+Box–Cox transform expm1(rate · t) / rate of t = x, sinh x or sigmoid x. The numbers show which.
 """
 
 from collections.abc import Callable

@@ -66,7 +66,7 @@ class Inputs:
         with graphs.keeping_flags():
             built = _Builder(prior, given)
             theta = built.rebuilt(prior.vector)
-            terms = [*built.given_terms, *(replaced(x, built.values) for x in prior.potentials)]
+            terms = [*built.given_terms, *(built.rebuilt(x, may_branch=False) for x in prior.potentials)]
         self.is_tame = is_tame(prior)
         # A variable that nothing here depends on integrates to 1. Children come after parents.
         inputs: list[_Input] = []
@@ -139,13 +139,13 @@ class _Builder:
                 value = pt.specify_shape(self._value(rv), variables.shape_of(rv))
             self.values[rv] = self._rebuilt[rv] = value
 
-    def rebuilt(self, expression: Any) -> Any:
+    def rebuilt(self, expression: Any, may_branch: bool = True) -> Any:
         """Return an expression of the variables as one of the inputs."""
         known = self._rebuilt
         for node in toposort([expression], blockers=list(known)):
             if any(x in known for x in node.inputs):
                 operands = [known.get(x, x) for x in node.inputs]
-                branched = self._branched(node, operands)
+                branched = self._branched(node, operands) if may_branch else None
                 outputs = node.clone_with_new_inputs(operands, strict=False).outputs
                 known.update(
                     zip(node.outputs, outputs if branched is None else [branched], strict=True)

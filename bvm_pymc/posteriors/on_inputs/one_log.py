@@ -23,7 +23,7 @@ from bvm_pymc.tv.sampled import Density
 _BUDGET = 6e7
 _FIRST_POINTS, _FEWEST_POINTS, _FIRST_COPIES, _CHUNK = 2048, 256, 8, 2**14
 #: The errors in TV to aim for, where the density is exact and where it is itself sampled.
-_EXACT_TARGET, _SAMPLED_TARGET = 5e-4, 2.5e-3
+_EXACT_TARGET, _SAMPLED_TARGET = 7e-4, 3e-3
 
 
 class _Weighted(NamedTuple):
@@ -55,10 +55,14 @@ class PosteriorOnInputs(Density):
         self._strata = [stratum for stratum in found if stratum.log_mass > -np.inf]
         if not self._strata:
             raise Unresolved
+        masses = np.array([stratum.log_mass for stratum in self._strata])
+        # Even a stratum that seems empty gets some points, in case its trial missed something.
+        shares = np.exp(masses - log_sum(masses)) + 1 / 16 / len(masses)
+        self._shares = shares / shares.sum()
         self._is_exact = all(stratum.is_exact for stratum in self._strata)
         self.target = _EXACT_TARGET if self._is_exact else _SAMPLED_TARGET
         self._copies = 1 if self._is_exact else _FIRST_COPIES
-        cost = np.mean([stratum.cost for stratum in self._strata])
+        cost = self._shares @ [stratum.cost for stratum in self._strata]
         self._most = int(np.clip(_BUDGET / cost, 2**15, 2**20))
         self._integrate(rng)
 
@@ -100,8 +104,9 @@ class PosteriorOnInputs(Density):
         outputs, log_slope = self._outputs.of(points), self._outputs.log_slope(points)
         found = np.full((len(self._strata), 1 if self._is_exact else 2, len(points)), -np.inf)
         inside = np.flatnonzero(np.isfinite(log_slope))
-        for stratum, logs in zip(self._strata, found, strict=True):
-            halves, copies = (1, 1) if stratum.is_exact else (2, self._copies)
+        for stratum, share, logs in zip(self._strata, self._shares, found, strict=True):
+            copies = 2 ** int(np.ceil(np.log2(max(share * self._copies, 1))))
+            halves, copies = (1, 1) if stratum.is_exact else (2, copies)
             for rows in np.array_split(inside, len(inside) * halves * copies // _CHUNK + 1):
                 means = stratum.log_mean(np.tile(outputs[rows], (halves, 1)), copies, rng)
                 logs[:, rows] = means.reshape(halves, -1) + log_slope[rows]
@@ -140,10 +145,7 @@ class PosteriorOnInputs(Density):
 
     def _weighted(self, count: int, rng: np.random.Generator) -> _Weighted:
         """Return points whose weights add up to `count` times the normaliser, on average."""
-        masses = np.array([stratum.log_mass for stratum in self._strata])
-        # Even a stratum that seems empty gets a few, in case its trial missed something.
-        shares = np.exp(masses - log_sum(masses)) + 1 / 16 / len(masses)
-        counts, parts = np.ceil(count * shares / shares.sum()).astype(int), []
+        counts, parts = np.ceil(count * self._shares).astype(int), []
         width = max(stratum.size for stratum in self._strata)
         for index, (stratum, size) in enumerate(zip(self._strata, counts, strict=True)):
             x = stratum.weighted(int(size), rng)
