@@ -8,10 +8,10 @@ from bvm_pymc.posteriors.cases import Cases, Figures, Method, Question
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.one_log import posterior_density
 from bvm_pymc.posteriors.references import NormalReference
-from bvm_pymc.posteriors.sampled import distance_between
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.tv.distance import Distance
+from bvm_pymc.tv.sampled import sampled_distance
 
 #: Sampling noise averages out over replicates, so each needs far less than a single log does.
 _TARGET = 0.02
@@ -59,7 +59,7 @@ def _measure(
     posterior = posterior_density(data.without_unbounded(), prior, kept, rng)
     if data.normal.exists.all():
         posterior.target = _TARGET
-        tv = distance_between(posterior, NormalReference.of(data), rng)
+        tv = sampled_distance(posterior, NormalReference.of(data), rng)
     errors = np.vstack([posterior.draw(x, _DRAWS, rng) for x in range(_GROUPS)]) - truth[kept]
     answerable = ~weights[:, ~has_posterior].any(axis=1)
     errors = errors @ weights[answerable][:, kept].T

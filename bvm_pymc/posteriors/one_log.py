@@ -152,11 +152,11 @@ def _in_general(
     likelihood: Likelihood, prior: Classified, kept: Ints, rng: np.random.Generator
 ) -> Density:
     structure, guess = prior.structure, _around_mle(likelihood, prior, rng)
-    if not prior.needs_inputs:
-        return from_density(likelihood, guess, structure, prior.marginals, kept, rng)
+    if structure.conditional and prior.density_suffices:
+        return from_density(likelihood, guess, structure.conditional, prior.marginals, kept, rng)
     latent = structure.latent
-    # Only a Potential can make it improper, and the probe takes Gamma(0.01, 0.01) for 1/τ itself.
-    if latent.potentials and has_tame_draws(latent) and structure.conditional:
+    # The probe would take Gamma(0.01, 0.01) for 1/τ itself.
+    if latent.may_be_improper and has_tame_draws(latent) and structure.conditional:
         require_proper_scales(structure.conditional, likelihood, guess)
     return PosteriorOnInputs(structure.strata, likelihood, guess, kept, rng)
 

@@ -12,17 +12,12 @@ from bvm_pymc.posteriors.drawn import DrawnComparison
 from bvm_pymc.posteriors.laws import Law
 from bvm_pymc.posteriors.normal.enumerated import EnumeratedMixture
 from bvm_pymc.posteriors.references import NormalReference, Reference
-from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.arrays import Ints
 from bvm_pymc.support.deferred import Deferred
 from bvm_pymc.support.threads import one_blas_thread
 from bvm_pymc.tv.distance import WIDEST_ERROR, Distance
-from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance, witnessed_distance
+from bvm_pymc.tv.sampled import Density, marginal_distance, sampled_distance
 
-NO_DENSITY = (
-    "PyMC can derive no density for these parameters, and they are too many to solve for one, "
-    "so TV is only bounded from below. For an exact figure, give each parameter a continuous "
-    "variable that it depends on one-to-one."
-)
 UNSOLVED = (
     "The density of part of this posterior could not be solved for, so only a range is known. To "
     "narrow it, give each parameter a continuous variable that it depends on one-to-one."
@@ -40,36 +35,6 @@ class ExactShape(Protocol):
     def joint(self, gap: Gap) -> Distance | None: ...
 
     def marginal(self, gap: Gap) -> Distances: ...
-
-
-class DrawsOnly(Density):
-    """A posterior that can be drawn from but not evaluated."""
-
-    method = "a lower bound from posterior draws"
-
-    def __init__(self, draw: Callable[[int, int, np.random.Generator], Floats]) -> None:
-        self._draw = draw
-
-    def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
-        return self._draw(group, count, rng)
-
-    def log_density(self, points: Floats, rng: np.random.Generator) -> Floats:
-        raise NotImplementedError
-
-
-@one_blas_thread()
-def distance_between(p: Density, q: Density, rng: np.random.Generator) -> Distance:
-    if isinstance(q, DrawsOnly):
-        p, q = q, p
-    if isinstance(q, DrawsOnly):
-        return Distance.between(0, 1)
-    if isinstance(p, DrawsOnly):
-        draws = np.stack([rng.permutation(p.draw(group, 1024, rng)) for group in range(GROUPS)])
-        least = (
-            witnessed_distance(draws, q, rng).lower - misplaced_in_draws(p) - misplaced_in_draws(q)
-        )
-        return Distance.between(least, 1)
-    return sampled_distance(p, q, rng)
 
 
 class SampledComparison(DrawnComparison):
@@ -120,9 +85,7 @@ class SampledComparison(DrawnComparison):
             mixture=posterior.mixture if isinstance(posterior, EnumeratedMixture) else None,
         )
         self.notes = (SLOW,) * (misplaced_in_draws(posterior) > WIDEST_ERROR)
-        if isinstance(posterior, DrawsOnly):
-            self.why_bracketed, self.notes = NO_DENSITY, (NO_DENSITY, *self.notes)
-        elif posterior.unseen > WIDEST_ERROR / 2:
+        if posterior.unseen > WIDEST_ERROR / 2:
             self.why_bracketed = UNSOLVED
 
     def __getstate__(self) -> dict[str, Any]:
@@ -147,10 +110,11 @@ class Sampler(NamedTuple):
     def of(cls, measured: Ints, size: int, rng: np.random.Generator) -> Self:
         return cls(measured, size, int(rng.integers(2**63)))
 
+    @one_blas_thread()
     def joint(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:
             return None
-        return Distance(0.0, 0.0) if p is q else distance_between(p, q, self.stream(_FOR_TV))
+        return Distance(0.0, 0.0) if p is q else sampled_distance(p, q, self.stream(_FOR_TV))
 
     @one_blas_thread()
     def marginal(

@@ -7,17 +7,17 @@ from bvm_pymc.likelihood import ArmLikelihoods
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.independent import quadrature
 from bvm_pymc.posteriors.one_log import posterior_density
-from bvm_pymc.posteriors.sampled import distance_between
 from bvm_pymc.posteriors.surface import Surface
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.structure import independent_marginals, structure_of
 from bvm_pymc.priors.support import require_within_range
 from bvm_pymc.support.arrays import Floats, Ints
+from bvm_pymc.support.threads import one_blas_thread
 from bvm_pymc.tv.distance import Distance
 from bvm_pymc.tv.product import Pair
 from bvm_pymc.tv.quadrature import WEIGHTS, integrate
-from bvm_pymc.tv.sampled import Density
+from bvm_pymc.tv.sampled import Density, sampled_distance
 
 #: Mass without a density is error in a comparison of densities, and mass off a surface is error in
 #: a comparison on it. Above a half, the second is the smaller.
@@ -25,6 +25,7 @@ _MOSTLY = 0.5
 _DRAWS = 1024
 
 
+@one_blas_thread()
 def distance_between_posteriors(
     data: Data, first: Prior, second: Prior, rng: np.random.Generator
 ) -> Distance:
@@ -76,7 +77,7 @@ def _of_densities(p: Density, q: Density, rng: np.random.Generator) -> Distance:
         p, q = q, p
     # That mass is error however many points are drawn, so a tenth of it is precise enough.
     q.target = max(q.target, q.without_density / 10)
-    return distance_between(p, q, rng)
+    return sampled_distance(p, q, rng)
 
 
 def _of_independent_arms(data: Data, priors: list[Marginals]) -> Pair:

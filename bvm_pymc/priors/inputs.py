@@ -66,7 +66,10 @@ class Inputs:
         with graphs.keeping_flags():
             built = _Builder(prior, given)
             theta = built.rebuilt(prior.vector)
-            terms = [*built.given_terms, *(built.rebuilt(x, may_branch=False) for x in prior.potentials)]
+            terms = [
+                *built.given_terms,
+                *(built.rebuilt(x, may_branch=False) for x in prior.potentials),
+            ]
         self.is_tame = is_tame(prior)
         # A variable that nothing here depends on integrates to 1. Children come after parents.
         inputs: list[_Input] = []
@@ -163,7 +166,7 @@ class _Builder:
         free = Latents(self._model, [rv]).sizes[0]
         shape = variables.shape_of(rv)
         if free < np.prod(shape):
-            # A zero sum has one entry fewer along each of its axes.
+            # A zero sum or a simplex has one entry fewer along each of its axes.
             shape = (*shape[: -op.ndim_supp], *(x - 1 for x in shape[-op.ndim_supp :]))
         x = pt.tensor(shape=shape)
         form = self._form(rv, x)

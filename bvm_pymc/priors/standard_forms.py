@@ -89,6 +89,19 @@ def _beta(x: Any, alpha: Any, beta: Any) -> Form:
     return Form(pt.sigmoid(odds), pt.switch(least > 0, own, -np.inf), width)
 
 
+def _dirichlet(x: Any, shapes: Any) -> Form:
+    """The inputs are the log ratios of the shares to the last."""
+    ratios, log_slope, width = _log_of_gammas(x, shapes[..., :-1], shapes[..., -1:])
+    logs = pt.concatenate([ratios, 0 * x[..., :1]], axis=-1)
+    logs = logs - pt.logsumexp(logs, axis=-1, keepdims=True)
+    terms = (
+        shapes * logs
+        - pt.gammaln(shapes)
+        + pt.gammaln(shapes.sum(-1, keepdims=True)) / logs.shape[-1]
+    )
+    return Form(pt.exp(logs), terms.sum() + (log_slope + 0 * x).sum(), width)
+
+
 def _multivariate_normal(x: Any, mean: Any, covariance: Any) -> Form:
     root = pt.linalg.cholesky(covariance)
     return Form(mean + (root * x[..., None, :]).sum(axis=-1), _normal(x))
@@ -125,6 +138,7 @@ FORMS: dict[str, Callable[..., Form]] = {
     "GammaRV": _gamma,
     "InvGammaRV": lambda x, shape, scale: _gamma(x, shape, scale, -1),
     "BetaRV": _beta,
+    "DirichletRV": _dirichlet,
     "MvNormalRV": _multivariate_normal,
     "ZeroSumNormalRV": _zero_sum,
 }

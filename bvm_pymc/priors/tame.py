@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from bvm_pymc.internals.lookup import op_name
+from bvm_pymc.internals.pymc import MixtureRV
 from bvm_pymc.priors import graphs, variables
+from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.standard_forms import SMALL_SHAPE
 
 #: Under any parents, these have one peak given the data. Heavier tails let arms pull two ways.
 _LIGHT_TAILED = {
     *("NormalRV", "LogNormalRV", "LogitNormal", "TruncatedNormalRV", "HalfNormalRV", "MvNormalRV"),
-    *("ExponentialRV", "GammaRV", "BetaRV"),
+    *("ExponentialRV", "GammaRV", "BetaRV", "ZeroSumNormalRV"),
 }
 #: With fixed parameters, these have no spike, and mass over a few decades at most.
 _TAME_ROOTS = _LIGHT_TAILED | {
     *("StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "MvStudentTRV", "UniformRV"),
     *("HalfCauchyRV", "HalfStudentTRV", "InvGammaRV", "_LKJCholeskyCovRV"),
+    *("FlatRV", "HalfFlatRV"),
 }
 #: How many of each kind's first parameters are shapes.
 _SHAPES = {"GammaRV": 1, "InvGammaRV": 1, "BetaRV": 2}
@@ -44,9 +47,23 @@ def has_tame_draws(prior: LatentPrior) -> bool:
     return all(map(_is_tame_draw, prior.rvs))
 
 
+def has_hidden_spike(conditional: Conditional) -> bool:
+    """Return whether a variable that is not itself a parameter is a mixture, vague or discrete."""
+    prior = conditional.prior
+    pieces = variables.pieces(variables.unpermuted(prior.vector)[0])
+    return conditional.hyper.is_discrete or any(
+        isinstance(rv.owner.op, MixtureRV) or _is_vague(rv) for rv in prior.rvs if rv not in pieces
+    )
+
+
 def _is_tame_draw(rv: Any) -> bool:
-    op, name = rv.owner.op, op_name(rv.owner.op)
     if len(variables.sources(rv)) > 1:
-        return name in _LIGHT_TAILED
+        return op_name(rv.owner.op) in _LIGHT_TAILED
+    return op_name(rv.owner.op) in _TAME_ROOTS and not _is_vague(rv)
+
+
+def _is_vague(rv: Any) -> bool:
+    op, name = rv.owner.op, op_name(rv.owner.op)
     shapes = op.dist_params(rv.owner)[: _SHAPES[name]] if name in _SHAPES else []
-    return name in _TAME_ROOTS and all(np.min(x) >= SMALL_SHAPE for x in graphs.evaluated(shapes))
+    fixed = [shape for shape in shapes if not graphs.has_unknowns([shape])]
+    return any(np.min(shape) < SMALL_SHAPE for shape in graphs.evaluated(fixed))

@@ -10,7 +10,6 @@ from bvm_pymc.integration.points import GROUPS, sampling_error
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.one_log import posterior_density
 from bvm_pymc.posteriors.references import NormalReference
-from bvm_pymc.posteriors.sampled import DrawsOnly
 from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.support.arrays import Floats
 from bvm_pymc.support.progress import waiting
@@ -56,7 +55,7 @@ def tv_bound(log: Trajectory, prior: Any, *, random_seed: Any = 0) -> Distance:
         posterior_density(data, matched, data.measured, rng),
         NormalReference.of(data),
     )
-    if isinstance(posterior, DrawsOnly) or posterior.without_density > _MOST_WITHOUT_DENSITY:
+    if posterior.without_density > _MOST_WITHOUT_DENSITY:
         raise PriorError(
             "The bound needs the prior's density, and none could be found for this one."
         )

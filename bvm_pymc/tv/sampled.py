@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 from scipy import fft, special
 
-from bvm_pymc.integration.mixture import best_mixture
 from bvm_pymc.integration.points import GROUPS, by_group, sampling_error
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
@@ -214,18 +213,6 @@ def _less(logs: Floats, others: Floats) -> Floats:
 
 def _averaged(logs: Floats) -> Floats:
     return logs[0] if len(logs) == 1 else np.logaddexp(*logs) - np.log(2)
-
-
-def witnessed_distance(draws: Floats, q: Density, rng: np.random.Generator) -> Distance:
-    """Bracket TV given only draws ``(groups, n, width)`` of p: any event gives a lower bound."""
-    half = draws.shape[1] // 2
-    fitted = best_mixture(draws[:, :half].reshape(-1, draws.shape[2]), rng)
-
-    def share(points: Floats) -> float:
-        return float(np.mean(fitted.log_density(points) > _averaged(q.log_density(points, rng))))
-
-    gaps = np.array([share(x[half:]) - share(q.draw(g, 2048, rng)) for g, x in enumerate(draws)])
-    return Distance.between(_range_of_mean(gaps, half * len(draws))[0], 1)
 
 
 def marginal_distance(levels: Floats, of_q: Floats | None = None) -> Distance:

@@ -13,12 +13,10 @@ from bvm_pymc.posteriors.propriety import (
     require_integrable,
     require_proper_scales,
 )
-from bvm_pymc.posteriors.sampled import DrawsOnly
 from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.global_local import GlobalLocal
-from bvm_pymc.priors.latent import LatentPrior, finite
+from bvm_pymc.priors.latent import finite
 from bvm_pymc.priors.marginals import Marginals
-from bvm_pymc.priors.structure import Structure
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.sampled import Density
 
@@ -74,31 +72,20 @@ class JointPosterior(Density):
 def from_density(
     likelihood: Likelihood,
     guess: Mixture,
-    structure: Structure,
+    conditional: Conditional,
     marginals: Marginals | None,
     kept: Ints,
     rng: np.random.Generator,
 ) -> Density:
     """Return the posterior for any likelihood, which lies roughly where `guess` does."""
-    latent, conditional = structure.latent, structure.conditional
-    if conditional:
-        target = _conditional_target(likelihood, guess, conditional, marginals, rng)
-    else:
-        target = latent_target(likelihood, latent, rng)
-    if latent.may_be_improper:
+    target = _conditional_target(likelihood, guess, conditional, marginals, rng)
+    if may_be_improper := conditional.prior.may_be_improper:
         require_integrable(target.log_density, target.guess.means[0], target.guess.roots[0].T)
-        if conditional:
-            require_proper_scales(conditional, likelihood, guess)
-    if conditional:
-        posterior = JointPosterior(target, kept, likelihood.cost, rng)
-        integral = posterior.integral
-    else:
-        integral = bridge(target, int(np.clip(2e7 / likelihood.cost, 3e4, 5e5)), 0.01, rng)
-    if latent.may_be_improper and has_run_away(integral, target):
+        require_proper_scales(conditional, likelihood, guess)
+    posterior = JointPosterior(target, kept, likelihood.cost, rng)
+    if may_be_improper and has_run_away(posterior.integral, target):
         raise improper_posterior()
-    if conditional:
-        return posterior
-    return DrawsOnly(lambda *request: latent.theta(integral.draw(*request))[:, kept])
+    return posterior
 
 
 def _conditional_target(
@@ -153,22 +140,6 @@ def _extended(guess: Mixture, draws: Floats) -> Mixture:
     return Mixture.normal(
         np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
     )
-
-
-def latent_target(
-    log_likelihood: LogLikelihood, prior: LatentPrior, rng: np.random.Generator
-) -> Target:
-    """Return the posterior of the prior's own variables, for when θ has no density."""
-
-    def log_density(points: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            logs = prior.log_density(points) + log_likelihood(prior.theta(points))
-        return np.where(logs < np.inf, logs, -np.inf)
-
-    draws = prior.draw(4096, rng)
-    if draws is None:
-        return Target(log_density, robust_guess(rng.normal(0, 2, (256, prior.latents.size))))
-    return Target(log_density, robust_guess(draws), draws.clip(-1e30, 1e30))
 
 
 def _cells(marginals: Marginals) -> Floats | None:

@@ -24,6 +24,8 @@ _BUDGET = 6e7
 _FIRST_POINTS, _FEWEST_POINTS, _FIRST_COPIES, _CHUNK = 2048, 256, 8, 2**14
 #: The errors in TV to aim for, where the density is exact and where it is itself sampled.
 _EXACT_TARGET, _SAMPLED_TARGET = 7e-4, 3e-3
+#: Draws and other distances need the normaliser too, however little TV does.
+_LEAST_SLOPE = 0.1
 
 
 class _Weighted(NamedTuple):
@@ -40,6 +42,7 @@ class PosteriorOnInputs(Density):
     method = "importance sampling on the prior's own inputs, with Sobol points"
     takes_turns = True
     checks = 64
+    draws_share_noise = True
 
     @np.errstate(all="ignore")
     def __init__(
@@ -50,7 +53,8 @@ class PosteriorOnInputs(Density):
         kept: Ints,
         rng: np.random.Generator,
     ) -> None:
-        self._kept, self._outputs = kept, Outputs(guess.reordered(kept), likelihood.traits.within)
+        self._kept, self._guess = kept, guess.reordered(kept)
+        self._outputs = Outputs(self._guess, likelihood.traits.within)
         found = [Stratum(prior, likelihood, self._outputs, kept, rng) for prior in strata]
         self._strata = [stratum for stratum in found if stratum.log_mass > -np.inf]
         if not self._strata:
@@ -114,7 +118,7 @@ class PosteriorOnInputs(Density):
 
     def _integrate(self, rng: np.random.Generator) -> None:
         """Draw points until the normaliser is precise enough, or the budget is spent."""
-        count, rounds = _FIRST_POINTS, []
+        count, rounds, slope = _FIRST_POINTS, [], 0.0
         while True:
             fresh = count // 2 if rounds else count
             rounds.append([self._weighted(fresh, rng) for _ in range(GROUPS)])
@@ -126,7 +130,8 @@ class PosteriorOnInputs(Density):
             # Where one point holds much, others like it may be yet to come: three, at this level.
             self.draw_error = 3 * float(weights.max())
             self.error = float(GROUPS * sampling_error(weights.sum(axis=1))) + self.draw_error
-            if self.error < 2 * self.target or 2 * GROUPS * count > self._most:
+            slope = slope or self._slope(_joined(rounds[0]))
+            if self.error * slope < self.target / 2 or 2 * GROUPS * count > self._most:
                 break
             count *= 2
         self._log_total = float(log_sum(logs.ravel()) - np.log(GROUPS * count))
@@ -134,6 +139,13 @@ class PosteriorOnInputs(Density):
         draws = _joined([self._drawn(group, 256, rng) for group in range(GROUPS)])
         self.without_density = float(np.mean(draws.log_estimate == np.inf))
         self.unseen = float(self._is_unseen(draws).mean())
+
+    def _slope(self, points: _Weighted) -> float:
+        """Return about how far TV moves with the log normaliser: the mass on which p < q."""
+        log_total = log_sum(points.log_weight)
+        normal = self._guess.log_density(points.theta[:, self._kept])
+        is_less = points.log_estimate - log_total + np.log(GROUPS * _FIRST_POINTS) < normal
+        return max(float(np.exp(points.log_weight[is_less] - log_total).sum()), _LEAST_SLOPE)
 
     def _is_unseen(self, draws: _Weighted) -> Bools:
         """Return which draws have a density that solving cannot find."""
