@@ -150,16 +150,25 @@ class Mixture:
         log_margin = log_sum(logs)
         # Sobol points, shifted for each row, cover a few coordinates far more evenly than chance.
         rest = self.means.shape[1] - known
-        shifted = (uniforms(copies, rest + 1, rng) + rng.random((rows, 1, rest + 1))) % 1
+        shifted = uniforms(copies, rest + 1, rng) + rng.random((rows, 1, rest + 1))
+        shifted -= shifted >= 1
         levels, scores = shifted[..., 0], special.ndtri(shifted[..., 1:].clip(1e-16))
-        chosen = (np.cumsum(np.exp(logs - log_margin), axis=0)[:-1, :, None] < levels).sum(axis=0)
-        points = np.empty((rows, copies, self.means.shape[1]))
-        points[..., :known] = first[:, None]
-        for component, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
-            row, copy = np.nonzero(chosen == component)
-            centre = (first - mean[:known]) @ self._inverses[component, :known, :known].T
-            centre = mean[known:] + centre @ root[known:, :known].T
-            points[row, copy, known:] = centre[row] + scores[row, copy] @ root[known:, known:].T
+        # Offset by row, one search serves all.
+        below = np.cumsum(np.exp(logs - log_margin), axis=0).T
+        offsets = np.arange(rows)[:, None]
+        below = np.nan_to_num(below / below[:, -1:], nan=1.0) + offsets
+        chosen = (np.searchsorted(below.ravel(), levels + offsets) % len(logs)).ravel()
+        order, found = (
+            np.argsort(chosen.astype(np.int16), kind="stable"),
+            scores.reshape(rows * copies, rest),
+        )
+        for component, place in enumerate(np.split(order, np.bincount(chosen).cumsum()[:-1])):
+            mean, root = self.means[component], self.roots[component]
+            slope = root[known:, :known] @ self._inverses[component, :known, :known]
+            centre = mean[known:] + (first - mean[:known]) @ slope.T
+            found[place] = centre[place // copies] + found[place] @ root[known:, known:].T
+        points = np.empty((rows, copies, known + rest))
+        points[..., :known], points[..., known:] = first[:, None], found.reshape(scores.shape)
         return points, log_margin
 
     @cached_property

@@ -63,5 +63,7 @@ def _measure(
     errors = np.vstack([posterior.draw(x, _DRAWS, rng) for x in range(_GROUPS)]) - truth[kept]
     answerable = ~weights[:, ~has_posterior].any(axis=1)
     errors = errors @ weights[answerable][:, kept].T
-    found[:, answerable] = (errors <= 0).mean(axis=0), question.widths(errors)
+    # An interval holds a truth that lies on an atom at its end.
+    below = np.clip(0.5, (errors < 0).mean(axis=0), (errors <= 0).mean(axis=0))
+    found[:, answerable] = below, question.widths(errors)
     return tv, found

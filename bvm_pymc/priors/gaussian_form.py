@@ -41,6 +41,7 @@ class GaussianForm:
         [theta] = self._theta(np.tile(noise, (len(hyper), 1)), np.repeat(hyper, len(noise), axis=0))
         return theta.reshape(len(hyper), len(noise), -1)
 
+    @np.errstate(all="ignore")
     def is_smooth_mixture(self, kept: Ints, units: Floats) -> bool:
         """Return whether a finite mixture over h can stand in for the prior of these parameters.
 
@@ -52,10 +53,9 @@ class GaussianForm:
             return not self.hyper.size
         hyper, noise = self.draw(64, rng), np.sign(rng.standard_normal((1, self.width)))
         steps = 1e-4 * np.subtract(*np.quantile(hyper, [0.75, 0.25], axis=0))
-        with np.errstate(all="ignore"):
-            base = self.theta(noise, hyper)
-            moved = [1e4 * (self.theta(noise, hyper + step) - base) for step in np.diag(steps)]
-            columns = np.concatenate([self.moments(hyper)[1], np.hstack(moved).mT], axis=2)
+        base = self.theta(noise, hyper)
+        moved = [1e4 * (self.theta(noise, hyper + step) - base) for step in np.diag(steps)]
+        columns = np.concatenate([self.moments(hyper)[1], np.hstack(moved).mT], axis=2)
         columns = columns[np.isfinite(columns).all(axis=(1, 2))][:, kept] / units[:, None]
 
         def thinnest(roots: Floats) -> Floats:
@@ -63,7 +63,7 @@ class GaussianForm:
             return np.linalg.svd(padded, compute_uv=False)[:, -1]
 
         alone, together = thinnest(columns[..., : self.width]), thinnest(columns)
-        return bool(np.mean((alone < 0.1) & (together > 30 * alone + 1e-6)) < 0.05)
+        return bool(np.sum((alone < 0.1) & (together > 30 * alone + 1e-6)) < 0.05 * len(alone))
 
     @cached_property
     def draw(self) -> Any:

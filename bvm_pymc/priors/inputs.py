@@ -21,7 +21,7 @@ from bvm_pymc.internals.pymc import MixtureRV
 from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
-from bvm_pymc.priors.standard_forms import FORMS, Form
+from bvm_pymc.priors.standard_forms import FORMS, Form, standard_normal
 from bvm_pymc.priors.tame import is_tame
 from bvm_pymc.support.arrays import Floats
 
@@ -44,16 +44,17 @@ class _Input(NamedTuple):
 
 
 def strata_of(prior: LatentPrior) -> list["Inputs"]:
-    """Return the prior given each value of its scalar indicators, if those have few values.
+    """Return the prior given each value of its lone indicators, if those have few values.
 
-    One such indicator can choose between whole models, which no single proposal would fit.
+    One indicator can choose between whole models, which no single proposal would fit.
     """
     options: dict[Any, int] = {}
     for rv in prior.rvs:
-        if rv.ndim == 0 and isinstance(rv.owner.op, BernoulliRV | CategoricalRV):
-            count = variables.shape_of(_chances(rv))[-1]
-            if prod(options.values()) * count <= _MOST_STRATA and len(options) + 1 < len(prior.rvs):
-                options[rv] = count
+        if (chances := _chances(rv)) is None or variables.has_custom_transform(prior.model, rv):
+            continue
+        count, choices = variables.shape_of(chances)[-1], prod(_batch_shape(rv))
+        if choices == 1 and prod(options.values()) * count <= _MOST_STRATA:
+            options[rv] = count
     return [
         Inputs(prior, dict(zip(options, x, strict=True))) for x in np.ndindex(*options.values())
     ]
@@ -72,16 +73,17 @@ class Inputs:
             ]
         self.is_tame = is_tame(prior)
         # A variable that nothing here depends on integrates to 1. Children come after parents.
-        inputs: list[_Input] = []
-        used = set(ancestors([theta, *terms]))
+        inputs, used = [], set(ancestors([theta, *terms]))
         for candidate in reversed(built.inputs):
-            if (
-                candidate.x in used
-                or candidate.is_restricted
-                or (not inputs and candidate is built.inputs[0])
-            ):
+            if candidate.x in used or candidate.is_restricted:
                 inputs.insert(0, candidate)
                 used.update(ancestors([candidate.log_density]))
+        if not inputs:
+            x = pt.tensor(shape=())
+            inputs, theta = (
+                [_Input(x, standard_normal(x), 1.0)],
+                theta + pt.switch(x < np.inf, 0, x),
+            )
         branches = {setting: gap for setting, gap in built.gaps.items() if setting in used}
         self.scale = np.concatenate([np.full(variables.size_of(x.x), x.scale) for x in inputs])
         self.size, self.branches = len(self.scale), sum(map(variables.size_of, branches))
@@ -126,7 +128,7 @@ class _Builder:
     """Gives each random variable in turn its inputs, and rewrites what is computed from them."""
 
     def __init__(self, prior: LatentPrior, given: dict[Any, int]) -> None:
-        self._model = prior.model
+        self._model, self._given = prior.model, given
         self.values: dict[Any, Any] = {}
         self.inputs: list[_Input] = []
         #: The log chances of the given indicators.
@@ -135,11 +137,7 @@ class _Builder:
         self.gaps: dict[Any, Any] = {}
         self._rebuilt: dict[Any, Any] = {}
         for rv in prior.rvs:
-            if rv in given:
-                value = pt.constant(given[rv], dtype=rv.dtype)
-                self.given_terms.append(pt.log(self.rebuilt(_chances(rv))[given[rv]]))
-            else:
-                value = pt.specify_shape(self._value(rv), variables.shape_of(rv))
+            value = pt.specify_shape(self._value(rv), variables.shape_of(rv))
             self.values[rv] = self._rebuilt[rv] = value
 
     def rebuilt(self, expression: Any, may_branch: bool = True) -> Any:
@@ -158,9 +156,7 @@ class _Builder:
     def _value(self, rv: Any) -> Any:
         op = rv.owner.op
         if isinstance(op, BernoulliRV | CategoricalRV):
-            return self._category(self.rebuilt(_chances(rv)), variables.shape_of(rv)).astype(
-                rv.dtype
-            )
+            return self._category(rv).astype(rv.dtype)
         if variables.has_custom_transform(self._model, rv) or not _has_form(rv):
             return self._as_pymc_holds_it(rv)
         free = Latents(self._model, [rv]).sizes[0]
@@ -213,28 +209,35 @@ class _Builder:
 
     def _mixture(self, rv: Any, x: Any) -> Form:
         """The components share one input, and another chooses among them."""
-        _, weights, *components = rv.owner.inputs
+        components, core = rv.owner.inputs[2:], (slice(None),) * rv.owner.op.ndim_supp
         if len(components) > 1:
             forms = [self._form(component, x) for component in components]
         else:
-            both = self._form(components[0], x[..., None])
+            both = self._form(components[0], x[..., None, *core])
             shape = variables.shape_of(components[0])
-            value, logs = (pt.broadcast_to(own, shape) for own in both[:2])
-            forms = [Form(value[..., k], logs[..., k], both.scale) for k in range(shape[-1])]
-        chosen = self._category(self.rebuilt(weights), variables.shape_of(rv))
+            value, logs = (pt.broadcast_to(part, shape) for part in both[:2])
+            places = [(..., k, *core) for k in range(shape[-1 - len(core)])]
+            forms = [Form(value[place], logs[place], both.scale) for place in places]
+        chosen = pt.shape_padright(self._category(rv), len(core))
+        if rv in self._given:
+            return forms[self._given[rv]]
         value, logs, scales = zip(*forms, strict=True)
         return Form(_choose(chosen, value), _choose(chosen, logs), max(scales))
 
-    def _category(self, chances: Any, shape: tuple[int, ...]) -> Any:
+    def _category(self, rv: Any) -> Any:
         """Each category has an equal share of a normal input, so that rare ones are explored."""
-        x, count = pt.tensor(shape=shape), variables.shape_of(chances)[-1]
+        chances, shape = self.rebuilt(_chances(rv)), _batch_shape(rv)
+        if rv in self._given:
+            self.given_terms.append(pt.log(chances[..., self._given[rv]]))
+            return pt.constant(np.full(shape, self._given[rv]))
+        x, count = pt.tensor(shape=shape), variables.shape_of(_chances(rv))[-1]
         cuts = special.ndtri(np.arange(1, count) / count)
         chosen = sum(
             (self._branch(x > cut, x - cut).astype("int64") for cut in cuts),
             pt.zeros(shape, "int64"),
         )
         chance = _choose(chosen, [chances[..., k] for k in range(count)])
-        self.inputs.append(_Input(x, pt.log(count * chance) - (x**2 + np.log(2 * np.pi)) / 2, 1.0))
+        self.inputs.append(_Input(x, pt.log(count * chance) + standard_normal(x), 1.0))
         return chosen
 
     def _branch(self, holds: Any, gap: Any) -> Any:
@@ -254,6 +257,8 @@ class _Builder:
             return _if_one_way(node, operands)
         is_short = not name and first.ndim == 1
         is_short = is_short and variables.size_of(node.inputs[0]) <= MOST_PARAMETERS
+        if name == "Mul" and len(node.inputs) == 2 and node.inputs[0] is node.inputs[1]:
+            name = "Sqr"
         if name == "Pow" and not graphs.has_unknowns([node.inputs[1]]):
             name = "Sqr" if np.all(graphs.evaluated([node.inputs[1]])[0] == 2) else name
         if not (is_short or name in (*_COMPARISONS, "Maximum", "Minimum", "Clip", "Abs", "Sqr")):
@@ -290,14 +295,27 @@ class _Builder:
 
 
 def _chances(rv: Any) -> Any:
-    [chance] = rv.owner.op.dist_params(rv.owner)
-    return pt.stack([1 - chance, chance], -1) if isinstance(rv.owner.op, BernoulliRV) else chance
+    """Return those of an indicator's categories, or of a mixture's; None for any other variable."""
+    op = rv.owner.op
+    if isinstance(op, MixtureRV):
+        return rv.owner.inputs[1] if _has_form(rv) else None
+    if not isinstance(op, BernoulliRV | CategoricalRV):
+        return None
+    [chance] = op.dist_params(rv.owner)
+    return pt.stack([1 - chance, chance], -1) if isinstance(op, BernoulliRV) else chance
+
+
+def _batch_shape(rv: Any) -> tuple[int, ...]:
+    return variables.shape_of(rv)[: rv.ndim - rv.owner.op.ndim_supp]
 
 
 def _has_form(rv: Any) -> bool:
-    if isinstance(rv.owner.op, MixtureRV):
-        return rv.owner.op.ndim_supp == 0 and rv.dtype.startswith("float")
-    return op_name(rv.owner.op) in FORMS
+    op = rv.owner.op
+    if not isinstance(op, MixtureRV):
+        return op_name(op) in FORMS
+    if op.ndim_supp:
+        return all(op_name(x.owner.op) == "MvNormalRV" for x in rv.owner.inputs[2:])
+    return rv.dtype.startswith("float")
 
 
 def _if_one_way(node: Any, operands: list[Any]) -> Any:

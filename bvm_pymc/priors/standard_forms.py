@@ -29,7 +29,7 @@ class Form(NamedTuple):
     scale: float = 1.0
 
 
-def _normal(x: Any) -> Any:
+def standard_normal(x: Any) -> Any:
     return -(x**2 + np.log(2 * np.pi)) / 2
 
 
@@ -43,7 +43,7 @@ def _location_scale(kind: Any) -> Callable[..., Form]:
 
 def _through(function: Callable[[Any], Any]) -> Callable[..., Form]:
     def form(x: Any, location: Any, scale: Any) -> Form:
-        normal = _shifted(x, location, scale, _normal(x))
+        normal = _shifted(x, location, scale, standard_normal(x))
         return normal._replace(value=function(normal.value))
 
     return form
@@ -74,7 +74,7 @@ def _log_of_gammas(x: Any, *shapes: Any) -> tuple[Any, Any, float]:
 def _gamma(x: Any, shape: Any, scale: Any, power: int = 1) -> Form:
     log, log_slope, width = _log_of_gammas(x, shape)
     own = shape * log - pt.exp(log) - pt.gammaln(shape) + log_slope
-    own = pt.switch(shape > _NORMAL_SHAPE, _normal(x), own)
+    own = pt.switch(shape > _NORMAL_SHAPE, standard_normal(x), own)
     return _shifted(pt.exp(power * log), 0, scale, own)._replace(scale=width)
 
 
@@ -85,7 +85,7 @@ def _beta(x: Any, alpha: Any, beta: Any) -> Form:
     rise = pt.gammaln(most + least) - pt.gammaln(most)
     rise = pt.switch(most > 1e10, least * pt.log(most + (least - 1) / 2), rise)
     own = rise - pt.gammaln(least) - alpha * pt.softplus(-odds) - beta * pt.softplus(odds)
-    own = pt.switch(least > _NORMAL_SHAPE, _normal(x), own + log_slope)
+    own = pt.switch(least > _NORMAL_SHAPE, standard_normal(x), own + log_slope)
     return Form(pt.sigmoid(odds), pt.switch(least > 0, own, -np.inf), width)
 
 
@@ -104,17 +104,17 @@ def _dirichlet(x: Any, shapes: Any) -> Form:
 
 def _multivariate_normal(x: Any, mean: Any, covariance: Any) -> Form:
     root = pt.linalg.cholesky(covariance)
-    return Form(mean + (root * x[..., None, :]).sum(axis=-1), _normal(x))
+    return Form(mean + (root * x[..., None, :]).sum(axis=-1), standard_normal(x))
 
 
 def _zero_sum(x: Any, sd: Any, support_shape: Any) -> Form:
     axes = tuple(range(-pt.get_vector_length(support_shape), 0))
-    return Form(sd * ZeroSumTransform(axes).backward(x), _normal(x))
+    return Form(sd * ZeroSumTransform(axes).backward(x), standard_normal(x))
 
 
 #: By the name of the operation. Each takes x and then the operation's own parameters.
 FORMS: dict[str, Callable[..., Form]] = {
-    "NormalRV": lambda x, mean, sd: _shifted(x, mean, sd, _normal(x)),
+    "NormalRV": lambda x, mean, sd: _shifted(x, mean, sd, standard_normal(x)),
     "CauchyRV": lambda x, location, scale: _heavy(x, location, scale, pm.Cauchy.dist(0, 1)),
     "LaplaceRV": _location_scale(pm.Laplace),
     "LogisticRV": _location_scale(pm.Logistic),

@@ -21,7 +21,11 @@ from bvm_pymc.tv.sampled import Density
 
 #: How many inputs the evaluations of one integral may work through: about three seconds' worth.
 _BUDGET = 6e7
-_FIRST_POINTS, _FEWEST_POINTS, _FIRST_COPIES, _CHUNK = 2048, 256, 8, 2**14
+#: Points in each group, to begin the normaliser with and at least for TV.
+_FIRST_POINTS, _FEWEST_POINTS = 2048, 1024
+#: Of the inputs that are integrated out, for each estimate of a density.
+_FIRST_COPIES, _MOST_COPIES = 8, 128
+_CHUNK = 2**14
 #: The errors in TV to aim for, where the density is exact and where it is itself sampled.
 _EXACT_TARGET, _SAMPLED_TARGET = 7e-4, 3e-3
 #: Draws and other distances need the normaliser too, however little TV does.
@@ -76,9 +80,16 @@ class PosteriorOnInputs(Density):
         return 2 ** int(np.log2(affordable))
 
     def refine(self) -> bool:
-        if self._is_exact or 2 * _FEWEST_POINTS * GROUPS * self._copies > self._most:
+        if (
+            self._is_exact
+            or self._copies >= _MOST_COPIES
+            or 512 * GROUPS * self._copies > self._most
+        ):
             return False
         self._copies *= 4
+        if self._copies == _MOST_COPIES:
+            for stratum in self._strata:
+                stratum.refine(np.random.default_rng(0))
         return True
 
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:

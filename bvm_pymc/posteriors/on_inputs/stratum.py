@@ -25,6 +25,7 @@ from bvm_pymc.support.arrays import Bools, Floats, Ints
 _PARTICLES, _TRIAL_POINTS, _FIT_POINTS = 2048, 2**13, 2048
 #: Proposals are refitted at least twice, and then while the effective points grow by this factor.
 _LEAST_ROUNDS, _MOST_ROUNDS, _PROGRESS = 2, 8, 1.25
+_MOST_COMPONENTS = 24
 #: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
 _DEFENSIVE = 1 / 8
 #: Between these shares, the proposal on the inputs draws as many points as it accounts for.
@@ -106,6 +107,19 @@ class Stratum:
             proposal = self._log_solving(drawn[rows, : outputs.shape[1]], solution, outcomes[rows])
             logs[rows] = finite(self._evaluate(solution.inputs)[1] - proposal)
         return log_sum(logs.reshape(len(outputs), -1), 1) + log_margin - np.log(copies)
+
+    @np.errstate(all="ignore")
+    def refine(self, rng: np.random.Generator) -> None:
+        """Fit the other inputs more closely, at twice the cost of each later estimate."""
+        points = self.weighted(8 * _TRIAL_POINTS, rng)
+        logs = np.where(points.log_estimate < np.inf, points.log_weight, -np.inf)
+        if not self.is_exact and np.isfinite(logs).sum() > _TRIAL_POINTS:
+            inputs = points.inputs[resample(_capped(logs), _TRIAL_POINTS, rng)]
+            both = np.hstack([self._unforced(inputs), inputs[:, self._inversion.others]])
+            fit = Mixture.fit(both, _MOST_COMPONENTS, rng).widened()
+            self._proposals = self._proposals._replace(
+                of_outputs=fit.beside(self._defences[1], _DEFENSIVE)
+            )
 
     def _tempered(self, start: Mixture, rng: np.random.Generator) -> Floats | None:
         particles = Particles(Target(lambda x: self._evaluate(x)[1], start), start, _PARTICLES, rng)
