@@ -50,6 +50,7 @@ class Inversion:
         self._step = max(np.sqrt(rounding), 1e-7)
         # Not quite 0, where a product or a square has no slope.
         self._start = np.asarray(1e-3 * (1 + rng.random(width)))
+        self._warm_start = self._start
         self._references = np.vstack(
             [rng.uniform(0.1, 0.5, (2, width)), typical[rng.choice(len(typical), 2)]]
         )
@@ -69,6 +70,10 @@ class Inversion:
         #: The inputs that are not always carriers, and the branches that carriers can turn.
         self.others = np.setdiff1d(range(width), list(self._required))
         self.live = self._moved[self._eligible].any(axis=0)
+
+    def start_from(self, inputs: Floats) -> None:
+        """Start each later search from these typical inputs, unless it takes one step anyway."""
+        self._warm_start = inputs
 
     def outcomes(self, inputs: Floats, live: Bools | None = None) -> Bools:
         """Return the way that each branch goes, with the live ones forced if they are given."""
@@ -117,7 +122,8 @@ class Inversion:
             found = self._function(whole.T, settings.take(rows, axis=1).T)[0]
             return np.ascontiguousarray(found.T) - outputs.take(rows, axis=1)
 
-        start = np.repeat(self._start[carriers, None], inputs.shape[1], axis=1)
+        starts = (x[carriers, None] for x in (self._start, self._warm_start))
+        start = np.where(shape.is_linear, *starts) + np.zeros(inputs.shape[1])
         return newton.solve(residual_at, start, shape, self._rounding)
 
     def _shape(self, chart: Ints) -> Shape:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bvm_pymc.integration.warps import Warps
 from bvm_pymc.support.arrays import Bools, Floats, Ints
+from bvm_pymc.support.jit import kernel
 
 #: Mass within so many standard errors of a surface is taken to lie on it. The normal has about this
 #: share of its own mass there, so TV moves by no more.
@@ -93,11 +94,36 @@ def _jacobian(
     count = len(x)
     each = np.where(np.eye(count, dtype=bool)[..., None], moved[:, None], x[:, None])
     found = residual_at(each.reshape(count, -1), np.tile(rows, count)).reshape(each.shape)
-    jacobian = np.moveaxis((found - residual[:, None]) / size, 2, 0)
-    volume = np.linalg.slogdet(jacobian)[1]
-    jacobian[~np.isfinite(volume)] = np.eye(count)
-    inverse = np.ascontiguousarray(np.moveaxis(np.linalg.inv(jacobian), 0, 2))
+    inverse, volume = _inverted(np.ascontiguousarray((found - residual[:, None]) / size))
     return lambda vectors: _times(inverse, vectors), np.abs(inverse).max(axis=1), volume
+
+
+@kernel
+def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
+    """Return inverses and log |det|, by Gauss–Jordan. LAPACK takes longer to start on each."""
+    size, _, count = matrices.shape
+    inverses, logs, both = np.empty_like(matrices), np.zeros(count), np.empty((size, 2 * size))
+    for n in range(count):
+        for i in range(size):
+            for j in range(size):
+                both[i, j], both[i, size + j] = matrices[i, j, n], i == j
+        for k in range(size):
+            best = k
+            for i in range(k + 1, size):
+                best = i if abs(both[i, k]) > abs(both[best, k]) else best
+            pivot = both[best, k]
+            logs[n] += np.log(abs(pivot))
+            for j in range(k, 2 * size):
+                chosen = both[best, j] / pivot
+                both[best, j], both[k, j] = both[k, j], chosen
+            for i in range(size):
+                factor = both[i, k] * (i != k)
+                for j in range(k, 2 * size):
+                    both[i, j] -= factor * both[k, j]
+        for i in range(size):
+            for j in range(size):
+                inverses[i, j, n] = both[i, size + j]
+    return inverses, logs
 
 
 def _largest(columns: Floats) -> Floats:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.inversion import Inversion, Solution, grouped
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.newton import SAME
@@ -23,8 +22,9 @@ from bvm_pymc.priors.latent import finite
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 
 _PARTICLES, _TRIAL_POINTS, _FIT_POINTS = 2048, 2**13, 2048
-#: Proposals are refitted at least twice, and then while the effective points grow by this factor.
-_LEAST_ROUNDS, _MOST_ROUNDS, _PROGRESS = 2, 8, 1.25
+#: Proposals are refitted until the share of effective points is good, or is past poor and no longer
+#: grows by this factor. That decides only how long sampling then takes.
+_MOST_ROUNDS, _GOOD, _POOR, _PROGRESS = 8, 1 / 4, 1 / 32, 1.25
 _MOST_COMPONENTS = 24
 #: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
 _DEFENSIVE = 1 / 8
@@ -114,7 +114,7 @@ class Stratum:
         points = self.weighted(8 * _TRIAL_POINTS, rng)
         logs = np.where(points.log_estimate < np.inf, points.log_weight, -np.inf)
         if not self.is_exact and np.isfinite(logs).sum() > _TRIAL_POINTS:
-            inputs = points.inputs[resample(_capped(logs), _TRIAL_POINTS, rng)]
+            inputs = points.inputs[resample(_capped(logs, 8 * self.size), _TRIAL_POINTS, rng)]
             both = np.hstack([self._unforced(inputs), inputs[:, self._inversion.others]])
             fit = Mixture.fit(both, _MOST_COMPONENTS, rng).widened()
             self._proposals = self._proposals._replace(
@@ -137,24 +137,31 @@ class Stratum:
         return Mixture.fit(inputs, 1, rng) if len(inputs) > 4 * self.size else None
 
     def _adapt(self, rng: np.random.Generator) -> tuple[float, float]:
-        effective = 0.0
+        inversion, efficiency = self._inversion, 0.0
         for number in range(1, _MOST_ROUNDS + 1):
-            self._inversion.evaluations = 0
-            points = self.weighted(_TRIAL_POINTS, rng)
-            if (log_mass := log_sum(points.log_weight) - np.log(_TRIAL_POINTS)) == -np.inf:
+            # Only the first defences may reach a second peak of the other inputs.
+            count = _TRIAL_POINTS * (4 if number == 1 and len(inversion.others) else 1)
+            inversion.evaluations = 0
+            points = self.weighted(count, rng)
+            if (log_mass := log_sum(points.log_weight) - np.log(count)) == -np.inf:
                 break
-            weights, solved = _capped(points.log_weight), points.solved_share
+            weights, solved = _capped(points.log_weight, 8 * self.size), points.solved_share
             share = float(np.clip(1 - weights @ solved, _LEAST_SHARE, 1 - _LEAST_SHARE))
             by_inputs, by_solving = weights * np.sqrt([1 - solved, solved])
             self._proposals = self._fitted(
                 points.inputs, by_inputs, by_solving, rng, share, _DEFENSIVE
             )
-            before, effective = effective, 1 / (weights @ weights)
-            is_good = effective > _TRIAL_POINTS / 4 or effective < _PROGRESS * before
-            if number >= _LEAST_ROUNDS and is_good:
+            if number == 1 and by_solving.any():
+                inputs = points.inputs[resample(by_solving, 256, rng)]
+                inversion.start_from(
+                    inputs[np.abs(inputs - np.median(inputs, axis=0)).sum(axis=1).argmin()]
+                )
+            before, efficiency = efficiency, 1 / (weights @ weights) / count
+            has_settled = _POOR < efficiency < _PROGRESS * before
+            if number > 1 and (efficiency > _GOOD or has_settled):
                 break
         # The proposals' own densities take about as long as a dozen evaluations.
-        evaluations = self._inversion.evaluations / _TRIAL_POINTS + 12
+        evaluations = inversion.evaluations / count + 12
         return float(log_mass), self._likelihood.cost + evaluations * self.size
 
     def weighted(self, count: int, rng: np.random.Generator) -> Points:
@@ -268,12 +275,16 @@ class Stratum:
         return self._forced(inputs, np.full((len(inputs), self._prior.branches), -1.0))[0]
 
 
-def _capped(logs: Floats) -> Floats:
-    """Return weights that add up to 1, with the largest few levelled so as not to rule a fit."""
-    cap = np.sort(logs)[-int(np.sqrt(len(logs)))]
-    if logs.max() == -np.inf:
-        raise Unresolved
-    weights = np.exp(np.minimum(logs - max(cap, logs.max() - 700), 0))
+def _capped(logs: Floats, least: int) -> Floats:
+    """Return weights that add up to 1, with the largest levelled so as not to rule a fit.
+
+    The cap is √n times their mean (Ionides, 2008) or, if that leaves fewer than `least` effective
+    points, the weight of rank √n.
+    """
+    for cap in log_sum(logs) - np.log(len(logs)) / 2, np.sort(logs)[-int(np.sqrt(len(logs)))]:
+        weights = np.exp(np.minimum(logs - max(cap, logs.max() - 700), 0))
+        if weights.sum() ** 2 > least * (weights @ weights):
+            break
     return weights / weights.sum()
 
 
