@@ -41,7 +41,9 @@ class Mixture:
         whole = cls._of_shares(points, np.ones((1, len(points))))
         if components == 1:
             return whole
-        standard = whole.whitened(0, points)
+        # Whitening shows narrow features, but hides a gap that many coordinates share.
+        scores = (points - whole.means[0]) / np.linalg.norm(whole.roots[0], axis=1)
+        standard = np.hstack([whole.whitened(0, points), 2 * scores])
         seeds = standard[rng.choice(len(points), components, replace=False)]
         nearest = ((seeds**2).sum(axis=1) - 2 * standard @ seeds.T).argmin(axis=1)
         mixture = cls._of_shares(points, np.eye(components)[nearest].T)

@@ -19,8 +19,8 @@ _KINDS: list[tuple[Callable[..., Floats], Callable[..., Floats], Callable[..., F
     (np.sinh, np.arcsinh, lambda x: np.log(np.cosh(x)), 0.3),
     (special.expit, special.logit, lambda x: -2 * np.log(2 * np.cosh(x / 2)), 0.08),
 ]
-#: Kinds and rates to choose among where none is exact, as under a probit link.
-_COMMON = np.array([(_PLAIN, 0), (_PLAIN, 1), (_SINH, 0), (_SIGMOID, 0)])
+#: An input that moves the outputs less out here than a short step near 0 does has met a bound.
+_FAR = np.array([[-8.0, -12, -16], [8, 12, 16]])
 #: A step that would leave the range goes this share of the way to its end.
 _NEARLY = 0.95
 #: Relative differences below this are put down to rounding.
@@ -35,38 +35,30 @@ class Warps(NamedTuple):
 
     @staticmethod
     def probes(x: Floats) -> Floats:
-        """Return ``(kinds, 3, inputs)``: values that are evenly spaced in each kind of t."""
+        """Return ``(rows, 3, inputs)``: values evenly spaced in each kind of t, then far ones."""
         steps = np.arange(1, 4)[:, None]
-        return np.array([back(to(x) + size * steps) for to, back, _, size in _KINDS])
+        near = [back(to(x) + size * steps) for to, back, _, size in _KINDS]
+        return np.vstack([near, _FAR[..., None] + 0 * x])
 
     @classmethod
     def fitted(cls, rises: Floats, rounding: float) -> tuple["Warps", Bools]:
-        """Return warps and whether each is exact, given ``(kinds, 3, inputs, outputs)``.
+        """Return warps and whether each is exact, given ``(rows, 3, inputs, outputs)``.
 
         Those are the rises of the outputs from one probe to the next, which a warp makes geometric.
         """
-        sizes = np.array([size for *_, size in _KINDS])[:, None]
-        lengths = np.linalg.norm(rises, axis=3)
-        allowed = EXACT * lengths.max(axis=1) + 8 * rounding
-
-        def misfit(kind: Ints | slice, rate: Floats) -> Floats:
-            ratio = np.exp(rate * sizes[kind])[:, None, :, None]
-            gaps = rises[kind, 1:] - ratio * rises[kind, :-1]
-            return np.nan_to_num(np.abs(gaps).max(axis=(1, 3)), nan=np.inf)
-
-        rates = np.log(lengths[:, 1] / lengths[:, 0]) / sizes
-        rates[np.abs(lengths[:, 1] - lengths[:, 0]) < allowed] = 0
-        is_exact = misfit(slice(None), rates) < allowed
-        is_exact[_SIGMOID] &= rates[_SIGMOID] == 0
-        kinds, rated = _COMMON.T
-        nearest = _COMMON[
-            (misfit(kinds, rated[:, None]) / lengths[kinds, 0] / sizes[kinds]).argmin(0)
-        ]
+        near, far = np.split(np.linalg.norm(rises, axis=3), [len(_KINDS)])
+        allowed = EXACT * near.max(axis=1) + 8 * rounding
+        ratio = np.where(np.abs(near[:, 1] - near[:, 0]) < allowed, 1, near[:, 1] / near[:, 0])
+        gaps = rises[: len(near), 1:] - ratio[:, None, :, None] * rises[: len(near), :-1]
+        is_exact = np.abs(gaps).max(axis=(1, 3)) < allowed
+        is_exact[_SIGMOID] &= ratio[_SIGMOID] == 1
         kind, exact = is_exact.argmax(axis=0), is_exact.any(axis=0)
-        rate = np.take_along_axis(rates, kind[None], 0)[0]
-        return cls(
-            np.where(exact, kind, nearest[:, 0]), np.where(exact, rate, nearest[:, 1])
-        ), exact
+        rate = np.choose(kind, np.log(ratio) / [[size] for *_, size in _KINDS])
+        # Otherwise, as under a probit link, what matters most is to see a bound coming.
+        below, above = far[:, -1] < near[_PLAIN, 0]
+        grows = far[:, -1].min(axis=0) > 1e3 * near[_PLAIN, 0]
+        rough = np.select([below & above, grows], [_SIGMOID, _SINH], _PLAIN)
+        return cls(np.where(exact, kind, rough), np.where(exact, rate, 1.0 * below - above)), exact
 
     @property
     def is_plain(self) -> Bools:

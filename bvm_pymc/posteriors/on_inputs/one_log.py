@@ -76,7 +76,7 @@ class PosteriorOnInputs(Density):
 
     @property
     def most_points(self) -> int:  # type: ignore[override]
-        affordable = np.clip(self._most / GROUPS / self._copies, _FEWEST_POINTS, 2**15)
+        affordable = np.clip(self._most / GROUPS / max(self._copies, 2), _FEWEST_POINTS, 2**15)
         return 2 ** int(np.log2(affordable))
 
     def refine(self) -> bool:

@@ -82,8 +82,10 @@ class Stratum:
         root = linalg.block_diag(normal.roots[0], base.roots[0][np.ix_(others, others)])
         around_mle = Mixture.normal(np.r_[normal.means[0], np.zeros(len(others))], root)
         self._defences = base.widened(), around_mle.widened()
-        self._seen = inversion.outcomes(typical)[:, inversion.live]
-        self._proposals = self._fitted(typical, *np.zeros((2, len(typical))), rng)
+        seen = inversion.outcomes(typical)[:, inversion.live]
+        seen = seen[np.unique(_codes(seen), return_index=True)[1]]
+        chances = np.full(len(seen), 1 / len(seen))
+        self._proposals = _Proposals(*self._defences, seen, chances, 0.5)
         if particles is None:
             particles = self._tempered(self._solved_start(rng) or base, rng)
         if particles is not None:
@@ -239,22 +241,26 @@ class Stratum:
         outputs = self._unforced(inputs)
         by_solving = by_solving * (np.abs(outputs) < 1e100).all(axis=1)
         pairs = (inputs, by_inputs), (np.hstack([outputs, inputs[:, inversion.others]]), by_solving)
-        for (points, weights), fallback in zip(pairs, self._defences, strict=True):
+        for (points, weights), fallback, earlier in zip(
+            pairs, self._defences, self._proposals[:2], strict=True
+        ):
             # A covariance needs several points for each dimension.
-            if weights.sum() ** 2 > 4 * points.shape[1] * (weights @ weights) > 0:
-                fit = best_mixture(points[resample(weights, _FIT_POINTS, rng)], rng)
-                used = np.flatnonzero(weights > 1e-6 * weights.max())
-                fallback = (
-                    fit.refit(points[used], weights[used], 2).widened().beside(fallback, defence)
-                )
-            fits.append(fallback)
+            if not weights.sum() ** 2 > 4 * points.shape[1] * (weights @ weights) > 0:
+                fits.append(earlier)
+                continue
+            fit = best_mixture(points[resample(weights, _FIT_POINTS, rng)], rng)
+            used = np.flatnonzero(weights > 1e-6 * weights.max())
+            fit = fit.refit(points[used], weights[used], 2).widened().beside(fallback, defence)
+            test = points[resample(weights, _FIT_POINTS, rng)]
+            fits.append(max(fit, earlier, key=lambda x: x.log_density(test).mean()))
         outcomes = inversion.outcomes(inputs)[:, inversion.live]
-        every = np.vstack([self._seen, outcomes[by_inputs + by_solving > 0]])
+        every = np.vstack([self._proposals.outcomes, outcomes[by_inputs + by_solving > 0]])
         _, first, back = np.unique(_codes(every), True, True)
-        weights = np.r_[np.zeros(len(self._seen)), by_solving[by_inputs + by_solving > 0]]
-        self._seen = every[first]
+        weights = np.r_[
+            np.zeros(len(self._proposals.outcomes)), by_solving[by_inputs + by_solving > 0]
+        ]
         chances = np.bincount(back, weights) + (weights.sum() or 1) * defence / len(first)
-        return _Proposals(fits[0], fits[1], self._seen, chances / chances.sum(), share)
+        return _Proposals(fits[0], fits[1], every[first], chances / chances.sum(), share)
 
     def _evaluate(self, inputs: Floats) -> tuple[Floats, Floats]:
         """Return θ, and the log of the prior times the likelihood."""
