@@ -16,7 +16,7 @@ from bvm_pymc.support.arrays import Floats
 
 MAX_DIMENSIONS = 3
 _FINER = 1.6
-_MAX_CLIMBS = 80
+_MAX_CLIMBS, _MOST_MODES = 80, 6
 _ALONG_RAYS = np.r_[1:8:0.75, 9:24:1.5]
 
 
@@ -104,6 +104,21 @@ def local_maxima(log_density: Callable[[Floats], Floats], centre: Floats, axes: 
     heights = log_density(np.vstack(rays)).reshape(len(axes), -1)
     inner = heights[:, 1:-1]
     return rays[:, 1:-1][(inner > heights[:, :-2]) & (inner > heights[:, 2:])]
+
+
+def axis_modes(log_density: Callable[[Floats], Floats], draws: Floats) -> Floats:
+    """Return the highest local maxima along each axis through a peak, at the values of `draws`.
+
+    Under heavy tails, a centre has a peak at each cluster of the arms.
+    """
+    found = [draws[:0]]
+    for peak, axis in product(local_mode(log_density, draws), range(draws.shape[1])):
+        line = np.where(np.arange(len(peak)) == axis, np.sort(draws, axis=0), peak)
+        heights = log_density(line)
+        inner = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])) + 1
+        if len(inner) > 1:
+            found.append(line[inner[np.argsort(-heights[inner])[:_MOST_MODES]]])
+    return np.vstack(found)
 
 
 def local_mode(log_density: Callable[[Floats], Floats], starts: Floats) -> Floats:

@@ -44,7 +44,7 @@ class Mixture:
         # Whitening shows narrow features, but hides a gap that many coordinates share.
         scores = (points - whole.means[0]) / np.linalg.norm(whole.roots[0], axis=1)
         standard = np.hstack([whole.whitened(0, points), 2 * scores])
-        seeds = standard[rng.choice(len(points), components, replace=False)]
+        seeds = _seeds(standard, components, rng)
         nearest = ((seeds**2).sum(axis=1) - 2 * standard @ seeds.T).argmin(axis=1)
         mixture = cls._of_shares(points, np.eye(components)[nearest].T)
         return mixture.refit(points, np.ones(len(points)), steps)
@@ -185,6 +185,18 @@ class Mixture:
     def _log_heights(self) -> Floats:
         diagonals = np.abs(np.diagonal(self.roots, axis1=1, axis2=2))
         return np.log(self.weights) - np.log(diagonals * np.sqrt(2 * np.pi)).sum(axis=1)
+
+
+def _seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Greedy k-means++, so that a small peak far from the rest gets a seed."""
+    squares, nearest, chosen = (points**2).sum(axis=1), np.full(len(points), 1e300), []
+    for _ in range(count):
+        tried = resample(np.sqrt(nearest) + 1e-300, 8 if chosen else 1, rng)
+        gaps = (squares + squares[tried, None] - 2 * points[tried] @ points.T).clip(0, nearest)
+        best = np.sqrt(gaps).sum(axis=1).argmin()
+        nearest = gaps[best]
+        chosen.append(tried[best])
+    return points[chosen]
 
 
 def robust_guess(draws: Floats) -> Mixture:

@@ -15,7 +15,7 @@ from bvm_pymc.priors.latent import Latents
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
 from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
-from bvm_pymc.priors.tame import has_hidden_spike, is_tame
+from bvm_pymc.priors.tame import has_hidden_spike, has_spiked_hyperprior, is_tame
 
 #: Beyond this many parameters, only posteriors that factor over arms can be integrated.
 MAX_COUPLED = 300
@@ -77,9 +77,12 @@ class Classified:
     @cached_property
     def needs_inputs(self) -> bool:
         """Whether a precise figure must come from the prior's own inputs, whatever the form."""
-        if self.marginals or self.normal or self.traits.size > MOST_PARAMETERS:
+        if self.marginals or self.normal:
             return False
-        return not is_tame(self.structure.latent)
+        if self.traits.size <= MOST_PARAMETERS:
+            return not is_tame(self.structure.latent)
+        conditional = self.structure.conditional
+        return bool(conditional and has_spiked_hyperprior(conditional, self.traits.within))
 
     @property
     def density_suffices(self) -> bool:
@@ -89,8 +92,7 @@ class Classified:
         if self.marginals or self.normal:
             return True
         if self.traits.size <= MOST_PARAMETERS:
-            return not (self.needs_inputs or conditional.hyper.size)
-        # Its moves find a spike in a parameter itself, but none that runs across parameters.
+            return conditional.is_elementwise and not (self.needs_inputs or conditional.hyper.size)
         return not has_hidden_spike(conditional)
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bvm_pymc.families import Range
 from bvm_pymc.internals.lookup import op_name
 from bvm_pymc.internals.pymc import MixtureRV
 from bvm_pymc.priors import graphs, variables
@@ -14,16 +15,12 @@ from bvm_pymc.priors.conditional import Conditional
 from bvm_pymc.priors.latent import LatentPrior
 from bvm_pymc.priors.standard_forms import SMALL_SHAPE
 
-#: Under any parents, these have one peak given the data. Heavier tails let arms pull two ways.
-_LIGHT_TAILED = {
+#: These have no spike, and mass over a few decades at most.
+_TAME = {
     *("NormalRV", "LogNormalRV", "LogitNormal", "TruncatedNormalRV", "HalfNormalRV", "MvNormalRV"),
-    *("ExponentialRV", "GammaRV", "BetaRV", "ZeroSumNormalRV"),
-}
-#: With fixed parameters, these have no spike, and mass over a few decades at most.
-_TAME_ROOTS = _LIGHT_TAILED | {
-    *("StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "MvStudentTRV", "UniformRV"),
-    *("HalfCauchyRV", "HalfStudentTRV", "InvGammaRV", "_LKJCholeskyCovRV"),
-    *("FlatRV", "HalfFlatRV"),
+    *("ZeroSumNormalRV", "ExponentialRV", "GammaRV", "InvGammaRV", "BetaRV", "UniformRV"),
+    *("StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "MvStudentTRV", "HalfCauchyRV"),
+    *("HalfStudentTRV", "_LKJCholeskyCovRV", "FlatRV", "HalfFlatRV"),
 }
 #: How many of each kind's first parameters are shapes.
 _SHAPES = {"GammaRV": 1, "InvGammaRV": 1, "BetaRV": 2}
@@ -32,11 +29,13 @@ _SMOOTH = {
     *("Add", "Sub", "Mul", "TrueDiv", "Neg", "Reciprocal", "Exp", "Expm1", "Log", "Log1p"),
     *("Sigmoid", "Softplus", "Sqrt", "Identity", "Cast", "Second"),
 }
+#: Draws this close, relative to their size, are past what a density of them can resolve.
+_TIED = 1e-6
 
 
 def is_tame(prior: LatentPrior) -> bool:
     is_smooth = variables.elementwise_operations(prior.vector) <= _SMOOTH
-    # A transform such as `ordered` leaves the draws that a search would start from out of bounds.
+    # An order among tied variables is an edge that no grid follows.
     is_cut = len(prior.rvs) > 1 and any(
         variables.has_custom_transform(prior.model, rv) for rv in prior.rvs
     )
@@ -44,22 +43,34 @@ def is_tame(prior: LatentPrior) -> bool:
 
 
 def has_tame_draws(prior: LatentPrior) -> bool:
-    return all(map(_is_tame_draw, prior.rvs))
+    return all(op_name(rv.owner.op) in _TAME and not _is_vague(rv) for rv in prior.rvs)
 
 
 def has_hidden_spike(conditional: Conditional) -> bool:
-    """Return whether a variable that is not itself a parameter is a mixture, vague or discrete."""
+    """Return whether a spike may lie where no move of one parameter finds it."""
     prior = conditional.prior
     pieces = variables.pieces(variables.unpermuted(prior.vector)[0])
-    return conditional.hyper.is_discrete or any(
-        isinstance(rv.owner.op, MixtureRV) or _is_vague(rv) for rv in prior.rvs if rv not in pieces
-    )
+    spiked = [rv for rv in prior.rvs if isinstance(rv.owner.op, MixtureRV) or _is_vague(rv)]
+    if conditional.is_elementwise or prior.potentials:
+        return conditional.hyper.is_discrete or any(rv not in pieces for rv in spiked)
+    # The parameters depend on each other, and a narrow core with heavy tails is a spike too.
+    has_core = any(op_name(rv.owner.op) in ("StudentTRV", "CauchyRV") for rv in prior.rvs)
+    return conditional.hyper.is_discrete or bool(spiked) or has_core
 
 
-def _is_tame_draw(rv: Any) -> bool:
-    if len(variables.sources(rv)) > 1:
-        return op_name(rv.owner.op) in _LIGHT_TAILED
-    return op_name(rv.owner.op) in _TAME_ROOTS and not _is_vague(rv)
+def has_spiked_hyperprior(conditional: Conditional, within: Range) -> bool:
+    """Return whether a hyperparameter is a mixture, or so vague that it can tie the parameters.
+
+    Gamma(0.001, 0.001) ties them as a prior for a spread, but not as one for a precision.
+    """
+    if any(isinstance(rv.owner.op, MixtureRV) for rv in conditional.hyper.rvs):
+        return True
+    if not any(map(_is_vague, conditional.hyper.rvs)):
+        return False
+    if (draws := conditional.prior.draw_theta(64, np.random.default_rng(0))) is None:
+        return True
+    draws = np.sort(np.where((draws > within[0]) & (draws < within[1]), draws, np.nan))
+    return bool((np.diff(draws) <= _TIED * np.abs(draws[:, 1:])).all(axis=1).any())
 
 
 def _is_vague(rv: Any) -> bool:

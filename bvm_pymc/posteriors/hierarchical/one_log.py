@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from bvm_pymc.integration.between import Between
-from bvm_pymc.integration.grid import Grid, Unresolved, local_mode
+from bvm_pymc.integration.grid import Grid, Unresolved, axis_modes, local_mode
 from bvm_pymc.integration.interpolative import Interpolative
 from bvm_pymc.integration.mixture import log_sum
 from bvm_pymc.integration.points import resample
@@ -19,6 +19,9 @@ from bvm_pymc.priors.marginals import landmarks
 from bvm_pymc.priors.prior_mesh import PriorMesh, prior_mesh
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 from bvm_pymc.tv.levels import OnLevels
+
+#: Values of each hyperparameter at which other peaks are sought.
+_PROBES = 512
 
 
 class SharedHyperparameters(MixtureOfProducts):
@@ -59,7 +62,7 @@ class SharedHyperparameters(MixtureOfProducts):
         self.levels = int(np.clip(2 ** round(np.log2(budget / width)), 48, 512))
 
     def _suiting_the_data(self, starts: Floats, rng: np.random.Generator) -> Floats:
-        """Return the hyperparameters that the data alone favour, where a second peak may lie."""
+        """Return the hyperparameters that suit the data, where other peaks may lie."""
         theta = rng.normal(*self._likelihoods.bulk)[None]
         theta = np.where(self._is_inside(theta), theta, self._likelihoods.bulk[0])
 
@@ -67,7 +70,9 @@ class SharedHyperparameters(MixtureOfProducts):
             logs = self._log_prior(theta[:, self._kept], nodes).sum(axis=(0, 1))
             return np.where(self._conditional.log_hyper(nodes) > -np.inf, logs, -np.inf)
 
-        return local_mode(fit, starts)
+        draws = self._conditional.plausible_hyper(*self._likelihoods.bulk, _PROBES, rng)
+        modes = axis_modes(lambda nodes: fit(nodes) + self._conditional.log_hyper(nodes), draws)
+        return np.vstack([local_mode(fit, starts), modes])
 
     def _require_overlapping_nodes(self) -> None:
         """Refuse an arm tied so tightly to a hyperparameter that the grid makes a comb of it.
