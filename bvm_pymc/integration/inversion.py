@@ -20,7 +20,7 @@ type Function = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 #: A carrier must add a direction at least this far, as a sine, from those chosen before it.
 _INDEPENDENT = 1e-4
-#: Each set of outcomes takes a millisecond to chart. Further ones borrow the first chart.
+#: Each set of outcomes takes a millisecond to chart. Further ones share a chart.
 _MOST_CHARTS = 256
 _NUMBERS_AT_ONCE = 2**21
 
@@ -61,6 +61,7 @@ class Inversion:
         self.carriers: list[tuple[int, ...]] = []
         self._charts: list[_Chart] = []
         self._chart_of: dict[int, int] = {}
+        self._borrowed = -1
         self._eligible, self._required = np.ones(width, bool), set[int]()
         self._moved = np.zeros((width, branches), bool)
         self._charts_at(np.vstack([self.outcomes(typical), np.ones((1, branches), bool)]))
@@ -149,8 +150,10 @@ class Inversion:
                 self._charts += [chart] if chart else []
                 if chart and chart.carriers not in self.carriers:
                     self.carriers.append(chart.carriers)
-        borrowed = 0 if self._charts else -1
-        return np.array([self._chart_of.get(key, borrowed) for key in keys.tolist()])[back]
+            if len(self._chart_of) == _MOST_CHARTS and self._charts:
+                self._borrowed = len(self._charts)
+                self._charts.append(_for_any_outcomes(self._charts))
+        return np.array([self._chart_of.get(key, self._borrowed) for key in keys.tolist()])[back]
 
     @np.errstate(all="ignore")
     def _charted(self, outcomes: Bools) -> list[_Chart | None]:
@@ -221,6 +224,17 @@ class Inversion:
                 x.reshape(rows, width + 1, x.shape[1]) for x in (outputs, np.abs(gaps))
             )
             return first[:, 1:] - first[:, :1], second[:, 1:] - second[:, :1]
+
+
+def _for_any_outcomes(charts: list[_Chart]) -> _Chart:
+    """Return the first chart, without its unmixing unless the others have the same."""
+    first, *others = (chart.shape.unmixing for chart in charts)
+    if first is not None and all(
+        x is not None and np.allclose(x, first, atol=1e-3) for x in others
+    ):
+        return charts[0]
+    shape = charts[0].shape._replace(unmixing=None, is_linear=np.zeros(1, bool))
+    return charts[0]._replace(shape=shape)
 
 
 def grouped(labels: Ints) -> Iterator[tuple[int, Ints]]:

@@ -57,6 +57,8 @@ class PriorMesh:
     log_tails: tuple[Floats, Floats]
     #: ``(rows,)``: mass that should be there but was not found.
     missing: Floats
+    #: ``(rows,)``: the part of that which draws show to lie in the slivers beside poles.
+    missing_at_poles: Floats
 
     def log_density(self, points: Floats, row: Ints) -> Floats:
         return _without_poles(self.raw, self.poles)(points, row)
@@ -94,7 +96,8 @@ def prior_mesh(
     """
     rows = np.arange(len(landmarks))
     landmarks = np.hstack([landmarks, np.tile([0.0, 1.0], (len(rows), 1))])
-    landmarks = _distinct(np.where(np.abs(landmarks) < FAR, landmarks, np.nan))
+    is_usable = (landmarks == 0) | ((np.abs(landmarks) > FAR**-2) & (np.abs(landmarks) < FAR))
+    landmarks = _distinct(np.where(is_usable, landmarks, np.nan))
     breaks = np.tile(_BASE_BREAKS, (len(rows), 1))
     log_tails = _log_tail(log_density, rows, -1), _log_tail(log_density, rows, 1)
     draws = None
@@ -127,7 +130,21 @@ def prior_mesh(
     if draws is not None:
         # Rounding can inflate a spike. That cancels in a posterior only if there is no slab.
         missing = np.where(_has_spike_and_slab(mesh), np.minimum(np.abs(missing), 1), missing)
-    return PriorMesh(log_density, poles, breaks, log_mass, jumps, log_tails, np.maximum(missing, 0))
+    missing = np.maximum(missing, 0)
+    at_poles = 0 * missing if draws is None else _missing_at_poles(missing, poles, draws)
+    return PriorMesh(log_density, poles, breaks, log_mass, jumps, log_tails, missing, at_poles)
+
+
+def _missing_at_poles(missing: Floats, poles: Poles, draws: Floats) -> Floats:
+    """Return how much of it the slivers explain, as where a heavy-tailed logit rounds to 1."""
+    count = draws.shape[1]
+    with np.errstate(all="ignore"):
+        place = (draws[:, None] - poles.at[..., None]) / poles.width[..., None]
+    share = ((place >= 0) & (place < 1)).mean(axis=2).sum(axis=1)
+    excess = share - np.nansum(np.exp(poles.log_mean) * np.abs(poles.width), axis=1)
+    is_explained = (share > 0) & (missing < excess + 3 * np.sqrt(share / count))
+    # A spike elsewhere escapes the search only if no draw falls in it: the rule of three.
+    return is_explained * np.maximum(missing - 3 / count, 0)
 
 
 def _has_spike_and_slab(mesh: Mesh) -> Bools:

@@ -17,7 +17,6 @@ from bvm_pymc.display import as_text
 from bvm_pymc.plots.densities import marginal_curves, pair_surfaces
 from bvm_pymc.posteriors import one_log, sampled
 from bvm_pymc.posteriors.references import NormalReference
-from bvm_pymc.posteriors.sampled import DrawsOnly
 from tests.helpers import ROOT, bandit, linear, noisy_bandit
 
 TWO = bandit([30, 20], [3.0, 7.0], "gaussian", sigma=1)
@@ -67,7 +66,9 @@ def with_posterior(monkeypatch, density):
 
 
 def test_a_bracket_reads_as_a_range(monkeypatch):
-    log, prior = with_posterior(monkeypatch, DrawsOnly(NormalReference(MLE, np.diag(SD)).draw))
+    unsolved = NormalReference(MLE, np.diag(SD))
+    unsolved.unseen = 1.0
+    log, prior = with_posterior(monkeypatch, unsolved)
     check = bvm.washout(log, prior)
     assert check.verdict == "undecided"
     assert check.to_dict()["ranges"] == {"tv": [0, 1], "prior_effect": [0, 1]}
@@ -77,7 +78,7 @@ def test_a_bracket_reads_as_a_range(monkeypatch):
     for sections in (check.sections(), brief(check), [curve_section(along)]):
         text = " ".join(as_text(sections).split())
         assert "between 0 and 1" in text
-        assert sampled.NO_DENSITY in text
+        assert sampled.UNSOLVED in text
         assert not any(word in text for word in ("0.5000", "more data", "TV is right to"))
     [axes] = bvm.plot_washout(along, backend="matplotlib").get_viz("figure").axes
     pyplot.close(axes.figure)

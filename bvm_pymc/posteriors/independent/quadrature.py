@@ -85,14 +85,16 @@ def unseen_mass(
     at, width, log_mean, _ = (x[prior_row] for x in prior_mesh.poles)
     rows, (centre, _) = np.arange(len(prior_row)), likelihoods.bulk
     with np.errstate(all="ignore"):
-        log_mass = np.log(prior_mesh.missing[prior_row])
+        at_poles = prior_mesh.missing_at_poles[prior_row]
+        log_mass = np.log(prior_mesh.missing[prior_row] - at_poles)
         if at.size:
             # The sliver beside a pole is one cell, which is wrong as far as the likelihood varies.
             ends = np.exp([likelihoods.log_density(at + x * width, rows) for x in (1e-3, 1)])
             holds_peak = np.abs(centre[:, None] - at - width / 2) < np.abs(width) / 2
             varies = np.where(holds_peak, 1.0, np.ptp(ends, axis=0))
             slivers = np.nansum(np.exp(log_mean) * np.abs(width) * varies, axis=1)
-            log_mass = np.logaddexp(log_mass, np.log(slivers))
+            heights = np.where(np.isnan(at), 0, np.where(holds_peak, 1.0, ends.max(axis=0)))
+            log_mass = np.logaddexp(log_mass, np.log(slivers + at_poles * heights.max(axis=1)))
         log_share = log_mass - mesh.log_total[density]
     has_mass = np.isfinite(mesh.log_total[density]) & ~np.isnan(log_share)
     return np.exp(np.minimum(np.where(has_mass, log_share, -np.inf), 0))

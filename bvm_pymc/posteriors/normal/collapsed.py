@@ -59,7 +59,8 @@ class CollapsedNormal(Density):
         other_modes = local_maxima(self.log_evidence, centre, np.vstack([axes, -axes]))
         self.grid: Grid | None = None
         self._integral: Integral | None = None
-        self._components = 256
+        # Their number sets the noise in TV, and their cost grows with the parameters.
+        self._components = 2048 if design.size <= 8 else 256
         if starts.shape[1] <= MAX_DIMENSIONS and not form.hyper.is_discrete:
             with suppress(Unresolved):
                 most = int(np.clip(1e6 / self._work, 300, 20_000))
