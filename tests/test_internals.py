@@ -70,7 +70,7 @@ def test_every_operation_that_is_matched_by_name_exists():
         if isinstance(node, ast.Constant) and re.fullmatch(r"'_?[A-Z]\w+'", repr(node.value))
     }
     assert {"BetaRV", "Maximum", "Dot22"} < matched
-    assert matched - existing - set(pm.distributions.__all__) == {"PerArm", "LatentPrior"}
+    assert matched - existing - set(pm.distributions.__all__) == {"PerArm", "LatentPrior", "Inputs"}
 
 
 def test_renames_change_no_figure_and_lift_no_refusal():

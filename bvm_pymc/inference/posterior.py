@@ -25,7 +25,6 @@ from bvm_pymc.posteriors.credible import credible_ends, credible_source
 from bvm_pymc.posteriors.data import Data
 from bvm_pymc.posteriors.one_log import Seed, compare
 from bvm_pymc.posteriors.propriety import require_posterior
-from bvm_pymc.posteriors.sampled import NO_DENSITY
 from bvm_pymc.priors.forms import THETA, as_prior
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import shown
@@ -200,7 +199,7 @@ class Posterior(Displayed):
         ).rename(columns={"error": "ends_error"})
         title = "with 95% credible intervals, which have no guarantee of coverage"
         title += f"; the first {_MOST_ROWS} of {len(table):,}" * (len(table) > _MOST_ROWS)
-        notes = [*self._subject.notes, *(x for x in self._comparison.notes if x != NO_DENSITY)]
+        notes = [*self._subject.notes, *self._comparison.notes]
         if table["sd"].isna().any():
             notes.append("A mean or sd is n/a where the posterior's tails are too heavy for it.")
         method = f"draws worth {self.effective_draws:,.0f} independent ones"

@@ -95,7 +95,7 @@ class Inversion:
             carriers = list(self.carriers[kind // 2])
             numbers = len(alike) * inputs.shape[1] * (len(carriers) if kind % 2 else 1)
             for rows in np.array_split(alike, min(numbers // _NUMBERS_AT_ONCE + 1, len(alike))):
-                given = (x.T[:, rows] for x in (outputs, inputs, outcomes))
+                given = outputs.T[:, rows], inputs.T[:, rows], outcomes.T[:, rows]
                 roots, log_volume[rows] = self._roots(carriers, self._shape(chart[rows]), *given)
                 inputs.T[np.ix_(carriers, rows)] = roots
         if self.live.any() and len(rows := np.flatnonzero(log_volume > -np.inf)):
@@ -183,7 +183,7 @@ class Inversion:
     def _chart(self, carriers: list[int], chords: Floats, warps: Warps, is_exact: Bools) -> _Chart:
         """If no carrier's direction ever changes, one matrix unmixes them all."""
         lengths = np.linalg.norm(chords[:, carriers], axis=2, keepdims=True)
-        directions = chords[:, carriers] / lengths
+        directions: Floats = chords[:, carriers] / lengths
         signs = np.sign((directions * directions[0]).sum(axis=2, keepdims=True))
         allowed = EXACT + 100 * self._rounding * (1 / lengths + 1 / lengths[0])
         has_turned = np.abs(signs * directions - directions[0]) > allowed

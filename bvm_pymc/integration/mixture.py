@@ -189,7 +189,7 @@ class Mixture:
 
 def _seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Greedy k-means++, so that a small peak far from the rest gets a seed."""
-    squares, nearest, chosen = (points**2).sum(axis=1), np.full(len(points), 1e300), []
+    squares, nearest, chosen = (points**2).sum(axis=1), np.full(len(points), 1e300), list[int]()
     for _ in range(count):
         tried = resample(np.sqrt(nearest) + 1e-300, 8 if chosen else 1, rng)
         gaps = (squares + squares[tried, None] - 2 * points[tried] @ points.T).clip(0, nearest)

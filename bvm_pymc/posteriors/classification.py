@@ -80,7 +80,7 @@ class Classified:
         if self.marginals or self.normal:
             return False
         if self.traits.size <= MOST_PARAMETERS:
-            return not is_tame(self.structure.latent)
+            return not (is_tame(self.structure.latent) and self.structure.conditional)
         conditional = self.structure.conditional
         return bool(conditional and has_spiked_hyperprior(conditional, self.traits.within))
 
@@ -152,7 +152,7 @@ class Classified:
         if conditional and not conditional.hyper.size and traits.unknown_sigmas > MAX_DIMENSIONS:
             return False
         kept = np.flatnonzero(~np.isnan(traits.units))
-        return gaussian.is_smooth_mixture(kept, traits.units[kept])
+        return gaussian.width >= len(kept) and gaussian.is_smooth_mixture(kept, traits.units[kept])
 
 
 def _fits_grid(hyper: Latents) -> bool:

@@ -22,13 +22,12 @@ from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Ma
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
 from bvm_pymc.priors.standard_forms import FORMS, Form, standard_normal
-from bvm_pymc.priors.tame import is_tame
+from bvm_pymc.priors.tame import has_heavy_tails, is_tame
 from bvm_pymc.support.arrays import Floats
 
 #: A branch with this setting goes the way that its comparison says.
 UNFORCED = -1.0
-#: Outcomes of branches multiply with the parameters, for a sort as their factorial. At 12, even a
-#: smooth hierarchy has an error of 0.04.
+#: Up to so many parameters, the inputs take about a second, and a sort's orders can be explored.
 MOST_PARAMETERS = 8
 _COMPARISONS = {"GT": 1, "GE": 1, "LT": -1, "LE": -1}
 _MOST_STRATA = 4
@@ -71,9 +70,13 @@ class Inputs:
                 *built.given_terms,
                 *(built.rebuilt(x, may_branch=False) for x in prior.potentials),
             ]
-        self.is_tame = is_tame(prior)
+        #: Whether a search may start from the data, as one from the prior would find no more.
+        self.hides_nothing = (
+            prior.size > MOST_PARAMETERS and is_tame(prior) and not has_heavy_tails(prior)
+        )
+        self.may_be_improper = prior.may_be_improper
         # A variable that nothing here depends on integrates to 1. Children come after parents.
-        inputs, used = [], set(ancestors([theta, *terms]))
+        inputs, used = list[_Input](), set(ancestors([theta, *terms]))
         for candidate in reversed(built.inputs):
             if candidate.x in used or candidate.is_restricted:
                 inputs.insert(0, candidate)

@@ -102,6 +102,12 @@ def _dirichlet(x: Any, shapes: Any) -> Form:
     return Form(pt.exp(logs), terms.sum() + (log_slope + 0 * x).sum(), width)
 
 
+def _von_mises(x: Any, centre: Any, concentration: Any) -> Form:
+    """PyMC's own transform is periodic, so its input would have no proper density."""
+    angle, log_slope = np.pi * pt.tanh(x), np.log(np.pi) - 2 * pt.log(pt.cosh(x))
+    return Form(angle, pm.logp(pm.VonMises.dist(centre, concentration), angle) + log_slope)
+
+
 def _multivariate_normal(x: Any, mean: Any, covariance: Any) -> Form:
     root = pt.linalg.cholesky(covariance)
     return Form(mean + (root * x[..., None, :]).sum(axis=-1), standard_normal(x))
@@ -135,6 +141,7 @@ FORMS: dict[str, Callable[..., Form]] = {
     "UniformRV": lambda x, lower, upper: _shifted(
         pt.sigmoid(x), lower, upper - lower, -pt.softplus(x) - pt.softplus(-x)
     )._replace(scale=2.0),
+    "VonMisesRV": _von_mises,
     "GammaRV": _gamma,
     "InvGammaRV": lambda x, shape, scale: _gamma(x, shape, scale, -1),
     "BetaRV": _beta,

@@ -46,6 +46,10 @@ def has_tame_draws(prior: LatentPrior) -> bool:
     return all(op_name(rv.owner.op) in _TAME and not _is_vague(rv) for rv in prior.rvs)
 
 
+def has_heavy_tails(prior: LatentPrior) -> bool:
+    return any(op_name(rv.owner.op) in ("StudentTRV", "CauchyRV") for rv in prior.rvs)
+
+
 def has_hidden_spike(conditional: Conditional) -> bool:
     """Return whether a spike may lie where no move of one parameter finds it."""
     prior = conditional.prior
@@ -54,8 +58,7 @@ def has_hidden_spike(conditional: Conditional) -> bool:
     if conditional.is_elementwise or prior.potentials:
         return conditional.hyper.is_discrete or any(rv not in pieces for rv in spiked)
     # The parameters depend on each other, and a narrow core with heavy tails is a spike too.
-    has_core = any(op_name(rv.owner.op) in ("StudentTRV", "CauchyRV") for rv in prior.rvs)
-    return conditional.hyper.is_discrete or bool(spiked) or has_core
+    return conditional.hyper.is_discrete or bool(spiked) or has_heavy_tails(prior)
 
 
 def has_spiked_hyperprior(conditional: Conditional, within: Range) -> bool:

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import fft, special
 
+from bvm_pymc.integration.mixture import best_mixture
 from bvm_pymc.integration.points import GROUPS, by_group, sampling_error
 from bvm_pymc.support.arrays import Floats, Ints
 from bvm_pymc.tv.distance import Distance
@@ -25,6 +26,8 @@ _FALSE_ALARM = 1e-3
 #: Any cap keeps the check valid. This one bounds its variance, and is rarely reached at small TV.
 _RATIO_CAP = 4
 _LOG_OVERFLOW = 600
+#: With more of a density unseen, its estimate says less than its draws do.
+_MOSTLY = 0.5
 
 _BINS, _WIDE_BINS = 512, 32
 #: Between neighbouring bins, a change in p of half of q is not taken for a straight line.
@@ -106,6 +109,8 @@ class Density(ABC):
 
 def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     """Return TV, from draws of q, checked against draws of p."""
+    if p.unseen > _MOSTLY:
+        return _witnessed(p, q, rng)
     at_q, gap = _enough_log_ratios(p, q, rng)
     checks = min(at_q.shape[1], _CHECKS_ON_LEVELS if p.levels or q.levels else p.checks)
     drawn = (p.at_own_draws(group, checks, rng) for group in range(GROUPS))
@@ -139,6 +144,20 @@ def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distan
     # Where the densities barely overlap, this is far sharper than a doubtful normaliser allows.
     lower = max(lower, min(witnessed[0] - p.draw_error - misplaced, bounds(0, 0)[0]))
     return Distance(value, 0.0).widened(max(value - lower, upper - value))
+
+
+def _witnessed(p: Density, q: Density, rng: np.random.Generator) -> Distance:
+    """Bracket TV from draws alone: any event gives a lower bound."""
+    draws = np.stack([rng.permutation(p.draw(group, 1024, rng)) for group in range(GROUPS)])
+    # Groups are independent, while draws within one may be repeats.
+    fitted, tested = best_mixture(np.concatenate(draws[:4]), rng), draws[4:]
+
+    def share(points: Floats) -> float:
+        return float(np.mean(fitted.log_density(points) > _averaged(q.log_density(points, rng))))
+
+    gaps = np.array([share(x) - share(q.draw(g, 2048, rng)) for g, x in enumerate(tested)])
+    least = _range_of_mean(gaps, tested[..., 0].size)[0]
+    return Distance.between(least - p.draw_error - q.draw_error, 1)
 
 
 def _enough_log_ratios(p: Density, q: Density, rng: np.random.Generator) -> tuple[Floats, float]:

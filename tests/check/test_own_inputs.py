@@ -7,7 +7,9 @@ import pytest
 from scipy import special, stats
 
 import bvm_pymc as bvm
-from tests import composed_priors
+from bvm_pymc.posteriors.references import NormalReference
+from bvm_pymc.tv.sampled import sampled_distance
+from tests import composed_priors, hard_priors
 from tests.helpers import assert_brackets, bandit
 
 TWO = bandit([30, 20], [3.0, 7.0], "gaussian", sigma=1)
@@ -41,40 +43,14 @@ def test_an_atom_on_the_lift_against_a_grid():
     assert abs(row["credible_upper"] - upper) <= row["credible_error"] < 0.02
 
 
-def test_lifts_on_the_odds_of_a_baseline():
-    def prior(dims):
-        base = pm.Normal("base", -1.4, 1)
-        return pt.sigmoid(pt.stack([base, base + pm.Normal("lift", 0, 0.5)]))
-
-    pulls, clicks = np.array([120, 90]), np.array([24, 23])
-    rates = np.stack(np.meshgrid(*[np.linspace(0.005, 0.6, 1200)] * 2), axis=-1)
-    odds, mle = special.logit(rates), clicks / pulls
-    p = stats.norm.pdf(odds[..., 0], -1.4, 1) * stats.norm.pdf(odds[..., 1], odds[..., 0], 0.5)
-    p *= (stats.binom.pmf(clicks, pulls, rates) / (rates * (1 - rates))).prod(axis=-1)
-    q = stats.norm.pdf(rates, mle, np.sqrt(mle * (1 - mle) / pulls)).prod(axis=-1)
-    check = bvm.washout(bandit(pulls, clicks), prior)
-    assert_brackets(
-        check.tv, check.tv_error, np.abs(p / p.sum() - q / q.sum()).sum() / 2, 1e-5, 2e-3
-    )
-
-
 def test_a_spread_with_a_vague_gamma():
     def prior(dims):
-        mean, spread = pm.Normal("mean", 0, 2), pm.Gamma("spread", 0.01, 0.01)
-        return pm.Normal("theta", mean, spread, dims=dims)
+        return pm.Normal("theta", pm.Normal("mean", 0, 2), pm.Gamma("sd", 1e-3, 1e-3), dims=dims)
 
-    # Given the spread all is normal. Most of its mass lies far below any scale of the data.
-    edges = np.r_[0, np.geomspace(1e-4, 1e3, 200)]
-    weights = np.diff(stats.gamma.cdf(edges, 0.01, scale=100))
-    covariances = [4 + x**2 * np.eye(2) for x in np.r_[1e-5, np.sqrt(edges[1:-1] * edges[2:])]]
-    total = weights @ [
-        stats.multivariate_normal.pdf(MLE, cov=x + np.diag(SD**2)) for x in covariances
-    ]
-    points = stats.qmc.MultivariateNormalQMC(MLE, np.diag(SD**2), rng=0).random(2**15)
-    pairs = zip(weights[1:], covariances[1:], strict=True)
-    density = sum(weight * stats.multivariate_normal.pdf(points, cov=x) for weight, x in pairs)
-    check = bvm.washout(TWO, prior)
-    assert_brackets(check.tv, check.tv_error, np.maximum(1 - density / total, 0).mean(), 5e-4, 5e-3)
+    row = bvm.intervals(bandit([30] * 3, [0.0, 15, 30], "gaussian", sigma=1), prior).iloc[0]
+    # By a grid over the spread, given which all is normal.
+    ends, error = row[["credible_lower", "credible_upper"]], row["credible_error"]
+    assert np.abs(ends - [-0.06, 0.70]).max() <= error + 0.005 < 0.05
 
 
 def test_a_rounded_normal_shares_no_mass_with_the_normal():
@@ -89,16 +65,120 @@ def test_an_interval_transform_cuts_the_prior():
     assert_brackets(check.tv, check.tv_error, 1 - inside, allowed=1e-3)
 
 
-def test_a_long_sort_is_only_bounded_from_below():
-    log = bandit([50] * 9, 10.0 * np.arange(9), "gaussian", sigma=1)
-    check = bvm.washout(log, lambda dims: pt.sort(pm.Normal("z", 0, 100, dims=dims)))
-    draws = np.random.default_rng(0).normal(np.arange(9) / 5, 50**-0.5, (10**5, 9))
-    truth = (np.diff(draws) < 0).any(axis=1).mean()
-    assert 0.5 < check.tv - check.tv_error < truth + 5e-3 < check.tv + check.tv_error
-    assert "only bounded from below" in check.notes[0]
+def test_a_density_that_cannot_be_found_is_bounded_from_its_draws():
+    unsolved, normal = (NormalReference(MLE + shift * SD, np.diag(SD)) for shift in ([2, 0], 0))
+    unsolved.unseen = 1.0
+    found = sampled_distance(unsolved, normal, np.random.default_rng(0))
+    assert 0.65 < found.lower < 2 * stats.norm.cdf(1) - 1 < found.upper == 1
 
 
-@pytest.mark.parametrize("seed", [0])
+def tv_of_lifts(log, lift_density, blurred):
+    """TV under a standard normal baseline. `blurred` is a lift's density with noise added."""
+    mle, sd = log.statistics.estimate[:, 0], log.statistics.count**-0.5
+    base = mle[0] + sd[0] * np.linspace(-9, 9, 721)
+    weights = stats.norm.pdf(base) * stats.norm.pdf(base, mle[0], sd[0]) * (base[1] - base[0])
+    total = weights @ blurred(mle[1:] - base[:, None], sd[1:]).prod(axis=1)
+    x = stats.qmc.MultivariateNormalQMC(mle, np.diag(sd**2), rng=0).random(2**17)
+    density = stats.norm.pdf(x[:, 0]) * lift_density(x[:, 1:] - x[:, :1]).prod(axis=1)
+    return np.maximum(1 - density / total, 0).mean()
+
+
+def with_lifts(lift):
+    def prior(dims):
+        base = pm.Normal("base")
+        return pt.concatenate([base[None], base + lift()])
+
+    return prior
+
+
+def test_a_narrow_core_with_heavy_tails_is_a_spike():
+    log, scale = bandit([100, 100], [0.0, 75.0], "gaussian", sigma=1), 1e-6
+    truth = tv_of_lifts(
+        log, stats.cauchy(0, scale).pdf, lambda x, sd: special.voigt_profile(x, sd, scale)
+    )
+    check = bvm.washout(log, with_lifts(lambda: pm.Cauchy("lift", 0, scale, shape=1)))
+    assert 0.3 < truth < 0.9
+    assert_brackets(check.tv, check.tv_error, truth, 1e-4, 2e-3)
+
+
+def test_spikes_on_the_lifts_of_ten_arms():
+    means = np.r_[0, 0.06, np.linspace(0.3, 0.6, 8)]
+    log, slab = bandit([2000] * 10, 2000 * means, "gaussian", sigma=1), stats.norm(0, 0.5)
+    truth = tv_of_lifts(
+        log,
+        lambda x: slab.pdf(x) / 2,
+        lambda x, sd: (stats.norm.pdf(x, 0, sd) + stats.norm.pdf(x, 0, np.hypot(sd, 0.5))) / 2,
+    )
+    prior = with_lifts(lambda: pm.NormalMixture("lift", [0.5, 0.5], 0, [1e-7, 0.5], shape=9))
+    check = bvm.washout(log, prior)
+    assert_brackets(check.tv, check.tv_error, truth, 1e-4, 5e-3)
+
+
+def test_a_mixture_of_any_components():
+    log, weights = bandit([100, 100], [0.0, 25.0], "gaussian", sigma=1), [0.5, 0.5]
+    spike, slab = stats.laplace_asymmetric(2, scale=1e-6), stats.norm(0, 0.5)
+    truth = tv_of_lifts(
+        log,
+        lambda x: (spike.pdf(x) + slab.pdf(x)) / 2,
+        lambda x, sd: (stats.norm.pdf(x, 0, sd) + stats.norm.pdf(x, 0, np.hypot(sd, 0.5))) / 2,
+    )
+    parts = [pm.AsymmetricLaplace.dist(kappa=2, mu=0, b=1e6), pm.Normal.dist(0, 0.5)]
+    check = bvm.washout(log, with_lifts(lambda: pm.Mixture("lift", weights, parts, shape=1)))
+    assert_brackets(check.tv, check.tv_error, truth, 1e-4, 2e-3)
+
+
+def test_a_constraint_that_hardly_any_draw_of_the_prior_meets():
+    def prior(dims):
+        theta = pm.Normal("theta", 0, 1e4, dims=dims)
+        pm.Potential("box", pt.switch(pt.all(abs(theta) < 0.5), 0, -np.inf))
+        return theta
+
+    inside = (stats.norm.cdf(0.5, MLE, SD) - stats.norm.cdf(-0.5, MLE, SD)).prod()
+    check = bvm.washout(TWO, prior)
+    assert_brackets(check.tv, check.tv_error, 1 - inside, allowed=1e-3)
+
+
+def test_a_flat_variable_needs_data_to_bound_it():
+    def prior(dims):
+        return pt.stack([pm.Flat("a"), pm.Flat("b")]).cumsum()
+
+    check = bvm.washout(bandit([30, 20], [3e5, 2e5], "gaussian", sigma=1), prior)
+    assert_brackets(check.tv, check.tv_error, 0.0, allowed=1e-3)
+    with pytest.raises(bvm.PriorError, match="improper"):
+        bvm.washout(bandit([30, 0], [3.0, 0.0], "gaussian", sigma=1), prior)
+
+
+def test_a_heavy_tailed_logit_rounds_to_the_bounds():
+    pulls, clicks, rates = 60, 17, np.linspace(1e-6, 1 - 1e-6, 200_001)
+    p = stats.cauchy.pdf(special.logit(rates), 0, 2.5) * stats.beta.pdf(rates, 17, 43)
+    q = stats.norm.pdf(rates, clicks / pulls, np.sqrt(17 * 43 / pulls**3))
+    truth = 1 - np.minimum(p / p.sum(), q * (rates[1] - rates[0])).sum()
+    check = bvm.washout(bandit([pulls], [clicks]), pt.sigmoid(pm.Cauchy.dist(0, 2.5)))
+    assert_brackets(check.tv, check.tv_error, truth, 1e-6, 1e-4)
+    assert check.tv_error < 1e-3
+
+
+def test_a_study_covers_a_truth_that_lies_on_an_atom():
+    def prior(dims):
+        control = pm.Normal("control")
+        return pt.stack([control, control + pt.maximum(pm.Normal("lift", -1, 0.5), 0)])
+
+    sizes = {"horizon": 200, "replicates": 2, "checkpoints": 1, "contrasts": [(1, 0)]}
+    runs = bvm.study(
+        bvm.Bandit([0, 0]), "uniform", prior, **sizes, random_seed=1, progressbar=False
+    )
+    assert runs["contrast_coverage"].item() == 1
+
+
+@pytest.mark.parametrize("name", hard_priors.CASES)
+def test_priors_as_people_write_them(name):
+    case, allowed = hard_priors.CASES[name]
+    check = bvm.washout(case.log, case.prior, scale=case.scale)
+    assert_brackets(check.tv, check.tv_error, case.tv, case.right_to, allowed)
+
+
+@pytest.mark.parametrize("seed", [9, 25, 37, 65, 68])
 def test_a_composed_prior_against_its_oracle(seed):
     record = composed_priors.judge(composed_priors.problem(seed))
     assert record.holds, record
+    assert record.precise, record

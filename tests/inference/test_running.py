@@ -41,6 +41,6 @@ def test_a_prior_with_no_density_at_its_centre_is_sampled_whole_or_not_at_all(mo
         bvm.fit(LOG, bounded_below, tune=10**5, progress_callback=press_ctrl_c, **QUIET)
 
     monkeypatch.setattr(starts, "_TRIED", 4)
-    monkeypatch.setattr(starts, "_can_start", lambda *_: False)
+    monkeypatch.setattr(starts, "can_start", lambda *_: False)
     with pytest.raises(bvm.PriorError, match="no point to start from"):
         bvm.fit(LOG, bounded_below, target_accept=0.9, **QUIET)

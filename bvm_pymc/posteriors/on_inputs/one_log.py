@@ -129,7 +129,7 @@ class PosteriorOnInputs(Density):
 
     def _integrate(self, rng: np.random.Generator) -> None:
         """Draw points until the normaliser is precise enough, or the budget is spent."""
-        count, rounds, slope = _FIRST_POINTS, [], 0.0
+        count, rounds, slope = _FIRST_POINTS, list[list[_Weighted]](), 0.0
         while True:
             fresh = count // 2 if rounds else count
             rounds.append([self._weighted(fresh, rng) for _ in range(GROUPS)])

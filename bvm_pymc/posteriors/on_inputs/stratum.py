@@ -17,7 +17,8 @@ from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import resample
 from bvm_pymc.likelihood import Likelihood
 from bvm_pymc.posteriors.on_inputs.outputs import Outputs
-from bvm_pymc.priors.inputs import Inputs
+from bvm_pymc.posteriors.propriety import require_integrable
+from bvm_pymc.priors.inputs import UNFORCED, Inputs
 from bvm_pymc.priors.latent import finite
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 
@@ -26,6 +27,8 @@ _PARTICLES, _TRIAL_POINTS, _FIT_POINTS = 2048, 2**13, 2048
 #: grows by this factor. That decides only how long sampling then takes.
 _MOST_ROUNDS, _GOOD, _POOR, _PROGRESS = 8, 1 / 4, 1 / 32, 1.25
 _MOST_COMPONENTS = 24
+#: A proposal must be wider than what it covers.
+_WIDER = 1.25
 #: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
 _DEFENSIVE = 1 / 8
 #: Between these shares, the proposal on the inputs draws as many points as it accounts for.
@@ -66,12 +69,9 @@ class Stratum:
         rng: np.random.Generator,
     ) -> None:
         self._prior, self._likelihood, self._outputs, self._kept = prior, likelihood, outputs, kept
-        self.size, base = (
-            prior.size,
-            Mixture.normal(np.zeros(prior.size), np.diag(1.25 * prior.scale)),
-        )
-        # A tame prior hides nothing, so its search may start where the data point.
-        particles = None if prior.is_tame else self._tempered(base, rng)
+        self.size = prior.size
+        base = Mixture.normal(np.zeros(prior.size), np.diag(_WIDER * prior.scale))
+        particles = None if prior.hides_nothing else self._tempered(base, rng)
         typical = np.vstack([base.draw(256, rng), *([] if particles is None else [particles])])
         self._inversion = inversion = Inversion(
             self._forced, typical, prior.branches, outputs.rounding
@@ -89,7 +89,11 @@ class Stratum:
         if particles is None:
             particles = self._tempered(self._solved_start(rng) or base, rng)
         if particles is not None:
-            self._proposals = self._fitted(particles, *np.ones((2, _PARTICLES)), rng)
+            if prior.may_be_improper:
+                axes = np.diag(particles.std(axis=0))
+                require_integrable(lambda x: self._evaluate(x)[1], particles[0], axes)
+            even = np.ones(_PARTICLES)
+            self._proposals = self._fitted(particles, even, even, rng)
         #: Roughly the log of its mass, and the work of one weighted point, counted in inputs.
         self.log_mass, self.cost = self._adapt(rng)
 
@@ -158,7 +162,7 @@ class Stratum:
                 inversion.start_from(
                     inputs[np.abs(inputs - np.median(inputs, axis=0)).sum(axis=1).argmin()]
                 )
-            before, efficiency = efficiency, 1 / (weights @ weights) / count
+            before, efficiency = efficiency, 1 / float(weights @ weights) / count
             has_settled = _POOR < efficiency < _PROGRESS * before
             if number > 1 and (efficiency > _GOOD or has_settled):
                 break
@@ -278,7 +282,7 @@ class Stratum:
         return self._outputs.of(theta[:, self._kept]), gaps
 
     def _unforced(self, inputs: Floats) -> Floats:
-        return self._forced(inputs, np.full((len(inputs), self._prior.branches), -1.0))[0]
+        return self._forced(inputs, np.full((len(inputs), self._prior.branches), UNFORCED))[0]
 
 
 def _capped(logs: Floats, least: int) -> Floats:
