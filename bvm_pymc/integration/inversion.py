@@ -192,7 +192,7 @@ class Inversion:
         is_unmixed = is_unmixed and not has_turned.any()
         shape = Shape(
             Warps._make(x[carriers, None] for x in warps),
-            np.linalg.inv(directions[0].T)[..., None] if is_unmixed else None,
+            np.asarray(np.linalg.inv(directions[0].T), float)[..., None] if is_unmixed else None,
             log_determinant,
             np.array([is_unmixed and is_exact[carriers].all()]),
         )
@@ -218,7 +218,9 @@ class Inversion:
         """Return ``(rows, inputs, any)``: how outputs and gaps rise as each input moves alone."""
         rows, width = starts.shape
         each = np.where(np.eye(width + 1, width, -1, bool), ends[:, None], starts[:, None])
-        outputs, gaps = self._function(each.reshape(-1, width), 1.0 * outcomes.repeat(width + 1, 0))
+        outputs, gaps = self._function(
+            each.reshape(-1, width), outcomes.repeat(width + 1, 0).astype(float)
+        )
         with np.errstate(all="ignore"):
             first, second = (
                 x.reshape(rows, width + 1, x.shape[1]) for x in (outputs, np.abs(gaps))

@@ -10,6 +10,7 @@ from bvm_pymc.integration.points import normals, resample, uniforms
 from bvm_pymc.support.arrays import Floats, Ints
 
 _WIDE_SHARE, _WIDE_SCALE = 1 / 16, 2.0
+_MOST_GROUPS = 12
 
 
 def log_sum(logs: Floats, axis: int = 0) -> Floats:
@@ -48,6 +49,13 @@ class Mixture:
         nearest = ((seeds**2).sum(axis=1) - 2 * standard @ seeds.T).argmin(axis=1)
         mixture = cls._of_shares(points, np.eye(components)[nearest].T)
         return mixture.refit(points, np.ones(len(points)), steps)
+
+    @classmethod
+    def of_groups(cls, points: Floats, weights: Floats, labels: Ints) -> "Mixture":
+        """Fit a component to each of the heaviest groups of points, and one to all the others."""
+        group = np.unique(labels, return_inverse=True)[1]
+        rank = np.argsort(np.argsort(-np.bincount(group, weights)))[group].clip(max=_MOST_GROUPS)
+        return cls._of_shares(points, (rank == np.arange(rank.max() + 1)[:, None]) * weights)
 
     def refit(self, points: Floats, weights: Floats, steps: int) -> "Mixture":
         mixture = self

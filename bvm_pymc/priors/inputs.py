@@ -31,6 +31,8 @@ UNFORCED = -1.0
 MOST_PARAMETERS = 8
 _COMPARISONS = {"GT": 1, "GE": 1, "LT": -1, "LE": -1}
 _MOST_STRATA = 4
+#: In standard deviations. At this width, a normal fits one cell or two with over 80% efficiency.
+_CELL = 3.2
 
 
 class _Input(NamedTuple):
@@ -228,19 +230,27 @@ class _Builder:
         return Form(_choose(chosen, value), _choose(chosen, logs), max(scales))
 
     def _category(self, rv: Any) -> Any:
-        """Each category has an equal share of a normal input, so that rare ones are explored."""
+        """Each category has a cell of one input, equally wide, so that rare ones are explored."""
         chances, shape = self.rebuilt(_chances(rv)), _batch_shape(rv)
         if rv in self._given:
             self.given_terms.append(pt.log(chances[..., self._given[rv]]))
             return pt.constant(np.full(shape, self._given[rv]))
         x, count = pt.tensor(shape=shape), variables.shape_of(_chances(rv))[-1]
-        cuts = special.ndtri(np.arange(1, count) / count)
+        centres = _CELL * (np.arange(count) - (count - 1) / 2)
+        scale, cuts = np.hypot(1, centres.std()), centres[1:] - _CELL / 2
         chosen = sum(
-            (self._branch(x > cut, x - cut).astype("int64") for cut in cuts),
+            (self._branch(scale * x > cut, scale * x - cut).astype("int64") for cut in cuts),
             pt.zeros(shape, "int64"),
         )
-        chance = _choose(chosen, [chances[..., k] for k in range(count)])
-        self.inputs.append(_Input(x, pt.log(count * chance) + standard_normal(x), 1.0))
+        # Within its cell, the input is a standard normal that the neighbours cut off.
+        inside = special.ndtr(np.r_[cuts, np.inf] - centres) - special.ndtr(
+            np.r_[-np.inf, cuts] - centres
+        )
+        logs = [
+            pt.log(chances[..., k] * scale / inside[k]) + standard_normal(scale * x - centres[k])
+            for k in range(count)
+        ]
+        self.inputs.append(_Input(x, _choose(chosen, logs), 1.0))
         return chosen
 
     def _branch(self, holds: Any, gap: Any) -> Any:

@@ -25,8 +25,8 @@ from bvm_pymc.support.arrays import Bools, Floats, Ints
 _PARTICLES, _TRIAL_POINTS, _FIT_POINTS = 2048, 2**13, 2048
 #: Proposals are refitted until the share of effective points is good, or is past poor and no longer
 #: grows by this factor. That decides only how long sampling then takes.
-_MOST_ROUNDS, _GOOD, _POOR, _PROGRESS = 8, 1 / 4, 1 / 32, 1.25
-_MOST_COMPONENTS = 24
+_MOST_ROUNDS, _GOOD, _POOR, _PROGRESS = 8, 1 / 4, 1 / 8, 1.25
+_MOST_COMPONENTS, _MOST_MOVES = 24, 128
 #: A proposal must be wider than what it covers.
 _WIDER = 1.25
 #: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
@@ -142,6 +142,19 @@ class Stratum:
         inputs = solution.inputs[solution.log_volume + self._evaluate(solution.inputs)[1] > -np.inf]
         return Mixture.fit(inputs, 1, rng) if len(inputs) > 4 * self.size else None
 
+    def _explored(self, inputs: Floats, rng: np.random.Generator) -> Floats:
+        """Redraw one input at a time, by Metropolis. That finds a ridge beside a known peak."""
+        logs, rows = self._evaluate(inputs)[1], np.arange(len(inputs))
+        for _ in range(min(4 * self.size, _MOST_MOVES)):
+            axis, proposed = rng.integers(self.size, size=len(rows)), inputs.copy()
+            sd = _WIDER * self._prior.scale[axis]
+            proposed[rows, axis] = rng.normal(0, sd)
+            found = self._evaluate(proposed)[1]
+            correction = (proposed[rows, axis] ** 2 - inputs[rows, axis] ** 2) / (2 * sd**2)
+            moves = found - logs + correction > -rng.standard_exponential(len(rows))
+            inputs[moves], logs[moves] = proposed[moves], found[moves]
+        return inputs
+
     def _adapt(self, rng: np.random.Generator) -> tuple[float, float]:
         inversion, efficiency = self._inversion, 0.0
         for number in range(1, _MOST_ROUNDS + 1):
@@ -153,16 +166,21 @@ class Stratum:
                 break
             weights, solved = _capped(points.log_weight, 8 * self.size), points.solved_share
             share = float(np.clip(1 - weights @ solved, _LEAST_SHARE, 1 - _LEAST_SHARE))
-            by_inputs, by_solving = weights * np.sqrt([1 - solved, solved])
-            self._proposals = self._fitted(
-                points.inputs, by_inputs, by_solving, rng, share, _DEFENSIVE
+            # Each proposal is fitted where it does the work, but must be able to win back ground.
+            by_inputs, by_solving = weights * np.sqrt(
+                np.maximum([1 - solved, solved], _LEAST_SHARE)
             )
-            if number == 1 and by_solving.any():
-                inputs = points.inputs[resample(by_solving, 256, rng)]
-                inversion.start_from(
-                    inputs[np.abs(inputs - np.median(inputs, axis=0)).sum(axis=1).argmin()]
-                )
+            by_solving *= points.log_estimate < np.inf
             before, efficiency = efficiency, 1 / float(weights @ weights) / count
+            inputs = points.inputs
+            if number == 1 and by_solving.any():
+                solved = inputs[resample(by_solving, 256, rng)]
+                inversion.start_from(solved[np.abs(solved - np.median(solved, 0)).sum(1).argmin()])
+            if (number == 1 or efficiency < _GOOD) and not self._prior.hides_nothing:
+                moved = self._explored(inputs[resample(weights, _PARTICLES, rng)], rng)
+                inputs, by_solving = np.vstack([inputs, moved]), np.pad(by_solving, (0, len(moved)))
+                by_inputs = np.r_[by_inputs, np.full(len(moved), by_inputs.sum() / len(moved))]
+            self._proposals = self._fitted(inputs, by_inputs, by_solving, rng, share, _DEFENSIVE)
             has_settled = _POOR < efficiency < _PROGRESS * before
             if number > 1 and (efficiency > _GOOD or has_settled):
                 break
@@ -242,7 +260,8 @@ class Stratum:
         defence: float = 0.5,
     ) -> _Proposals:
         inversion, fits = self._inversion, []
-        outputs = self._unforced(inputs)
+        outputs, outcomes = self._unforced(inputs), inversion.outcomes(inputs)
+        patterns = _codes(outcomes)
         by_solving = by_solving * (np.abs(outputs) < 1e100).all(axis=1)
         pairs = (inputs, by_inputs), (np.hstack([outputs, inputs[:, inversion.others]]), by_solving)
         for (points, weights), fallback, earlier in zip(
@@ -252,12 +271,14 @@ class Stratum:
             if not weights.sum() ** 2 > 4 * points.shape[1] * (weights @ weights) > 0:
                 fits.append(earlier)
                 continue
-            fit = best_mixture(points[resample(weights, _FIT_POINTS, rng)], rng)
             used = np.flatnonzero(weights > 1e-6 * weights.max())
-            fit = fit.refit(points[used], weights[used], 2).widened().beside(fallback, defence)
-            test = points[resample(weights, _FIT_POINTS, rng)]
-            fits.append(max(fit, earlier, key=lambda x: x.log_density(test).mean()))
-        outcomes = inversion.outcomes(inputs)[:, inversion.live]
+            sample, test = (points[resample(weights, _FIT_POINTS, rng)] for _ in range(2))
+            found = [best_mixture(sample, rng).refit(points[used], weights[used], 2)]
+            if self._prior.branches:
+                found.append(Mixture.of_groups(points[used], weights[used], patterns[used]))
+            found = [fit.widened().beside(fallback, defence) for fit in found]
+            fits.append(max(*found, earlier, key=lambda x: x.log_density(test).mean()))
+        outcomes = outcomes[:, inversion.live]
         every = np.vstack([self._proposals.outcomes, outcomes[by_inputs + by_solving > 0]])
         _, first, back = np.unique(_codes(every), True, True)
         weights = np.r_[
