@@ -26,6 +26,8 @@ SLOW = (
     "Draws may have missed part of this posterior, so marginal TVs have wide errors and credible "
     "intervals are approximate."
 )
+#: Of a prior effect: 0.001 at the default threshold, and more only where it decides nothing.
+_RELATIVE_ERROR = 0.02
 _FOR_TV, _FOR_DRAWS = range(2)
 
 
@@ -114,7 +116,10 @@ class Sampler(NamedTuple):
     def joint(self, p: Density | None, q: Density | None) -> Distance | None:
         if p is None or q is None:
             return None
-        return Distance(0.0, 0.0) if p is q else sampled_distance(p, q, self.stream(_FOR_TV))
+        if p is q:
+            return Distance(0.0, 0.0)
+        relative = 0.0 if isinstance(q, NormalReference) else _RELATIVE_ERROR
+        return sampled_distance(p, q, self.stream(_FOR_TV), relative)
 
     @one_blas_thread()
     def marginal(

@@ -20,7 +20,7 @@ _TAME = {
     *("NormalRV", "LogNormalRV", "LogitNormal", "TruncatedNormalRV", "HalfNormalRV", "MvNormalRV"),
     *("ZeroSumNormalRV", "ExponentialRV", "GammaRV", "InvGammaRV", "BetaRV", "UniformRV"),
     *("StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "MvStudentTRV", "HalfCauchyRV"),
-    *("HalfStudentTRV", "_LKJCholeskyCovRV", "FlatRV", "HalfFlatRV"),
+    *("HalfStudentTRV", "_LKJCholeskyCovRV", "LKJCorrRV", "FlatRV", "HalfFlatRV"),
 }
 #: How many of each kind's first parameters are shapes.
 _SHAPES = {"GammaRV": 1, "InvGammaRV": 1, "BetaRV": 2}

@@ -107,11 +107,16 @@ class Density(ABC):
         return False
 
 
-def sampled_distance(p: Density, q: Density, rng: np.random.Generator) -> Distance:
-    """Return TV, from draws of q, checked against draws of p."""
+def sampled_distance(
+    p: Density, q: Density, rng: np.random.Generator, relative: float = 0.0
+) -> Distance:
+    """Return TV, from draws of q, checked against draws of p.
+
+    Sampling may stop at an error of `relative` times the figure.
+    """
     if p.unseen > _MOSTLY:
         return _witnessed(p, q, rng)
-    at_q, gap = _enough_log_ratios(p, q, rng)
+    at_q, gap = _enough_log_ratios(p, q, rng, relative)
     checks = min(at_q.shape[1], _CHECKS_ON_LEVELS if p.levels or q.levels else p.checks)
     drawn = (p.at_own_draws(group, checks, rng) for group in range(GROUPS))
     at_p = np.stack([_averaged(_less(logs, q.log_density(x, rng))) for x, logs in drawn])
@@ -160,9 +165,11 @@ def _witnessed(p: Density, q: Density, rng: np.random.Generator) -> Distance:
     return Distance.between(least - p.draw_error - q.draw_error, 1)
 
 
-def _enough_log_ratios(p: Density, q: Density, rng: np.random.Generator) -> tuple[Floats, float]:
+def _enough_log_ratios(
+    p: Density, q: Density, rng: np.random.Generator, relative: float
+) -> tuple[Floats, float]:
     """Return log(p/q) at draws ``(groups, n)`` of q, and how far its noise may raise TV."""
-    target, most = max(p.target, q.target), min(p.most_points, q.most_points)
+    most = min(p.most_points, q.most_points)
     count, width = min(_FIRST_DRAWS, most), q.draw(0, 1, rng).size
     while True:
         numbers = 0 if p.takes_turns or q.takes_turns else count * width
@@ -173,6 +180,7 @@ def _enough_log_ratios(p: Density, q: Density, rng: np.random.Generator) -> tupl
         # one estimate and measuring it by the other can only lower this crossed one.
         crossed = -np.mean((halves < 0) * np.expm1(np.minimum(halves[::-1], _LOG_OVERFLOW)))
         gap, noise = max(plain.mean() - crossed, 0.0), _noise(plain, logs.size)
+        target = max(p.target, q.target, relative * plain.mean())
         if gap > target and (p.refine() | q.refine()):
             continue
         most = min(most, p.most_points, q.most_points)
