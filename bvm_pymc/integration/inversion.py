@@ -173,7 +173,7 @@ class Inversion:
             slopes, chords, probed = np.split(found, [len(references), 2 * len(references)])
             steps = np.diff(probed.reshape(*probes.shape, -1), axis=1, prepend=0)
             warps, is_exact = Warps.fitted(steps, self._rounding)
-            options = (self._carriers(x, is_curved=~(is_exact & warps.is_plain)) for x in slopes)
+            options = (self._carriers(x, is_exact, warps.is_plain) for x in slopes)
             carriers = next((x for x in options if x and self._required <= set(x)), None)
             charts.append(
                 self._chart(sorted(carriers), chords, warps, is_exact) if carriers else None
@@ -198,13 +198,13 @@ class Inversion:
         )
         return _Chart(tuple(carriers), shape)
 
-    def _carriers(self, slopes: Floats, is_curved: Bools) -> list[int] | None:
-        """Prefer inputs that move few outputs, then those that move them linearly, then widely."""
+    def _carriers(self, slopes: Floats, is_exact: Bools, is_plain: Bools) -> list[int] | None:
+        """Prefer inputs that a warp makes linear, then those that move few outputs, and widely."""
         if not np.isfinite(slopes).all():
             return None
         lengths = np.linalg.norm(slopes, axis=1)
         rest, chosen = slopes / np.where(lengths > 0, lengths, 1)[:, None], list[int]()
-        order = np.lexsort((-lengths, is_curved, np.count_nonzero(slopes, axis=1)))
+        order = np.lexsort((-lengths, ~is_plain, np.count_nonzero(slopes, axis=1), ~is_exact))
         for candidate in order[(self._eligible & (lengths > 0))[order]].tolist():
             if (size := np.linalg.norm(rest[candidate])) > _INDEPENDENT:
                 direction = rest[candidate] / size

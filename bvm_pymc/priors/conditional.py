@@ -125,8 +125,9 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
     if None in carriers or len(set(carriers)) < len(carriers):
         return None
     others = [rv for rv in prior.rvs if rv not in carriers]
+    on_theta = [x for x in prior.potentials if set(carriers).intersection(variables.sources(x))]
     is_elementwise = (
-        not prior.potentials
+        not on_theta
         and all(
             getattr(carrier.owner.op, "ndim_supp", None) == 0
             and variables.is_elementwise_in(piece, carrier)
@@ -140,7 +141,7 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
         rv
         for rv in others
         if is_elementwise and stacked is prior.vector and _is_local(rv, pieces, others)
-        if not variables.has_custom_transform(prior.model, rv)
+        if not (prior.potentials or variables.has_custom_transform(prior.model, rv))
     ]
     indicators = [rv for rv in local if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)][:1]
     hyper = Latents(prior.model, [rv for rv in others if rv not in indicators])
@@ -149,13 +150,14 @@ def conditional_prior(prior: LatentPrior) -> Conditional | None:
     values, hyper_terms = hyper.unpack(
         variables.unstacked(theta[np.argsort(order)] if is_permuted else theta, pieces)
     )
+    hyper_terms |= {x: replaced(x, values) for x in prior.potentials if x not in on_theta}
     if indicators:
         given = _summed_over(indicators[0], pieces[0], values)
     else:
         terms = [_density_of(prior, piece, values) for piece in pieces]
         if None in terms:
             return None
-        terms += [replaced(potential, values) for potential in prior.potentials]
+        terms += [replaced(potential, values) for potential in on_theta]
         given = pt.concatenate([x.ravel() for x in terms]) if is_elementwise else total(terms)
     if given is None or variables.sources(given):
         return None

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.transforms import Ordered
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, toposort
 from scipy import special
 
-from bvm_pymc.errors import PriorError
 from bvm_pymc.internals.lookup import op_name
 from bvm_pymc.internals.pymc import MixtureRV
 from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp
 from bvm_pymc.priors import graphs, variables
-from bvm_pymc.priors.latent import LatentPrior, Latents, finite, replaced, total
+from bvm_pymc.priors.latent import LatentPrior, Latents, finite, total, value_and_density
 from bvm_pymc.priors.standard_forms import FORMS, Form, standard_normal
 from bvm_pymc.priors.tame import has_heavy_tails, is_tame
 from bvm_pymc.support.arrays import Floats
@@ -30,7 +30,8 @@ UNFORCED = -1.0
 #: Up to so many parameters, the inputs take about a second, and a sort's orders can be explored.
 MOST_PARAMETERS = 8
 _COMPARISONS = {"GT": 1, "GE": 1, "LT": -1, "LE": -1}
-_MOST_STRATA = 4
+#: Each takes about half a second to prepare.
+_MOST_STRATA = 6
 #: In standard deviations. At this width, a normal fits one cell or two with over 80% efficiency.
 _CELL = 3.2
 
@@ -180,36 +181,25 @@ class _Builder:
             return FORMS[op_name(op)](x, *map(self.rebuilt, op.dist_params(rv.owner)))
         if _has_form(rv):
             return self._mixture(rv, x + pt.zeros(variables.shape_of(rv)))
-        transform = variables.default_transform(rv)
-        centre, scale = _placing(rv, transform)
-        form = self._transformed(rv, centre + scale * x, transform)
-        return form._replace(log_density=form.log_density + np.log(scale))
+        return self._transformed(rv, x, variables.default_transform(rv))
 
     def _transformed(self, rv: Any, x: Any, transform: Any) -> Form:
-        given = replaced(rv, self.values)
-        value = x if transform is None else transform.backward(x, *given.owner.inputs)
-        if not rv.dtype.startswith("float"):
-            value = pt.floor(x).astype(rv.dtype)
-        logs = variables.density(given, pt.specify_shape(value, variables.shape_of(rv)))
-        if logs is None:
-            raise PriorError(f"PyMC has no density for '{rv.name}'. Give it a logp.")
-        jacobian = (
-            0.0 * logs if transform is None else transform.log_jac_det(x, *given.owner.inputs)
-        )
-        return Form(
-            value, logs + jacobian if logs.ndim == jacobian.ndim else logs.sum() + jacobian.sum()
-        )
+        """Use PyMC's unconstrained value, placed by the prior's draws."""
+        centre, scale = _placing(rv, transform)
+        # Its tails may be heavy. An order's log gaps are light, and quicker to solve as they are.
+        is_light = isinstance(transform, Ordered)
+        stretched, slope = (x, 1 + 0 * x) if is_light else (pt.sinh(x), pt.cosh(x))
+        free, log_slope = centre + scale * stretched, pt.log(scale * slope)
+        value, logs = value_and_density(rv, self.values, transform, free)
+        is_elementwise = logs.ndim == log_slope.ndim
+        return Form(value, logs + log_slope if is_elementwise else logs.sum() + log_slope.sum())
 
     def _as_pymc_holds_it(self, rv: Any) -> Any:
-        """Use the unconstrained value, standardised by the prior's draws."""
-        transform = self._model.rvs_to_transforms[rv]
-        centre, scale = _placing(rv, transform)
-        x = pt.tensor(shape=centre.shape)
-        form = self._transformed(rv, centre + scale * x, transform)
+        [free] = Latents(self._model, [rv]).unconstrained
+        x = pt.tensor(shape=variables.shape_of(free))
+        form = self._transformed(rv, x, self._model.rvs_to_transforms[rv])
         is_restricted = variables.has_custom_transform(self._model, rv)
-        self.inputs.append(
-            _Input(x, form.log_density.sum() + np.log(scale).sum(), 1.0, is_restricted)
-        )
+        self.inputs.append(_Input(x, form.log_density, form.scale, is_restricted))
         return form.value
 
     def _mixture(self, rv: Any, x: Any) -> Form:

@@ -26,6 +26,25 @@ def replaced(expression: Any, values: dict[Any, Any]) -> Any:
     return graph_replace(expression, values, strict=False) if values else expression
 
 
+def value_and_density(
+    rv: Any, parents: dict[Any, Any], transform: Any, free: Any
+) -> tuple[Any, Any]:
+    """Return a variable's value at an unconstrained one, and the log density of the latter."""
+    given = replaced(rv, parents)
+    inputs = given.owner.inputs
+    value = free if transform is None else transform.backward(free, *inputs)
+    if not rv.dtype.startswith("float"):
+        value = pt.floor(free).astype(rv.dtype)
+    value = pt.specify_shape(value, variables.shape_of(rv))
+    term = variables.density(given, value)
+    if term is None:
+        raise PriorError(f"PyMC has no density for '{rv.name}'. Give it a logp.")
+    if transform is None:
+        return value, term
+    jacobian = transform.log_jac_det(free, *inputs)
+    return value, term + jacobian if term.ndim == jacobian.ndim else term.sum() + jacobian.sum()
+
+
 class Latents:
     """Some of a model's random variables, as functions of one unconstrained vector.
 
@@ -49,21 +68,7 @@ class Latents:
         values, terms = dict(known), {}
         cut = variables.unstacked(self.vector, self.unconstrained).values()
         for rv, transform, free in zip(self.rvs, self._transforms, cut, strict=True):
-            conditional = replaced(rv, values)
-            inputs = conditional.owner.inputs
-            value = free if transform is None else transform.backward(free, *inputs)
-            if not rv.dtype.startswith("float"):
-                value = pt.floor(free).astype(rv.dtype)
-            value = pt.specify_shape(value, variables.shape_of(rv))
-            term = variables.density(conditional, value)
-            if term is None:
-                raise PriorError(f"PyMC has no density for '{rv.name}'. Give it a logp.")
-            if transform is not None:
-                jacobian = transform.log_jac_det(free, *inputs)
-                term = (
-                    term + jacobian if term.ndim == jacobian.ndim else term.sum() + jacobian.sum()
-                )
-            values[rv], terms[rv] = value, term
+            values[rv], terms[rv] = value_and_density(rv, values, transform, free)
         return values, terms
 
     def sampler(self, *others: Any, is_exact: bool = False) -> Sampler | None:

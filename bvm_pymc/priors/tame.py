@@ -55,10 +55,12 @@ def has_hidden_spike(conditional: Conditional) -> bool:
     prior = conditional.prior
     pieces = variables.pieces(variables.unpermuted(prior.vector)[0])
     spiked = [rv for rv in prior.rvs if isinstance(rv.owner.op, MixtureRV) or _is_vague(rv)]
-    if conditional.is_elementwise or prior.potentials:
+    if conditional.is_elementwise:
         return conditional.hyper.is_discrete or any(rv not in pieces for rv in spiked)
     # The parameters depend on each other, and a narrow core with heavy tails is a spike too.
-    return conditional.hyper.is_discrete or bool(spiked) or has_heavy_tails(prior)
+    return (
+        conditional.hyper.is_discrete or bool(spiked or prior.potentials) or has_heavy_tails(prior)
+    )
 
 
 def has_spiked_hyperprior(conditional: Conditional, within: Range) -> bool:

@@ -162,6 +162,9 @@ def sampler(outputs: list[Any], count: int) -> Callable[[np.random.Generator], l
     try:
         for source in in_order({source for x in outputs for source in sources(x)}):
             many[source] = _repeated(source, many, count)
+            if source.dtype.startswith("int"):
+                # PyTensor cannot vectorise an index that comes straight from a draw.
+                many[source] = many[source].copy()
     except NotImplementedError:
         return one_by_one
     together = graphs.sampler(vectorize_graph(outputs, many))

@@ -182,3 +182,41 @@ def test_a_composed_prior_against_its_oracle(seed):
     record = composed_priors.judge(composed_priors.problem(seed))
     assert record.holds, record
     assert record.precise, record
+
+
+def test_a_table_of_scales_indexed_by_a_category():
+    def prior(dims):
+        sd = pt.as_tensor([0.1, 2.0])[pm.Categorical("which", [0.5, 0.5])]
+        return pt.sigmoid(sd * pm.Normal("z", dims=dims))
+
+    rates = np.linspace(1e-6, 1 - 1e-6, 20_001)
+    p = stats.norm.pdf(special.logit(rates), 0, [[0.1], [2.0]]).sum(axis=0)
+    p *= stats.beta.pdf(rates, 22, 38)
+    q = stats.norm.pdf(rates, 22 / 60, np.sqrt(22 * 38 / 60**3)) * (rates[1] - rates[0])
+    check = bvm.washout(bandit([60], [22]), prior)
+    assert_brackets(check.tv, check.tv_error, 1 - np.minimum(p / p.sum(), q).sum(), 1e-6, 1e-3)
+
+
+def test_a_potential_on_the_hyperparameters_of_many_rates():
+    def prior(dims):
+        shapes = pm.HalfFlat("shapes", shape=2)
+        pm.Potential("hyperprior", -2.5 * pt.log(shapes.sum()))
+        return pm.Beta("theta", shapes[0], shapes[1], dims=dims)
+
+    rng, pulls = np.random.default_rng(0), np.full(20, 500)
+    clicks = rng.binomial(pulls, rng.beta(6, 24, 20))
+    odds, size = (
+        x.ravel() for x in np.meshgrid(np.linspace(-2.2, -0.6, 30), np.linspace(1, 6, 30))
+    )
+    a, b = np.exp(size) * special.expit([odds, -odds])
+    logs = np.log(a * b) - 2.5 * size - 20 * special.betaln(a, b)
+    evidence = special.betaln(a[:, None] + clicks, b[:, None] + pulls - clicks).sum(axis=1)
+    mle, sd = clicks / pulls, np.sqrt(clicks * (pulls - clicks) / pulls**3)
+    x = stats.qmc.MultivariateNormalQMC(mle, np.diag(sd**2), rng=0).random(2**12)
+    hits, misses = np.log(x), np.log1p(-x)
+    logs = logs - special.logsumexp(logs + evidence)
+    logs = logs + np.outer(hits.sum(axis=1), a - 1) + np.outer(misses.sum(axis=1), b - 1)
+    ratio = special.logsumexp(logs, axis=1) + hits @ clicks + misses @ (pulls - clicks)
+    truth = np.maximum(-np.expm1(ratio - stats.norm.logpdf(x, mle, sd).sum(axis=1)), 0).mean()
+    check = bvm.washout(bandit(pulls, clicks), prior)
+    assert_brackets(check.tv, check.tv_error, truth, 3e-3, 5e-3)
