@@ -140,11 +140,11 @@ def is_estimable(weights: Floats, null: Floats) -> Bools:
 
 def standard_error_of_sum(weights: Floats, root: Floats, null: Floats) -> float:
     """Return that of ``weights @ θ`` in one data set; ∞ if the design does not measure it."""
-    own = weights.reshape(len(root), -1)
-    used = own.any(axis=1)
-    if not is_estimable(own[used], null[used]).all():
+    by_block = weights.reshape(len(root), -1)
+    used = by_block.any(axis=1)
+    if not is_estimable(by_block[used], null[used]).all():
         return np.inf
-    return float(np.linalg.norm(own[used, None] @ root[used]))
+    return float(np.linalg.norm(by_block[used, None] @ root[used]))
 
 
 def _flat[T: np.ndarray](blocks: T) -> T:

@@ -198,9 +198,9 @@ def running_design(
                 weighted *= np.sqrt(trials)[:, None]
             order = np.argsort(block, kind="stable")
             present, starts = np.unique(block[order], return_index=True)
-            for index, own in zip(present, np.split(order, starts[1:]), strict=True):
+            for index, members in zip(present, np.split(order, starts[1:]), strict=True):
                 triangle[index], origin[index] = _updated(
-                    triangle[index], origin[index], weighted[own], rows[index] > width
+                    triangle[index], origin[index], weighted[members], rows[index] > width
                 )
         whole = triangle.copy()
         whole[..., -1:] += triangle[..., :-1] @ origin[..., None]

@@ -27,12 +27,12 @@ class _Exported:
         _inert(self, _FORMULA_IN_WORKBOOK).to_excel(*args, **kwargs)
 
 
-class Column(_Exported, pd.Series):
+class LabelledColumn(_Exported, pd.Series):
     """One column or row of a `Table`."""
 
     @property
-    def _constructor(self) -> type["Column"]:
-        return Column
+    def _constructor(self) -> type["LabelledColumn"]:
+        return LabelledColumn
 
     @property
     def _constructor_expanddim(self) -> type["Table"]:
@@ -45,7 +45,7 @@ class Table(_Exported, pd.DataFrame):
     ``pandas.DataFrame(table)`` is a plain frame, which exports labels exactly as they are.
     """
 
-    _constructor_sliced = Column
+    _constructor_sliced = LabelledColumn
 
     @property
     def _constructor(self) -> type["Table"]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bvm_pymc.integration import newton
-from bvm_pymc.integration.newton import THIN, Shape
+from bvm_pymc.integration.newton import THIN, Systems
 from bvm_pymc.integration.warps import EXACT, Warps
 from bvm_pymc.support.arrays import Bools, Floats, Ints
 
@@ -29,7 +29,7 @@ class _Chart(NamedTuple):
     """How to solve with one set of outcomes. Its shape is that of a single system."""
 
     carriers: tuple[int, ...]
-    shape: Shape
+    shape: Systems
 
 
 class Solution(NamedTuple):
@@ -112,7 +112,7 @@ class Inversion:
         return singular[:, -1] > np.maximum(10 * THIN, 10 * self._step * singular[:, 0])
 
     def _roots(
-        self, carriers: list[int], shape: Shape, outputs: Floats, inputs: Floats, outcomes: Bools
+        self, carriers: list[int], shape: Systems, outputs: Floats, inputs: Floats, outcomes: Bools
     ) -> tuple[Floats, Floats]:
         settings = outcomes.astype(float)
 
@@ -127,13 +127,13 @@ class Inversion:
         start = np.where(shape.is_linear, *starts) + np.zeros(inputs.shape[1])
         return newton.solve(residual_at, start, shape, self._rounding)
 
-    def _shape(self, chart: Ints) -> Shape:
+    def _shape(self, chart: Ints) -> Systems:
         used, back = np.unique(chart, return_inverse=True)
         shapes = [self._charts[index].shape for index in used]
         if len(shapes) == 1:
             return shapes[0]
         warps, unmixing, *others = zip(*shapes, strict=True)
-        return Shape(
+        return Systems(
             Warps._make(map(np.hstack, zip(*warps, strict=True))),
             None if unmixing[0] is None else np.dstack(unmixing),
             *map(np.concatenate, others),
@@ -190,7 +190,7 @@ class Inversion:
         log_determinant = -np.linalg.slogdet(directions[:1])[1]
         is_unmixed = np.isfinite(directions[:2]).all() and np.isfinite(log_determinant[0])
         is_unmixed = is_unmixed and not has_turned.any()
-        shape = Shape(
+        shape = Systems(
             Warps._make(x[carriers, None] for x in warps),
             np.asarray(np.linalg.inv(directions[0].T), float)[..., None] if is_unmixed else None,
             log_determinant,

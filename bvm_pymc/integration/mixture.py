@@ -129,9 +129,9 @@ class Mixture:
         counts = np.bincount(resample(self.weights, count, rng), minlength=len(self.weights))
         return np.vstack(
             [
-                mean + normals(int(own), len(mean), rng) @ root.T
-                for own, mean, root in zip(counts, self.means, self.roots, strict=True)
-                if own
+                mean + normals(int(size), len(mean), rng) @ root.T
+                for size, mean, root in zip(counts, self.means, self.roots, strict=True)
+                if size
             ]
         )
 

@@ -23,7 +23,7 @@ _MOST_STEPS, _MOST_SETBACKS, _FREE_STEPS, _REACH = 24, 4, 2, 3.0
 type Residual = Callable[[Floats, Ints], Floats]
 
 
-class Shape(NamedTuple):
+class Systems(NamedTuple):
     """What is known of each system. A last axis of length 1 serves them all."""
 
     warps: Warps
@@ -33,16 +33,18 @@ class Shape(NamedTuple):
     #: Whether the unmixed system is linear in its warps.
     is_linear: Bools
 
-    def of(self, kept: Ints | Bools) -> "Shape":
+    def of(self, kept: Ints | Bools) -> "Systems":
         if len(self.is_linear) == 1:
             return self
         warps = Warps._make(x[:, kept] for x in self.warps)
         unmixing = None if self.unmixing is None else self.unmixing[..., kept]
-        return Shape(warps, unmixing, self.log_determinant[kept], self.is_linear[kept])
+        return Systems(warps, unmixing, self.log_determinant[kept], self.is_linear[kept])
 
 
 @np.errstate(all="ignore")
-def solve(residual_at: Residual, x: Floats, shape: Shape, rounding: float) -> tuple[Floats, Floats]:
+def solve(
+    residual_at: Residual, x: Floats, shape: Systems, rounding: float
+) -> tuple[Floats, Floats]:
     """Return the roots, and log |det Jacobian| there; −∞ where there is none, or a thin one."""
     roots, log_volume = x.copy(), np.full(x.shape[1], -np.inf)
     rows, share, setbacks = np.arange(x.shape[1]), np.ones(x.shape[1]), np.zeros(x.shape[1])
@@ -82,7 +84,7 @@ def solve(residual_at: Residual, x: Floats, shape: Shape, rounding: float) -> tu
 
 
 def _jacobian(
-    residual_at: Residual, x: Floats, rows: Ints, residual: Floats, shape: Shape, size: Floats
+    residual_at: Residual, x: Floats, rows: Ints, residual: Floats, shape: Systems, size: Floats
 ) -> tuple[Callable[[Floats], Floats], Floats, Floats]:
     """Return its inverse as a function, the largest entry in each row of that, and log |det|."""
     moved, unmixing = shape.warps.moved(x, size)[0], shape.unmixing

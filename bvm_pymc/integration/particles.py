@@ -160,9 +160,9 @@ class Particles:
         Under their own fit they would look too likely to stay, and each refit would drift further.
         """
         proposals = []
-        for own, other in permutations(self._halves) if self.are_few else ():
+        for held_out, other in permutations(self._halves) if self.are_few else ():
             normals = self._normals(other)
-            proposals.append(normals[self._better(normals, own)].widened())
+            proposals.append(normals[self._better(normals, held_out)].widened())
         return proposals
 
     def _normals(self, part: slice) -> list[Mixture]:

@@ -31,9 +31,9 @@ def swept(
     """
     count, size = len(points), len(centre)
     old, markers = points[:, :size], rng.choice(count, min(_MARKERS, count // 8), replace=False)
-    own = np.sort(old[markers].T)
+    quantiles = np.sort(old[markers].T)
     alone = np.diag(precision) ** -0.5
-    cells = (own, np.ascontiguousarray(edges))
+    cells = (quantiles, np.ascontiguousarray(edges))
     new, log_odds = _proposed(np.ascontiguousarray(old), *cells, centre, alone, rng)
     proposed = np.hstack([new, points[:, size:]])
     with np.errstate(invalid="ignore"):
@@ -49,7 +49,12 @@ def swept(
 
 @kernel
 def _proposed(
-    old: Floats, own: Floats, edges: Floats, centre: Floats, sd: Floats, rng: np.random.Generator
+    old: Floats,
+    quantiles: Floats,
+    edges: Floats,
+    centre: Floats,
+    sd: Floats,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Return values from either set of cells, near the centre or nearby, and Hastings' ratios."""
     new, log_odds = np.empty_like(old), np.empty_like(old)
@@ -61,7 +66,7 @@ def _proposed(
         return 1 / ((len(cells) - 1) * (cells[above] - cells[above - 1]))
 
     for axis in range(old.shape[1]):
-        first, second, unit = own[axis], edges[axis], 1.5 * sd[axis]
+        first, second, unit = quantiles[axis], edges[axis], 1.5 * sd[axis]
         for point in range(len(old)):
             start, kind = old[point, axis], 4 * rng.random()
             if kind < 2:

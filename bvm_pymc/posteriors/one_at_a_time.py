@@ -34,8 +34,8 @@ def one_at_a_time(prior: Prior) -> Method:
                 break
             data = Data(question.design, cases.statistics[case], question.scale)
             with _lock:
-                own = _measure(question, data, prior, weights, cases.truth[case], rng)
-                tv[index], found[index] = own
+                figures = _measure(question, data, prior, weights, cases.truth[case], rng)
+                tv[index], found[index] = figures
         return Figures(tv[back, 0], tv[back, 1], found[back, 0], found[back, 1])
 
     return method

@@ -70,15 +70,15 @@ def require_proper_scales(
             continue
         for centre in (None, *np.flatnonzero(~is_scale)):
             sd = unit * np.exp(pair)
-            hyper, own = np.tile(base, (2, 1)), np.tile(theta, (2, 1))
+            hyper, probes = np.tile(base, (2, 1)), np.tile(theta, (2, 1))
             hyper[:, scale] = power * np.log(sd)
             if narrows:
-                own = (0 if centre is None else mean) + np.outer(sd, pattern)
+                probes = (0 if centre is None else mean) + np.outer(sd, pattern)
             elif centre is not None:
                 hyper[:, centre] = 0.3 * sd
             volume = np.log(sd) * (len(theta) if narrows else centre is not None)
-            prior = conditional.log_joint(np.hstack([own, hyper])) + volume
-            is_possible = np.isfinite(likelihood(own)).all() and np.abs(prior[0]) < 1e5
+            prior = conditional.log_joint(np.hstack([probes, hyper])) + volume
+            is_possible = np.isfinite(likelihood(probes)).all() and np.abs(prior[0]) < 1e5
             if is_possible and prior[1] > prior[0] - 0.1:
                 raise improper_posterior()
 

@@ -135,8 +135,8 @@ class StudentReference(Reference):
     def draw(self, group: int, count: int, rng: np.random.Generator) -> Floats:
         scores = special.ndtri(uniforms(count, len(self.freedom) + len(self.group), rng))
         sigmas = len(self.freedom)
-        own = np.arange(sigmas)
-        squares = np.exp(at_scores(self._log_chi_squares, SCORES, own, scores[:, :sigmas]))
+        each_sigma = np.arange(sigmas)
+        squares = np.exp(at_scores(self._log_chi_squares, SCORES, each_sigma, scores[:, :sigmas]))
         stretch = np.sqrt(self.freedom / squares)[:, self.group]
         return self._normal.at(scores[:, sigmas:] * stretch)
 

@@ -21,7 +21,7 @@ from bvm_pymc.internals.pymc import MixtureRV
 from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, total, value_and_density
-from bvm_pymc.priors.standard_forms import FORMS, Form, standard_normal
+from bvm_pymc.priors.standard_forms import FORMS, StandardForm, standard_normal
 from bvm_pymc.priors.tame import has_heavy_tails, is_tame
 from bvm_pymc.support.arrays import Floats
 
@@ -175,7 +175,7 @@ class _Builder:
         self.inputs.append(_Input(x, form.log_density, form.scale))
         return form.value
 
-    def _form(self, rv: Any, x: Any) -> Form:
+    def _form(self, rv: Any, x: Any) -> StandardForm:
         op = rv.owner.op
         if op_name(op) in FORMS:
             return FORMS[op_name(op)](x, *map(self.rebuilt, op.dist_params(rv.owner)))
@@ -183,7 +183,7 @@ class _Builder:
             return self._mixture(rv, x + pt.zeros(variables.shape_of(rv)))
         return self._transformed(rv, x, variables.default_transform(rv))
 
-    def _transformed(self, rv: Any, x: Any, transform: Any) -> Form:
+    def _transformed(self, rv: Any, x: Any, transform: Any) -> StandardForm:
         """Use PyMC's unconstrained value, placed by the prior's draws."""
         centre, scale = _placing(rv, transform)
         # Its tails may be heavy. An order's log gaps are light, and quicker to solve as they are.
@@ -192,7 +192,9 @@ class _Builder:
         free, log_slope = centre + scale * stretched, pt.log(scale * slope)
         value, logs = value_and_density(rv, self.values, transform, free)
         is_elementwise = logs.ndim == log_slope.ndim
-        return Form(value, logs + log_slope if is_elementwise else logs.sum() + log_slope.sum())
+        return StandardForm(
+            value, logs + log_slope if is_elementwise else logs.sum() + log_slope.sum()
+        )
 
     def _as_pymc_holds_it(self, rv: Any) -> Any:
         [free] = Latents(self._model, [rv]).unconstrained
@@ -202,7 +204,7 @@ class _Builder:
         self.inputs.append(_Input(x, form.log_density, form.scale, is_restricted))
         return form.value
 
-    def _mixture(self, rv: Any, x: Any) -> Form:
+    def _mixture(self, rv: Any, x: Any) -> StandardForm:
         """The components share one input, and another chooses among them."""
         components, core = rv.owner.inputs[2:], (slice(None),) * rv.owner.op.ndim_supp
         if len(components) > 1:
@@ -212,12 +214,12 @@ class _Builder:
             shape = variables.shape_of(components[0])
             value, logs = (pt.broadcast_to(part, shape) for part in both[:2])
             places = [(..., k, *core) for k in range(shape[-1 - len(core)])]
-            forms = [Form(value[place], logs[place], both.scale) for place in places]
+            forms = [StandardForm(value[place], logs[place], both.scale) for place in places]
         chosen = pt.shape_padright(self._category(rv), len(core))
         if rv in self._given:
             return forms[self._given[rv]]
         value, logs, scales = zip(*forms, strict=True)
-        return Form(_choose(chosen, value), _choose(chosen, logs), max(scales))
+        return StandardForm(_choose(chosen, value), _choose(chosen, logs), max(scales))
 
     def _category(self, rv: Any) -> Any:
         """Each category has a cell of one input, equally wide, so that rare ones are explored."""

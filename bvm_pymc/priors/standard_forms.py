@@ -22,7 +22,7 @@ SMALL_SHAPE = 1 / 3
 _STRETCHED_SCALE = 3.0
 
 
-class Form(NamedTuple):
+class StandardForm(NamedTuple):
     value: Any
     log_density: Any
     #: Roughly that of x.
@@ -33,30 +33,30 @@ def standard_normal(x: Any) -> Any:
     return -(x**2 + np.log(2 * np.pi)) / 2
 
 
-def _shifted(x: Any, location: Any, scale: Any, log_density: Any) -> Form:
-    return Form(location + scale * x, pt.switch(scale >= 0, log_density, -np.inf))
+def _shifted(x: Any, location: Any, scale: Any, log_density: Any) -> StandardForm:
+    return StandardForm(location + scale * x, pt.switch(scale >= 0, log_density, -np.inf))
 
 
-def _location_scale(kind: Any) -> Callable[..., Form]:
+def _location_scale(kind: Any) -> Callable[..., StandardForm]:
     return lambda x, location, scale: _shifted(x, location, scale, pm.logp(kind.dist(0, 1), x))
 
 
-def _through(function: Callable[[Any], Any]) -> Callable[..., Form]:
-    def form(x: Any, location: Any, scale: Any) -> Form:
+def _through(function: Callable[[Any], Any]) -> Callable[..., StandardForm]:
+    def form(x: Any, location: Any, scale: Any) -> StandardForm:
         normal = _shifted(x, location, scale, standard_normal(x))
         return normal._replace(value=function(normal.value))
 
     return form
 
 
-def _scaled(x: Any, scale: Any, standard: Any) -> Form:
+def _scaled(x: Any, scale: Any, standard: Any) -> StandardForm:
     return _shifted(pt.exp(x), 0, scale, pm.logp(standard, pt.exp(x)) + x)._replace(scale=1.5)
 
 
-def _heavy(x: Any, location: Any, scale: Any, standard: Any) -> Form:
+def _heavy(x: Any, location: Any, scale: Any, standard: Any) -> StandardForm:
     """Data can pull a heavy-tailed variable many decades of its scale away."""
-    own = pm.logp(standard, pt.sinh(x)) + pt.log(pt.cosh(x))
-    return _shifted(pt.sinh(x), location, scale, own)._replace(scale=_STRETCHED_SCALE)
+    log_density = pm.logp(standard, pt.sinh(x)) + pt.log(pt.cosh(x))
+    return _shifted(pt.sinh(x), location, scale, log_density)._replace(scale=_STRETCHED_SCALE)
 
 
 def _log_of_gammas(x: Any, *shapes: Any) -> tuple[Any, Any, float]:
@@ -71,25 +71,25 @@ def _log_of_gammas(x: Any, *shapes: Any) -> tuple[Any, Any, float]:
     return centre + spread * x, pt.log(spread), 1.0
 
 
-def _gamma(x: Any, shape: Any, scale: Any, power: int = 1) -> Form:
+def _gamma(x: Any, shape: Any, scale: Any, power: int = 1) -> StandardForm:
     log, log_slope, width = _log_of_gammas(x, shape)
-    own = shape * log - pt.exp(log) - pt.gammaln(shape) + log_slope
-    own = pt.switch(shape > _NORMAL_SHAPE, standard_normal(x), own)
-    return _shifted(pt.exp(power * log), 0, scale, own)._replace(scale=width)
+    log_density = shape * log - pt.exp(log) - pt.gammaln(shape) + log_slope
+    log_density = pt.switch(shape > _NORMAL_SHAPE, standard_normal(x), log_density)
+    return _shifted(pt.exp(power * log), 0, scale, log_density)._replace(scale=width)
 
 
-def _beta(x: Any, alpha: Any, beta: Any) -> Form:
+def _beta(x: Any, alpha: Any, beta: Any) -> StandardForm:
     odds, log_slope, width = _log_of_gammas(x, alpha, beta)
     least, most = pt.minimum(alpha, beta), pt.maximum(alpha, beta)
     # log Γ(most + least) − log Γ(most). Past 1e10, the difference loses more than the series does.
     rise = pt.gammaln(most + least) - pt.gammaln(most)
     rise = pt.switch(most > 1e10, least * pt.log(most + (least - 1) / 2), rise)
-    own = rise - pt.gammaln(least) - alpha * pt.softplus(-odds) - beta * pt.softplus(odds)
-    own = pt.switch(least > _NORMAL_SHAPE, standard_normal(x), own + log_slope)
-    return Form(pt.sigmoid(odds), pt.switch(least > 0, own, -np.inf), width)
+    log_density = rise - pt.gammaln(least) - alpha * pt.softplus(-odds) - beta * pt.softplus(odds)
+    log_density = pt.switch(least > _NORMAL_SHAPE, standard_normal(x), log_density + log_slope)
+    return StandardForm(pt.sigmoid(odds), pt.switch(least > 0, log_density, -np.inf), width)
 
 
-def _dirichlet(x: Any, shapes: Any) -> Form:
+def _dirichlet(x: Any, shapes: Any) -> StandardForm:
     """The inputs are the log ratios of the shares to the last."""
     ratios, log_slope, width = _log_of_gammas(x, shapes[..., :-1], shapes[..., -1:])
     logs = pt.concatenate([ratios, 0 * x[..., :1]], axis=-1)
@@ -99,27 +99,27 @@ def _dirichlet(x: Any, shapes: Any) -> Form:
         - pt.gammaln(shapes)
         + pt.gammaln(shapes.sum(-1, keepdims=True)) / logs.shape[-1]
     )
-    return Form(pt.exp(logs), terms.sum() + (log_slope + 0 * x).sum(), width)
+    return StandardForm(pt.exp(logs), terms.sum() + (log_slope + 0 * x).sum(), width)
 
 
-def _von_mises(x: Any, centre: Any, concentration: Any) -> Form:
+def _von_mises(x: Any, centre: Any, concentration: Any) -> StandardForm:
     """PyMC's own transform is periodic, so its input would have no proper density."""
     angle, log_slope = np.pi * pt.tanh(x), np.log(np.pi) - 2 * pt.log(pt.cosh(x))
-    return Form(angle, pm.logp(pm.VonMises.dist(centre, concentration), angle) + log_slope)
+    return StandardForm(angle, pm.logp(pm.VonMises.dist(centre, concentration), angle) + log_slope)
 
 
-def _multivariate_normal(x: Any, mean: Any, covariance: Any) -> Form:
+def _multivariate_normal(x: Any, mean: Any, covariance: Any) -> StandardForm:
     root = pt.linalg.cholesky(covariance)
-    return Form(mean + (root * x[..., None, :]).sum(axis=-1), standard_normal(x))
+    return StandardForm(mean + (root * x[..., None, :]).sum(axis=-1), standard_normal(x))
 
 
-def _zero_sum(x: Any, sd: Any, support_shape: Any) -> Form:
+def _zero_sum(x: Any, sd: Any, support_shape: Any) -> StandardForm:
     axes = tuple(range(-pt.get_vector_length(support_shape), 0))
-    return Form(sd * ZeroSumTransform(axes).backward(x), standard_normal(x))
+    return StandardForm(sd * ZeroSumTransform(axes).backward(x), standard_normal(x))
 
 
 #: By the name of the operation. Each takes x and then the operation's own parameters.
-FORMS: dict[str, Callable[..., Form]] = {
+FORMS: dict[str, Callable[..., StandardForm]] = {
     "NormalRV": lambda x, mean, sd: _shifted(x, mean, sd, standard_normal(x)),
     "CauchyRV": lambda x, location, scale: _heavy(x, location, scale, pm.Cauchy.dist(0, 1)),
     "LaplaceRV": _location_scale(pm.Laplace),
@@ -137,7 +137,9 @@ FORMS: dict[str, Callable[..., Form]] = {
     "HalfCauchyRV": lambda x, scale: _scaled(x, scale, pm.HalfCauchy.dist(1)),
     "HalfStudentTRV": lambda x, nu, sd: _scaled(x, sd, pm.HalfStudentT.dist(nu, sigma=1)),
     "ExponentialRV": lambda x, scale: _scaled(x, scale, pm.Exponential.dist(1)),
-    "ParetoRV": lambda x, power, least: Form(least * pt.exp(pt.exp(x) / power), x - pt.exp(x), 1.5),
+    "ParetoRV": lambda x, power, least: StandardForm(
+        least * pt.exp(pt.exp(x) / power), x - pt.exp(x), 1.5
+    ),
     "UniformRV": lambda x, lower, upper: _shifted(
         pt.sigmoid(x), lower, upper - lower, -pt.softplus(x) - pt.softplus(-x)
     )._replace(scale=2.0),

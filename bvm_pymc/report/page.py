@@ -9,7 +9,7 @@ from typing import Any
 
 from bvm_pymc.display import Section, as_html, rendered
 from bvm_pymc.errors import InputError
-from bvm_pymc.report.parts import Part, misfit_of, parts_of, picture_of
+from bvm_pymc.report.parts import Chapter, misfit_of, parts_of, picture_of
 from bvm_pymc.support.files import require_writable, write_whole
 from bvm_pymc.support.progress import waiting
 from bvm_pymc.support.wording import shown
@@ -53,16 +53,16 @@ def write_report(
         raise InputError("There is nothing to report. Pass a result, such as that of bvm.washout.")
     misfit = misfit_of(results)
     said = {section.text for section in misfit}
-    parts = [Part("", as_html(misfit))] if misfit else []
+    parts = [Chapter("", as_html(misfit))] if misfit else []
     parts += [part for result in results for part in parts_of(result, said)]
     if figures:
         pictures = {caption: picture_of(figure) for caption, figure in figures.items()}
-        parts.append(Part("More plots", pictures=pictures))
+        parts.append(Chapter("More plots", pictures=pictures))
     record = [Section("Versions", _versions())]
     if settings:
         values = {shown(name): _setting(value) for name, value in settings.items()}
         record.insert(0, Section("Settings", values=values))
-    parts.append(Part("How this was made", as_html(record)))
+    parts.append(Chapter("How this was made", as_html(record)))
     page = rendered("report.html", title=title, parts=parts, format_version=FORMAT_VERSION)
     return write_whole(path, lambda file: file.write_text(page, "utf-8", "backslashreplace"))
 

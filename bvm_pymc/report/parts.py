@@ -40,7 +40,7 @@ class Picture(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class Chapter:
     title: str
     body: str = ""
     #: By caption.
@@ -66,7 +66,7 @@ def misfit_of(results: Sequence[Any]) -> list[Section]:
     return list(found.values())
 
 
-def parts_of(result: Any, said: set[str]) -> list[Part]:
+def parts_of(result: Any, said: set[str]) -> list[Chapter]:
     """Return a result's text, less the findings in `said`, with the plots that belong to it."""
     match result:
         case Washout():
@@ -76,39 +76,39 @@ def parts_of(result: Any, said: set[str]) -> list[Part]:
             table = as_html(every_row(result, MOST_ROWS))
             body, folded = ("", table) if len(result.summary()) > _MOST_OPEN_ROWS else (table, "")
             return [
-                Part("", as_html(unsaid(printout(result, "the table below"), said)), posterior),
-                Part(f"Each {noun}", body, distances, folded),
+                Chapter("", as_html(unsaid(printout(result, "the table below"), said)), posterior),
+                Chapter(f"Each {noun}", body, distances, folded),
             ]
         case Section():
-            return [Part("", as_html([result]))]
+            return [Chapter("", as_html([result]))]
         case Intervals():
             forest = {"The intervals side by side": _drawn(plot_intervals, result)}
             is_short = len(result) <= _MOST_OPEN_ROWS
             body = as_html(unsaid(result.sections(MOST_ROWS if is_short else MAX_ROWS), said))
             folded = "" if is_short else as_html(unsaid(result.sections(MOST_ROWS), said))
-            return [Part("Intervals", body, forest, folded)]
+            return [Chapter("Intervals", body, forest, folded)]
         case xr.Dataset():
             is_single = "verdict" in result and result.sizes.get("prior") == 1
             body = as_html([curve_section(result)]) if is_single else ""
             if is_single and result.sizes["step"] == 1:
-                return [Part("Along the log", body)]
+                return [Chapter("Along the log", body)]
             curve = {"TV as the data came in": _drawn(plot_washout, result)}
-            return [Part("Along the log", body, curve)]
+            return [Chapter("Along the log", body, curve)]
         case Trajectory():
             parts = []
             if has_periods(result):
                 rewards = {"Each arm's rewards by period": _drawn(plot_periods, result)}
-                parts.append(Part("Over time", pictures=rewards))
+                parts.append(Chapter("Over time", pictures=rewards))
             if len(result.arms) > 1 and has_history(result):
                 shares = {"Where the pulls went": _drawn(plot_allocation, result)}
-                parts.append(Part("Allocation", pictures=shares))
+                parts.append(Chapter("Allocation", pictures=shares))
             return parts
     if not hasattr(result, "sections"):
         raise InputError(
             f"A report cannot show a {type(result).__name__}. Pass results such as those of "
             "bvm.washout and bvm.intervals, and plots as figures={caption: plot}."
         )
-    return [Part(type(result).__name__, as_html(unsaid(result.sections(), said)))]
+    return [Chapter(type(result).__name__, as_html(unsaid(result.sections(), said)))]
 
 
 def picture_of(plot: Any) -> Picture:

@@ -248,9 +248,9 @@ class _Panels:
         """
         ends, _ = _points(self.lower, self.upper, _SLIVER)
         sliver = self.measure(log_densities, self.row, *ends.T)
-        own, noise = roughness(self.values), roughness(sliver.values)
+        rough, noise = roughness(self.values), roughness(sliver.values)
         # A steep density is rough on the sliver too, but it is far from level there.
-        is_noise = (own < _NOISE_SPREAD * noise) & (sliver.values.min(axis=-1) > 0.5)
+        is_noise = (rough < _NOISE_SPREAD * noise) & (sliver.values.min(axis=-1) > 0.5)
         return np.where(is_noise, -np.inf, self.log_doubt)
 
     def children(self, log_densities: LogDensities, log_total: Floats) -> "_Panels":

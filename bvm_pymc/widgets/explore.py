@@ -11,7 +11,7 @@ from bvm_pymc.priors.forms import as_prior
 from bvm_pymc.trajectory import Trajectory, require_trajectory
 from bvm_pymc.widgets.checker import Checker
 from bvm_pymc.widgets.menu import Choice, menu_for, recognised
-from bvm_pymc.widgets.notches import Units
+from bvm_pymc.widgets.notches import SliderUnits
 from bvm_pymc.widgets.own import Ranges, own_choice
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def explore(
     require_trajectory(log)
     require_threshold(threshold)
     within = log.family.range(scale)
-    units = Units.of(Data(log.design, log.statistics, scale))
+    units = SliderUnits.of(Data(log.design, log.statistics, scale))
     menu = {choice.name: choice for choice in menu_for(units, within)}
     if given := own_choice(prior, ranges or {}, reach=3 * units.spread(within) + abs(units.centre)):
         menu = {f"your {given.name}": given, **menu}

@@ -14,7 +14,7 @@ from scipy import special
 from bvm_pymc.families import Range
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.forms import Prior
-from bvm_pymc.widgets.notches import Units, by_ratio, evenly, tidy, written
+from bvm_pymc.widgets.notches import SliderUnits, by_ratio, evenly, tidy, written
 
 _LINE = (-math.inf, math.inf)
 #: Where PyMC stores a distribution's arguments otherwise than they are given here.
@@ -48,7 +48,7 @@ class Choice:
         return f"{self.name}({', '.join(f'{name}={written(x)}' for name, x in arguments)})"
 
 
-def menu_for(units: Units, within: Range) -> list[Choice]:
+def menu_for(units: SliderUnits, within: Range) -> list[Choice]:
     """Return families that keep to the parameter's range, each starting from a weak prior."""
     lower, upper = within
     if within == _LINE:
@@ -70,7 +70,7 @@ def menu_for(units: Units, within: Range) -> list[Choice]:
     ]
 
 
-def recognised(prior: Prior, units: Units, within: Range) -> Choice | None:
+def recognised(prior: Prior, units: SliderUnits, within: Range) -> Choice | None:
     """Return the family of a prior, with its sliders set to that prior, if it has one."""
     parts = prior.given_parts or []
     if len(parts) != 1 or variables.sources(given := parts[0].variable) != [given] or given.ndim:
@@ -102,7 +102,7 @@ def _near(value: float, notches: Sequence[float]) -> Slider:
     return Slider(min(notches, key=lambda notch: abs(notch - value)), notches)
 
 
-def _on_the_line(units: Units, within: Range) -> list[Choice]:
+def _on_the_line(units: SliderUnits, within: Range) -> list[Choice]:
     location = _near(units.centre, units.locations(within))
     width = _near(units.spread(within), units.widths(within))
     return [
@@ -113,7 +113,7 @@ def _on_the_line(units: Units, within: Range) -> list[Choice]:
     ]
 
 
-def _uniform(units: Units, within: Range) -> Choice:
+def _uniform(units: SliderUnits, within: Range) -> Choice:
     ends = units.locations(within)
     return _choice("Uniform", lower=Slider(ends[0], ends), upper=Slider(ends[-1], ends))
 

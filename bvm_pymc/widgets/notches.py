@@ -48,7 +48,7 @@ def _round_numbers(lower: float, upper: float, mantissas: tuple[float, ...]) -> 
 
 
 @dataclass(frozen=True)
-class Units:
+class SliderUnits:
     """Where a log's parameters lie, and how well it knows them."""
 
     #: The lowest and highest estimates.
@@ -62,7 +62,7 @@ class Units:
     pulls: float
 
     @classmethod
-    def of(cls, data: Data) -> "Units":
+    def of(cls, data: Data) -> "SliderUnits":
         design, pulls = data.design, np.repeat(data.statistics.count, data.design.shape[1])
         estimate, se, known = data.normal.mean, data.normal.sd, data.normal.exists
         if design.factors_by_arm:

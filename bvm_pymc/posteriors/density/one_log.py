@@ -136,9 +136,9 @@ def _posterior(log_prior: LogLikelihood, log_likelihood: LogLikelihood, size: in
 
 def _extended(guess: Mixture, draws: Floats) -> Mixture:
     """Return the guess with further coordinates, which are like these draws."""
-    own = robust_guess(draws)
+    further = robust_guess(draws)
     return Mixture.normal(
-        np.r_[guess.means[0], own.means[0]], linalg.block_diag(guess.roots[0], own.roots[0])
+        np.r_[guess.means[0], further.means[0]], linalg.block_diag(guess.roots[0], further.roots[0])
     )
 
 

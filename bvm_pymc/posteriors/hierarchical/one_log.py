@@ -110,15 +110,15 @@ class SharedHyperparameters(MixtureOfProducts):
         return self.log_on_levels(OnLevels.of(points), rng)
 
     def log_on_levels(self, draws: OnLevels, rng: np.random.Generator) -> Floats:
-        own = self._likelihoods.log_density(draws.values.T, self._kept)
-        own[~self._is_inside(draws.values).T] = -np.inf
+        log_likelihood = self._likelihoods.log_density(draws.values.T, self._kept)
+        log_likelihood[~self._is_inside(draws.values).T] = -np.inf
         sums, coefficients = self._summed_prior(draws, rng)
         found = []
         for part in np.array_split(sums, len(sums) * len(self._nodes) // 2**16 + 1):
             logs = (part if coefficients is None else part @ coefficients) + self._log_rest
             halves = np.split(logs, [len(self.grid.nodes[0])], axis=1)
             found.append([log_sum(half, axis=1) for half in halves])
-        return np.hstack(found) + draws.summed(own[..., None]).T
+        return np.hstack(found) + draws.summed(log_likelihood[..., None]).T
 
     def _summed_prior(
         self, draws: OnLevels, rng: np.random.Generator

@@ -135,9 +135,9 @@ class IndependentArms(ExactComparison):
     def misplaced_mass(self) -> Floats:
         return self._unseen + self.mesh.error[POSTERIOR]
 
-    def _table(self, row: int, weight: float) -> sums.Table:
+    def _table(self, row: int, weight: float) -> sums.TabulatedCdf:
         points = self._rough_quantiles[row]
-        return sums.Table.of(points, self.mesh.cdf(POSTERIOR, row, points), weight)
+        return sums.TabulatedCdf.of(points, self.mesh.cdf(POSTERIOR, row, points), weight)
 
     @cached_property
     def _rough_quantiles(self) -> Floats:

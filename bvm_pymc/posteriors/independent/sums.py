@@ -17,12 +17,12 @@ SCORES = np.linspace(-7, 7, 561)
 _STRIDES = (8, 4, 1)
 
 
-class Table(NamedTuple):
+class TabulatedCdf(NamedTuple):
     points: Floats
     below: Floats
 
     @classmethod
-    def of(cls, points: Floats, below: Floats, weight: float = 1.0) -> "Table":
+    def of(cls, points: Floats, below: Floats, weight: float = 1.0) -> "TabulatedCdf":
         """Return the law of `weight` times a variable with this CDF, less its rounding."""
         below = np.maximum.accumulate(below.clip(0, 1))
         below[[0, -1]] = 0, 1
@@ -34,7 +34,7 @@ class Table(NamedTuple):
         return np.interp(scores, special.ndtri(self.below.clip(1e-14, 1 - 1e-14)), self.points)
 
 
-def quantiles_of_sum(terms: list[Table], levels: Floats) -> Floats:
+def quantiles_of_sum(terms: list[TabulatedCdf], levels: Floats) -> Floats:
     """Return the quantiles of a sum of two terms or more, at levels from 1e-10 to 1 − 1e-10."""
     # Adding in pairs passes each term through few tables, each of which widens it a little.
     while len(terms) > 2:
@@ -50,19 +50,19 @@ def quantiles_of_sum(terms: list[Table], levels: Floats) -> Floats:
     return np.array([optimize.brentq(excess, least, most, (x,), **search) for x in levels])
 
 
-def _below(first: Table, second: Table, value: float) -> float:
+def _below(first: TabulatedCdf, second: TabulatedCdf, value: float) -> float:
     """Return P(X + Y ≤ value) = ∫ F_Y(value − x) dF_X(x). Both are linear between these x."""
     x = np.sort(np.concatenate([first.points, value - second.points[::-1]]), kind="stable")
-    own, other = np.interp(x, *first), np.interp(value - x, *second)
-    return float((own[1:] - own[:-1]) @ (other[1:] + other[:-1]) / 2)
+    of_first, other = np.interp(x, *first), np.interp(value - x, *second)
+    return float((of_first[1:] - of_first[:-1]) @ (other[1:] + other[:-1]) / 2)
 
 
-def _sum(first: Table, second: Table) -> Table:
+def _sum(first: TabulatedCdf, second: TabulatedCdf) -> TabulatedCdf:
     found: dict[float, float] = {}
     # Terms that rise together reach further than independent ones, so these span the sum.
     wanted = first.quantiles(SCORES[::16]) + second.quantiles(SCORES[::16])
     for stride in _STRIDES:
         found |= {x: _below(first, second, x) for x in wanted}
-        table = Table.of(*np.array(sorted(found.items())).T)
+        table = TabulatedCdf.of(*np.array(sorted(found.items())).T)
         wanted = table.quantiles(SCORES[::stride])
-    return Table.of(wanted, special.ndtr(SCORES))
+    return TabulatedCdf.of(wanted, special.ndtr(SCORES))

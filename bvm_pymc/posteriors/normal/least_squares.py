@@ -24,8 +24,8 @@ class Update(NamedTuple):
         Entries of ε that are not standard normal are flat.
         """
         count, _, columns = fitted.shape
-        triangle, own = np.zeros((count, columns, columns)), np.arange(columns - 1)
-        triangle[:, own, own] = is_standard
+        triangle, diagonal = np.zeros((count, columns, columns)), np.arange(columns - 1)
+        triangle[:, diagonal, diagonal] = is_standard
         if columns > _MOST_ROTATED:
             return cls(np.linalg.qr(np.concatenate([fitted, triangle[:, :-1]], axis=1), "r"))
         _rotate_into(triangle, np.ascontiguousarray(fitted))
@@ -47,10 +47,10 @@ class Update(NamedTuple):
 def _rotate_into(triangles: Floats, rows: Floats) -> None:
     """Add rows to each triangular factor by Givens rotations, which suit rows of any sizes."""
     for problem in range(len(triangles)):
-        triangle, own = triangles[problem], rows[problem].copy()
+        triangle, remaining = triangles[problem], rows[problem].copy()
         for pivot in range(len(triangle)):
-            for row in range(len(own)):
-                a, b = triangle[pivot, pivot], own[row, pivot]
+            for row in range(len(remaining)):
+                a, b = triangle[pivot, pivot], remaining[row, pivot]
                 if b == 0:
                     continue
                 length = math.sqrt(a * a + b * b)
@@ -58,5 +58,8 @@ def _rotate_into(triangles: Floats, rows: Floats) -> None:
                     length = math.hypot(a, b)
                 cos, sin = a / length, b / length
                 for column in range(pivot, len(triangle)):
-                    a, b = triangle[pivot, column], own[row, column]
-                    triangle[pivot, column], own[row, column] = cos * a + sin * b, cos * b - sin * a
+                    a, b = triangle[pivot, column], remaining[row, column]
+                    triangle[pivot, column], remaining[row, column] = (
+                        cos * a + sin * b,
+                        cos * b - sin * a,
+                    )
