@@ -39,6 +39,7 @@ def is_tame(prior: LatentPrior) -> bool:
     is_cut = len(prior.rvs) > 1 and any(
         variables.has_custom_transform(prior.model, rv) for rv in prior.rvs
     )
+    is_cut |= any(_has_moving_edge(rv, prior) for rv in prior.rvs)
     return is_smooth and not is_cut and not prior.potentials and has_tame_draws(prior)
 
 
@@ -76,6 +77,15 @@ def has_spiked_hyperprior(conditional: Conditional, within: Range) -> bool:
         return True
     draws = np.sort(np.where((draws > within[0]) & (draws < within[1]), draws, np.nan))
     return bool((np.diff(draws) <= _TIED * np.abs(draws[:, 1:])).all(axis=1).any())
+
+
+def _has_moving_edge(rv: Any, prior: LatentPrior) -> bool:
+    """Return whether its density may jump at a bound that moves with another variable."""
+    op, name = rv.owner.op, op_name(rv.owner.op)
+    if name not in ("UniformRV", "TruncatedNormalRV"):
+        return False
+    is_shifted = name == "UniformRV" and rv.ndim > 0 and len(prior.rvs) > 1
+    return is_shifted or graphs.has_unknowns(op.dist_params(rv.owner)[-2:])
 
 
 def _is_vague(rv: Any) -> bool:

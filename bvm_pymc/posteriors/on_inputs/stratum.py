@@ -8,8 +8,9 @@ inputs, which suits data that outweigh the prior. A point needs only one of them
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
+from bvm_pymc.integration.grid import Unresolved
 from bvm_pymc.integration.inversion import Inversion, Solution, grouped
 from bvm_pymc.integration.mixture import Mixture, best_mixture, log_sum
 from bvm_pymc.integration.newton import SAME
@@ -29,6 +30,8 @@ _MOST_ROUNDS, _GOOD, _POOR, _PROGRESS = 8, 1 / 4, 1 / 8, 1.25
 _MOST_COMPONENTS, _MOST_MOVES = 24, 128
 #: A proposal must be wider than what it covers.
 _WIDER = 1.25
+#: Two standard deviations of a log scale then span 13 decades on either side.
+_FAR = 8
 #: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
 _DEFENSIVE = 1 / 8
 #: Between these shares, the proposal on the inputs draws as many points as it accounts for.
@@ -87,7 +90,7 @@ class Stratum:
         chances = np.full(len(seen), 1 / len(seen))
         self._proposals = _Proposals(*self._defences, seen, chances, 0.5)
         if particles is None:
-            particles = self._tempered(self._solved_start(rng) or base, rng)
+            particles = self._from_the_data(rng)
         if particles is not None:
             if prior.may_be_improper:
                 axes = np.diag(particles.std(axis=0))
@@ -134,6 +137,38 @@ class Stratum:
         particles.mix(1)
         return particles.points
 
+    def _from_the_data(self, rng: np.random.Generator) -> Floats | None:
+        """Search from inputs that fit the data, which may lie too far out to reach by tempering."""
+        start = self._solved_start(rng) or self._least_squares_start()
+        particles = self._tempered(start, rng)
+        if particles is None and np.isfinite(self._evaluate(start.draw(_PARTICLES, rng))[1]).all():
+            # The stratum has mass that was not reached, and must not pass for an empty one.
+            raise Unresolved
+        return particles
+
+    def _least_squares_start(self) -> Mixture:
+        """Return Laplace's approximation, as if the inputs and the likelihood were normal."""
+        normal, scale = self._outputs.normal, self._prior.scale
+
+        def residuals(x: Floats) -> Floats:
+            misfit = normal.whitened(0, self._unforced(x[None]))[0]
+            return np.r_[np.nan_to_num(misfit, nan=1e30, posinf=1e30, neginf=-1e30), x / scale]
+
+        found = optimize.least_squares(residuals, np.full(self.size, 0.1), x_scale="jac")
+        return Mixture.normal(found.x, _WIDER * np.linalg.inv(np.linalg.qr(found.jac, "r")))
+
+    def _far_out(self) -> Mixture:
+        """Return the defence with each other input in turn far wider, to reach a second peak.
+
+        A scale that is too tight for the data has one, where it has grown to explain them.
+        """
+        mean, root = self._defences[1].means[0], self._defences[1].roots[0]
+        stretch = 1 + (_FAR - 1) * np.eye(len(mean))[len(self._kept) :]
+        count = len(stretch)
+        return Mixture(
+            np.full(count, 1 / count), np.tile(mean, (count, 1)), stretch[..., None] * root
+        )
+
     def _solved_start(self, rng: np.random.Generator) -> Mixture | None:
         """Return a normal over inputs that give parameters near the MLE, if enough do."""
         if not self._inversion.carriers:
@@ -157,8 +192,10 @@ class Stratum:
 
     def _adapt(self, rng: np.random.Generator) -> tuple[float, float]:
         inversion, efficiency = self._inversion, 0.0
+        if len(inversion.others):
+            wide = self._proposals.of_outputs.beside(self._far_out(), 0.5)
+            self._proposals = self._proposals._replace(of_outputs=wide)
         for number in range(1, _MOST_ROUNDS + 1):
-            # Only the first defences may reach a second peak of the other inputs.
             count = _TRIAL_POINTS * (4 if number == 1 and len(inversion.others) else 1)
             inversion.evaluations = 0
             points = self.weighted(count, rng)
