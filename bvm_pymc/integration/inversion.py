@@ -23,6 +23,7 @@ _INDEPENDENT = 1e-4
 #: Each set of outcomes takes a millisecond to chart. Further ones share a chart.
 _MOST_CHARTS = 256
 _NUMBERS_AT_ONCE = 2**21
+_FAR_OUT = 4
 
 
 class _Chart(NamedTuple):
@@ -160,17 +161,17 @@ class Inversion:
         """Return a chart for each set of outcomes, from the first reference point that has one."""
         references, sets = self._references, len(outcomes)
         probes = Warps.probes(references[0])
-        starts = np.vstack(
-            [references, references, np.tile(references[0], (probes[..., 0].size, 1))]
-        )
-        ends = np.vstack([references + self._step, references + 0.5, *probes])
+        # Far out, a scale that is below rounding at the references shows what it carries.
+        tried = np.vstack([references, references[0] + _FAR_OUT, references[0] - _FAR_OUT])
+        starts = np.vstack([tried, references, np.tile(references[0], (probes[..., 0].size, 1))])
+        ends = np.vstack([tried + self._step, references + 0.5, *probes])
         rises, of_gaps = self._rises(
             np.tile(starts, (sets, 1)), outcomes.repeat(len(starts), 0), np.tile(ends, (sets, 1))
         )
         self._moved |= (np.abs(of_gaps) > 0).any(axis=0)
         charts: list[_Chart | None] = []
         for found in rises.reshape(sets, len(starts), *rises.shape[1:]):
-            slopes, chords, probed = np.split(found, [len(references), 2 * len(references)])
+            slopes, chords, probed = np.split(found, [len(tried), len(tried) + len(references)])
             steps = np.diff(probed.reshape(*probes.shape, -1), axis=1, prepend=0)
             warps, is_exact = Warps.fitted(steps, self._rounding)
             options = (self._carriers(x, is_exact, warps.is_plain) for x in slopes)

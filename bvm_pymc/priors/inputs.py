@@ -21,7 +21,7 @@ from bvm_pymc.internals.pymc import MixtureRV
 from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, total, value_and_density
-from bvm_pymc.priors.standard_forms import FORMS, StandardForm, standard_normal
+from bvm_pymc.priors.standard_forms import FLAT_SCALE, FORMS, StandardForm, standard_normal
 from bvm_pymc.priors.tame import has_heavy_tails, is_tame
 from bvm_pymc.support.arrays import Floats
 
@@ -92,6 +92,7 @@ class Inputs:
             )
         branches = {setting: gap for setting, gap in built.gaps.items() if setting in used}
         self.scale = np.concatenate([np.full(variables.size_of(x.x), x.scale) for x in inputs])
+        self.is_flat = self.scale == FLAT_SCALE
         self.size, self.branches = len(self.scale), sum(map(variables.size_of, branches))
         self._x, self._forced = pt.tensor(shape=(self.size,)), pt.tensor(shape=(self.branches,))
         parts = variables.unstacked(self._x, [x.x for x in inputs])

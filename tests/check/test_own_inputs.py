@@ -220,3 +220,32 @@ def test_a_potential_on_the_hyperparameters_of_many_rates():
     truth = np.maximum(-np.expm1(ratio - stats.norm.logpdf(x, mle, sd).sum(axis=1)), 0).mean()
     check = bvm.washout(bandit(pulls, clicks), prior)
     assert_brackets(check.tv, check.tv_error, truth, 3e-3, 5e-3)
+
+
+def test_a_flat_baseline_far_from_zero_keeps_the_null():
+    log = bandit([100, 100], [1e6, 1e6 + 25], "gaussian", sigma=1)
+
+    def prior(dims):
+        base = pm.Flat("base")
+        return pt.stack([base, base + pm.Bernoulli("on", 0.5) * pm.Normal("lift", 0, 0.5)])
+
+    lift, slab = stats.norm(0.25, 0.02**0.5), stats.norm(0, 0.5)
+    total = lift.pdf(0) + stats.norm.pdf(0.25, 0, 0.27**0.5)
+    truth = np.maximum(1 - slab.pdf(lift.ppf(np.arange(0.5, 1e4) / 1e4)) / total, 0).mean()
+    check = bvm.washout(log, prior)
+    assert_brackets(check.tv, check.tv_error, truth, 1e-5, 1e-3)
+
+
+def test_a_scale_too_tight_for_the_data_has_a_second_peak():
+    log = bandit([100, 100], [0.0, 75.0], "gaussian", sigma=1)
+    scales = np.geomspace(1e-12, 1e3, 300)[:, None, None]
+    weights = stats.halfcauchy.pdf(scales, 0, 1e-6) * scales * np.log(scales[1] / scales[0])
+
+    def blurred(x, sd=0):
+        return (weights * stats.norm.pdf(x, 0, np.hypot(scales, sd))).sum(axis=0)
+
+    grid = np.linspace(0.01, 1.6, 400)
+    truth = tv_of_lifts(log, lambda x: np.interp(x, grid, blurred(grid)[0]), blurred)
+    prior = with_lifts(lambda: pm.HalfCauchy("scale", 1e-6) * pm.Normal("lift", shape=1))
+    check = bvm.washout(log, prior)
+    assert_brackets(check.tv, check.tv_error, truth, 2e-4, 5e-3)

@@ -18,7 +18,7 @@ from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import resample
 from bvm_pymc.likelihood import Likelihood
 from bvm_pymc.posteriors.on_inputs.outputs import Outputs
-from bvm_pymc.posteriors.propriety import require_integrable
+from bvm_pymc.posteriors.propriety import improper_posterior, require_integrable
 from bvm_pymc.priors.inputs import UNFORCED, Inputs
 from bvm_pymc.priors.latent import finite
 from bvm_pymc.support.arrays import Bools, Floats, Ints
@@ -32,6 +32,8 @@ _MOST_COMPONENTS, _MOST_MOVES = 24, 128
 _WIDER = 1.25
 #: Two standard deviations of a log scale then span 13 decades on either side.
 _FAR = 8
+#: A flat variable of e^100 is bounded by no data.
+_RUN_AWAY = 100
 #: The share of a proposal that keeps to the prior, which bounds the weights of what it has missed.
 _DEFENSIVE = 1 / 8
 #: Between these shares, the proposal on the inputs draws as many points as it accounts for.
@@ -92,6 +94,8 @@ class Stratum:
         if particles is None:
             particles = self._from_the_data(rng)
         if particles is not None:
+            if (np.abs(particles[:, prior.is_flat]) > _RUN_AWAY).any():
+                raise improper_posterior()
             if prior.may_be_improper:
                 axes = np.diag(particles.std(axis=0))
                 require_integrable(lambda x: self._evaluate(x)[1], particles[0], axes)
@@ -99,6 +103,8 @@ class Stratum:
             self._proposals = self._fitted(particles, even, even, rng)
         #: Roughly the log of its mass, and the work of one weighted point, counted in inputs.
         self.log_mass, self.cost = self._adapt(rng)
+        if len(others) and inversion.carriers and self._misses_the_normal(rng):
+            self._add_a_peak_near_the_data(rng)
 
     def has_density(self, inputs: Floats) -> Bools:
         return self._inversion.has_density(inputs[:, : self.size])
@@ -168,6 +174,29 @@ class Stratum:
         return Mixture(
             np.full(count, 1 / count), np.tile(mean, (count, 1)), stretch[..., None] * root
         )
+
+    def _misses_the_normal(self, rng: np.random.Generator) -> bool:
+        """Return whether the density found so far is under a tenth of the normal's, on balance."""
+        outputs = (normal := self._outputs.normal).draw(512, rng)
+        logs = self.log_mean(outputs, 4, rng) - self.log_mass - normal.log_density(outputs)
+        return bool(np.exp(np.minimum(logs, 0)).mean() < 0.1)
+
+    def _add_a_peak_near_the_data(self, rng: np.random.Generator) -> None:
+        """In many dimensions, points merely near a second peak weigh too little to show it."""
+        drawn = self._far_out().draw(_TRIAL_POINTS, rng)
+        solution = self._solved(drawn, rng)[0]
+        logs = finite(self._evaluate(solution.inputs)[1] - solution.log_volume)
+        best = solution.inputs[np.argsort(-logs)[: max(8 * self.size, 128)]]
+        if np.isfinite(logs).sum() < len(best):
+            return
+        if (particles := self._tempered(Mixture.fit(best, 1, rng), rng)) is not None:
+            known, even = self._proposals, np.ones(_PARTICLES)
+            found = self._fitted(particles, even, even, rng)
+            self._proposals = found._replace(
+                of_inputs=found.of_inputs.beside(known.of_inputs, 0.5),
+                of_outputs=found.of_outputs.beside(known.of_outputs, 0.5),
+            )
+            self.log_mass, self.cost = self._adapt(rng)
 
     def _solved_start(self, rng: np.random.Generator) -> Mixture | None:
         """Return a normal over inputs that give parameters near the MLE, if enough do."""
