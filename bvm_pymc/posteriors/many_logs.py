@@ -17,6 +17,7 @@ from bvm_pymc.posteriors.one_at_a_time import one_at_a_time
 from bvm_pymc.posteriors.one_sigma.replicates import ARMS_AT_ONCE, OneSigma
 from bvm_pymc.priors.forms import Prior
 from bvm_pymc.priors.support import require_within_range
+from bvm_pymc.priors.tame import spiked_variables
 from bvm_pymc.support.wording import argument, shown
 
 #: The closed form for a pooled prior costs the cube of the arms, and the grids only their number.
@@ -118,6 +119,9 @@ def _with_density(
 ) -> Analysis | None:
     conditional = prior.structure.conditional
     if not conditional or conditional.hyper.size or not conditional.draw:
+        return None
+    # Its probes can miss a ridge that runs across the parameters.
+    if not (conditional.is_elementwise or prior.marginals) and spiked_variables(conditional.prior):
         return None
     method = by_importance(conditional, prior.marginals, general)
     return Analysis(method, "importance sampling for each replicate", 3e6 + 5e5 * prior.traits.size)

@@ -51,11 +51,15 @@ def has_heavy_tails(prior: LatentPrior) -> bool:
     return any(op_name(rv.owner.op) in ("StudentTRV", "CauchyRV") for rv in prior.rvs)
 
 
+def spiked_variables(prior: LatentPrior) -> list[Any]:
+    return [rv for rv in prior.rvs if isinstance(rv.owner.op, MixtureRV) or _is_vague(rv)]
+
+
 def has_hidden_spike(conditional: Conditional) -> bool:
     """Return whether a spike may lie where no move of one parameter finds it."""
     prior = conditional.prior
     pieces = variables.pieces(variables.unpermuted(prior.vector)[0])
-    spiked = [rv for rv in prior.rvs if isinstance(rv.owner.op, MixtureRV) or _is_vague(rv)]
+    spiked = spiked_variables(prior)
     if conditional.is_elementwise:
         return conditional.hyper.is_discrete or any(rv not in pieces for rv in spiked)
     # The parameters depend on each other, and a narrow core with heavy tails is a spike too.
