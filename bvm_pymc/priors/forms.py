@@ -283,7 +283,10 @@ def _from_function(function: Callable[..., Any], design: Design, description: st
         if hasattr(getattr(theta, "type", None), "dims"):
             theta = (theta.T if theta.type.dims == _TRANSPOSED else theta).values
         if not isinstance(theta, pt.TensorVariable) or not variables.sources(theta):
-            raise PriorError("The prior function must return the parameters as a PyMC variable.")
+            raise PriorError(
+                "The prior function must return the parameters as a PyMC variable, such as "
+                "pm.Normal('theta', dims=dims). Those of pymc.dims are not supported."
+            )
         if model.observed_RVs:
             raise PriorError("A prior function must not observe data. Leave that to the log.")
         if not set(model.free_RVs).intersection(ancestors([theta])):
