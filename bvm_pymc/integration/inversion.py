@@ -105,11 +105,19 @@ class Inversion:
 
     def has_density(self, inputs: Floats) -> Bools:
         """Return where the inputs together move the outputs every way, and not thinly."""
-        slopes = self._rises(inputs, self.outcomes(inputs), inputs + self._step)[0] / self._step
+        outcomes = self.outcomes(inputs)
+        slopes, *chords = (
+            self._rises(inputs, outcomes, inputs + x)[0] for x in (self._step, 1, -1)
+        )
+        with np.errstate(all="ignore"):
+            # A steep input that soon meets a bound spreads its mass only as far as that.
+            lengths = np.linalg.norm([slopes / self._step, *chords], axis=3, keepdims=True)
+            shares = np.fmin(np.fmin(*lengths[1:]) / lengths[0], 1)
+            slopes = np.nan_to_num(slopes / self._step, posinf=0, neginf=0)
         if slopes.shape[2] > slopes.shape[1]:
             return np.zeros(len(inputs), bool)
         # Differences are right to about their step, times the largest slope.
-        singular = np.linalg.svd(np.nan_to_num(slopes, posinf=0, neginf=0), compute_uv=False)
+        singular = np.linalg.svd(slopes * shares, compute_uv=False)
         return singular[:, -1] > np.maximum(10 * THIN, 10 * self._step * singular[:, 0])
 
     def _roots(
