@@ -18,7 +18,7 @@ from scipy import special
 
 from bvm_pymc.internals.lookup import op_name
 from bvm_pymc.internals.pymc import MixtureRV
-from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp
+from bvm_pymc.internals.pytensor import BernoulliRV, CategoricalRV, Elemwise, Max, SortOp, core_name
 from bvm_pymc.priors import graphs, variables
 from bvm_pymc.priors.latent import LatentPrior, Latents, finite, total, value_and_density
 from bvm_pymc.priors.standard_forms import FLAT_SCALE, FORMS, StandardForm, standard_normal
@@ -100,6 +100,10 @@ class Inputs:
         log_density = total([*terms, *(x.log_density for x in inputs)])
         outputs = [theta, log_density, *(gap.ravel() for gap in branches.values())]
         self._theta, self._log_density, *self._gaps = graph_replace(outputs, parts, strict=False)
+        kinks = [x.owner.inputs[0].ravel() for x in ancestors(terms, [theta]) if _is_kinked(x)]
+        #: Whether a `Potential` squares anything, or takes its absolute value.
+        self.has_kinks = bool(kinks and prior.potentials)
+        self._kinks = graph_replace(kinks, parts, strict=False) if self.has_kinks else []
 
     def theta(self, x: Floats, forced: Floats) -> tuple[Floats, Floats]:
         """Return θ with its branches set to 0, 1 or `UNFORCED`, and each one's gap.
@@ -116,6 +120,11 @@ class Inputs:
         theta, logs = self._with_density(*map(np.asfortranarray, self._arguments(x, forced)))
         return theta, finite(logs)
 
+    def kinks(self, x: Floats) -> Floats:
+        """Return what the `Potential`s square, or take the absolute value of."""
+        forced = np.full((len(x), self.branches), UNFORCED)
+        return np.hstack(self._with_kinks(*self._arguments(x, forced)))
+
     def _arguments(self, x: Any, forced: Any) -> list[Any]:
         return [x, forced] if self.branches else [x]
 
@@ -126,6 +135,10 @@ class Inputs:
     @cached_property
     def _with_density(self) -> graphs.Function:
         return self._function([self._theta, self._log_density])
+
+    @cached_property
+    def _with_kinks(self) -> graphs.Function:
+        return self._function(self._kinks)
 
     def _function(self, outputs: list[Any]) -> graphs.Function:
         return graphs.numeric(self._arguments(self._x, self._forced), outputs, batched=True)
@@ -298,6 +311,12 @@ class _Builder:
                 is_reversed = self._branch(pair[0] > pair[1], pair[0] - pair[1])
                 entries[k : k + 2] = [pt.switch(is_reversed, *x) for x in (pair[::-1], pair)]
         return pt.stack(entries)
+
+
+def _is_kinked(x: Any) -> bool:
+    if not x.owner or core_name(x.owner.op) not in ("Sqr", "Abs", "Pow"):
+        return False
+    return graphs.has_unknowns(x.owner.inputs[:1])
 
 
 def _chances(rv: Any) -> Any:

@@ -249,3 +249,16 @@ def test_a_scale_too_tight_for_the_data_has_a_second_peak():
     prior = with_lifts(lambda: pm.HalfCauchy("scale", 1e-6) * pm.Normal("lift", shape=1))
     check = bvm.washout(log, prior)
     assert_brackets(check.tv, check.tv_error, truth, 2e-4, 5e-3)
+
+
+@pytest.mark.parametrize(
+    "spiked", [pm.NormalMixture.dist([0.5, 0.5], 0, [1e-7, 1]), pm.Cauchy.dist(0, 1e-7)]
+)
+def test_a_spike_in_a_potential_is_refused(spiked):
+    def prior(dims):
+        theta = pm.Normal("theta", dims=dims)
+        pm.Potential("spike", pm.logp(spiked, theta[1] - theta[0]))
+        return theta
+
+    with pytest.raises(bvm.PriorError, match="too narrow to integrate"):
+        bvm.washout(bandit([100, 100], [0.0, 25.0], "gaussian", sigma=1), prior)

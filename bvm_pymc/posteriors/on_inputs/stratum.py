@@ -18,6 +18,7 @@ from bvm_pymc.integration.particles import Particles, Target
 from bvm_pymc.integration.points import resample
 from bvm_pymc.likelihood import Likelihood
 from bvm_pymc.posteriors.on_inputs.outputs import Outputs
+from bvm_pymc.posteriors.on_inputs.ridges import require_no_ridge
 from bvm_pymc.posteriors.propriety import improper_posterior, require_integrable
 from bvm_pymc.priors.inputs import UNFORCED, Inputs
 from bvm_pymc.priors.latent import finite
@@ -99,6 +100,7 @@ class Stratum:
             if prior.may_be_improper:
                 axes = np.diag(particles.std(axis=0))
                 require_integrable(lambda x: self._evaluate(x)[1], particles[0], axes)
+            require_no_ridge(prior, particles)
             even = np.ones(_PARTICLES)
             self._proposals = self._fitted(particles, even, even, rng)
         #: Roughly the log of its mass, and the work of one weighted point, counted in inputs.
