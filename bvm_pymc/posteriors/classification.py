@@ -15,7 +15,12 @@ from bvm_pymc.priors.latent import Latents
 from bvm_pymc.priors.marginals import Marginals
 from bvm_pymc.priors.normal import normal_mixture_prior, normal_prior
 from bvm_pymc.priors.structure import Structure, independent_marginals, structure_of
-from bvm_pymc.priors.tame import has_hidden_spike, has_spiked_hyperprior, is_tame
+from bvm_pymc.priors.tame import (
+    can_tie_parameters,
+    has_hidden_spike,
+    has_mixture_hyperprior,
+    is_tame,
+)
 
 #: Beyond this many parameters, only posteriors that factor over arms can be integrated.
 MAX_COUPLED = 300
@@ -81,8 +86,11 @@ class Classified:
             return False
         if self.traits.size <= MOST_PARAMETERS:
             return not (is_tame(self.structure.latent) and self.structure.conditional)
-        conditional = self.structure.conditional
-        return bool(conditional and has_spiked_hyperprior(conditional, self.traits.within))
+        if not (conditional := self.structure.conditional):
+            return False
+        # A grid's search usually finds a mixture's spike, so many arms need not be refused.
+        is_spiked = self.traits.size <= MAX_COUPLED and has_mixture_hyperprior(conditional)
+        return is_spiked or can_tie_parameters(conditional, self.traits.within)
 
     @property
     def density_suffices(self) -> bool:

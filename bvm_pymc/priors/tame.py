@@ -68,13 +68,15 @@ def has_hidden_spike(conditional: Conditional) -> bool:
     )
 
 
-def has_spiked_hyperprior(conditional: Conditional, within: Range) -> bool:
-    """Return whether a hyperparameter is a mixture, or so vague that it can tie the parameters.
+def has_mixture_hyperprior(conditional: Conditional) -> bool:
+    return any(isinstance(rv.owner.op, MixtureRV) for rv in conditional.hyper.rvs)
+
+
+def can_tie_parameters(conditional: Conditional, within: Range) -> bool:
+    """Return whether a hyperparameter is so vague that it can make them all equal.
 
     Gamma(0.001, 0.001) ties them as a prior for a spread, but not as one for a precision.
     """
-    if any(isinstance(rv.owner.op, MixtureRV) for rv in conditional.hyper.rvs):
-        return True
     if not any(map(_is_vague, conditional.hyper.rvs)):
         return False
     if (draws := conditional.prior.draw_theta(64, np.random.default_rng(0))) is None:
